@@ -1,0 +1,25 @@
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "compiler/support/error.h"
+
+namespace neutrond {
+
+/// Writes a verified program as a .pte file, with a fresh memory plan and only the constants in use.
+/// Equal programs give equal bytes.
+Result<Bytes> write_pte(const Program& program);
+
+/// What a method asks of the firmware when write_pte() has written it.
+struct MethodNeeds {
+  int64_t arena_bytes = 0;
+  int64_t constant_bytes = 0;
+  /// For each node, whether it leaves no instruction, because its output can share its input's bytes.
+  std::vector<bool> elided;
+  /// The CPU kernels that it calls, as "aten::add.out", sorted and without repeats.
+  std::vector<std::string> kernels;
+};
+
+/// Plans a method as write_pte() does, without writing anything.
+Result<MethodNeeds> needs_of(const Graph& method);
+
+}  // namespace neutrond

@@ -1,0 +1,6 @@
+neutrond_library(
+  neutrond_graph
+  SOURCES array.cpp
+          graph.cpp
+          types.cpp
+  PUBLIC neutrond_support)

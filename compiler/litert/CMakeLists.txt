@@ -1,0 +1,2 @@
+neutrond_library(neutrond_litert_schema SOURCES operator_codes.cpp PUBLIC neutrond_support)
+neutrond_flatbuffer(neutrond_litert_schema tflite.fbs)

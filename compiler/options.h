@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/target/target.h"
+
+namespace neutrond {
+
+/// Who transposes between a program's NCHW tensors and the NPU's NHWC ones.
+enum class LayoutConversion { npu, cpu };
+
+/// The settings that reach NXP's converter. They are part of a partition's cache key.
+struct ConverterOptions {
+  bool fetch_constants_to_sram = false;
+  bool dump_kernel_selection_code = false;
+  bool use_profiling = false;
+};
+
+struct Options {
+  std::string target = "imxrt700";
+  /// The SDK whose rules apply. Without one, the newest rules do.
+  std::optional<SdkVersion> sdk;
+
+  /// Operators to keep on the CPU, matched exactly: "aten::add" or "add".
+  std::vector<std::string> excluded_operators;
+  /// Nodes to keep on the CPU, by the name that the report gives them: "NODE" or "METHOD/NODE".
+  std::vector<std::string> excluded_nodes;
+  /// Whether to use rewrites that ExecuTorch's own backend does not.
+  bool rewrites = true;
+
+  bool int8_inputs = false;
+  bool int8_outputs = false;
+  /// Gives rank-4 inputs or outputs the channels-last dim order. Their logical shapes stay.
+  bool channels_last_inputs = false;
+  bool channels_last_outputs = false;
+  LayoutConversion layout_conversion = LayoutConversion::npu;
+
+  ConverterOptions converter;
+};
+
+/// A node that the converter refused, and that the next plan must leave on the CPU.
+struct Ban {
+  std::string method;
+  std::string node;
+  std::string why;
+};
+
+}  // namespace neutrond

@@ -1,0 +1,1 @@
+neutrond_library(neutrond_support SOURCES bytes.cpp PUBLIC fmt::fmt)

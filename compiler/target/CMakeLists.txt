@@ -1,0 +1,1 @@
+neutrond_library(neutrond_target SOURCES target.cpp PUBLIC neutrond_support)

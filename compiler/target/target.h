@@ -1,0 +1,49 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "compiler/support/error.h"
+
+namespace neutrond {
+
+struct SdkVersion {
+  int major = 0;
+  int minor = 0;
+  int patch = 0;
+
+  /// Reads the leading "X.Y" or "X.Y.Z" of a version such as "3.2.1+0X0bcd547b".
+  static std::optional<SdkVersion> parse(std::string_view text);
+  std::string text() const;
+
+  friend auto operator<=>(const SdkVersion&, const SdkVersion&) = default;
+};
+
+/// The SDK releases whose limits we hold.
+inline constexpr SdkVersion kOldestSdk{3, 1, 3};
+inline constexpr SdkVersion kNewestSdk{3, 2, 0};
+
+/// What one chip takes with one SDK release. The figures are those that ExecuTorch's NXP backend checks.
+struct Target {
+  std::string chip;
+  SdkVersion rules;     // The release whose rules apply.
+  std::string warning;  // Set if the SDK is newer than any whose rules we hold.
+
+  int64_t macs = 8;  // Channels are padded to a multiple of this.
+  int64_t max_window = 4096;
+  int64_t max_filter_volume = 65535;
+  int64_t max_transposed_stride = 2;
+  int64_t max_softmax_channels = 2040;
+  int64_t max_softmax_rows = 4096;
+  int64_t max_softmax_elements = 524288;
+  int64_t softmax_channel_multiple = 1;
+  int64_t max_ports = 255;  // The payload header counts them in one byte.
+};
+
+/// With no SDK version, the newest rules apply. Refuses an unknown chip, and an SDK before kOldestSdk.
+Result<Target> find_target(std::string_view chip, std::optional<SdkVersion> sdk = std::nullopt);
+
+}  // namespace neutrond

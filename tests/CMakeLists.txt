@@ -1,0 +1,3 @@
+find_package(GTest CONFIG REQUIRED)
+
+neutrond_add_present_subdirectories(compiler server client tools bench fuzz)
