@@ -4,3 +4,4 @@ neutrond_library(
           graph.cpp
           types.cpp
   PUBLIC neutrond_support)
+neutrond_add_present_subdirectories(text)
