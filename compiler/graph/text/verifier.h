@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "compiler/graph/limits.h"
+#include "compiler/support/error.h"
+
+namespace neutrond {
+
+/// Checks what every pass and the writer rely on: ids in range, each value defined once and before its
+/// uses, sound types within the limits, constants that fit their types, and sane overwrites. It knows no
+/// operators, and takes linear time. Errors are `invalid_model` or `limit_exceeded`.
+Result<> verify(const Graph& graph, const GraphLimits& limits = {});
+/// Also checks that there is a method, and that method names and data keys are unique.
+Result<> verify(const Program& program, const GraphLimits& limits = {});
+
+/// An importer calls this before it asks a type for its size, or makes an Array of it.
+Result<> verify(const TensorType& type, const GraphLimits& limits = {});
+
+}  // namespace neutrond
