@@ -1,0 +1,153 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/support/bytes.h"
+#include "compiler/support/error.h"
+#include "server/cache/fingerprint.h"
+#include "server/cache/key.h"
+#include "server/cache/statistics.h"
+
+namespace neutrond::cache {
+
+class Clock;
+class Disk;
+
+/// An entry's contents. Holding a part pins it: it outlives eviction, purging and the cache itself.
+/// Parts read from disk or Redis are aligned to 16 bytes. The memory limit counts the parts' sizes, so do
+/// not store a small slice of a large buffer.
+using Parts = std::vector<Bytes>;
+
+enum class Source {
+  memory,
+  disk,
+  redis,
+  shared,    // From an identical call that was in flight.
+  computed,  // A miss: this call's work ran.
+  bypassed,
+};
+
+std::string_view name_of(Source source);
+
+struct Outcome {
+  Parts parts;
+  Source source = Source::computed;
+  /// What the work took, whenever and wherever it ran.
+  std::chrono::nanoseconds compute_time{};
+
+  bool reused() const { return source != Source::computed && source != Source::bypassed; }
+};
+
+struct RedisConfig {
+  /// redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] or unix://[[USER]:PASSWORD@]/PATH[?db=DATABASE].
+  /// Empty for no shared tier. Log only `redact_redis_url(url)`.
+  std::string url;
+  /// Since an entry's last use.
+  std::chrono::seconds expiry = std::chrono::days(14);
+  /// For connecting, and for each wait on the socket.
+  std::chrono::milliseconds timeout{500};
+  /// How long Redis is left alone after it fails.
+  std::chrono::milliseconds retry_after{5000};
+  /// How long a dead replica holds up the others. A live one renews its lease.
+  std::chrono::milliseconds lease{5000};
+  uint64_t max_entry_bytes = uint64_t{128} << 20;
+};
+
+std::string redact_redis_url(std::string_view url);
+
+struct Config {
+  uint64_t memory_bytes = uint64_t{256} << 20;
+  /// Empty for no disk tier.
+  std::string directory;
+  uint64_t disk_bytes = uint64_t{4} << 30;
+  /// Lets daemons that all set this use one directory at once, as per-user daemons of different builds do.
+  bool share_directory = false;
+  /// How long to wait for the directory's lock, which a daemon that is shutting down may still hold.
+  std::chrono::milliseconds lock_wait{2000};
+  RedisConfig redis;
+  Observer observer;
+  /// Null for the real ones.
+  std::shared_ptr<Disk> disk;
+  std::shared_ptr<Clock> clock;
+};
+
+/// Computes an entry. It may outlive the call that supplied it, so it must own what it reads, and heed no
+/// deadline or cancellation but its argument, which fires when the last interested caller has left.
+/// A failure goes to everyone who waits, and is never stored.
+using Work = std::function<Result<Parts>(std::stop_token)>;
+/// Called exactly once, on any thread, perhaps before the call that took it returns. It must not block.
+using Done = std::function<void(Result<Outcome>)>;
+/// Runs a task on some thread, or refuses. Its refusal becomes the call's error; a task that is dropped
+/// unrun fails as `busy`.
+using Executor = std::function<Result<>(std::function<void()>)>;
+
+struct Call {
+  Key key;
+  /// Fire it on cancellation or at the deadline. The call then fails as `cancelled`, and no other does.
+  std::stop_token stop;
+  /// Runs the work without reading, sharing or storing anything.
+  bool bypass = false;
+};
+
+/// The entries to purge: those that match all that is set, so by default every one.
+struct Selection {
+  std::optional<Digest> key;
+  std::optional<std::string> sdk_version;
+};
+
+struct Purged {
+  uint64_t entries = 0;  // Each counts once, however many tiers held it.
+  /// A sentence for each tier that may still hold some.
+  std::vector<std::string> failures;
+};
+
+/// Both cache levels, over memory, disk and Redis. Every method is thread-safe. Once it is open, a tier's
+/// failure costs reuse and never a result.
+class Cache {
+ public:
+  /// Fails if the directory is locked, foreign or of a newer format, or the Redis URL is malformed.
+  /// A directory that cannot be written, or a Redis that is down, is only reported to the observer.
+  static Result<std::unique_ptr<Cache>> open(Config config);
+  /// Finishes pending writes. Every task given to an Executor must have ended or been dropped.
+  ~Cache();
+
+  /// Never waits for I/O, and copies no contents. Finding nothing counts as nothing.
+  std::optional<Outcome> lookup_in_memory(const Key& key);
+  /// Tries every tier. Finding nothing counts as nothing: a miss is counted when work runs.
+  std::optional<Outcome> lookup(const Key& key);
+
+  /// Looks the key up, and otherwise runs `work` once for all identical calls, here and on replicas that
+  /// share Redis. Never blocks: the first call gives one task to `executor`, and the others hold no thread.
+  void get_or_compute(const Call& call, Work work, const Executor& executor, Done done);
+  /// The same, on the calling thread. A cancelled caller whose work others still want finishes it first.
+  Result<Outcome> get_or_compute(const Call& call, Work work);
+  /// Waits for an identical call in flight, which spares the caller an upload. If there is none, returns
+  /// false and never calls `done`.
+  bool join(const Call& call, Done done);
+
+  /// Compares with the last fingerprint under this tenant's label, and remembers the new one. May wait
+  /// for I/O: call it from the work.
+  MissExplanation explain_miss(std::string_view tenant, std::string_view label, const Fingerprint& now);
+
+  /// From this daemon's memory and disk, and from Redis. Waits for I/O.
+  Purged purge(const Selection& selection);
+  /// Waits until the entries computed so far are written.
+  void flush();
+  Statistics statistics() const;
+
+ private:
+  class State;
+  explicit Cache(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace neutrond::cache
