@@ -1,0 +1,1 @@
+neutrond_add_present_subdirectories(inspect board)
