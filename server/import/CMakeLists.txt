@@ -1,0 +1,6 @@
+neutrond_library(
+  neutrond_import
+  SOURCES edge_graph.cpp
+          wire.cpp
+  PUBLIC neutrond_graph
+  PRIVATE neutrond_graph_verifier neutrond_proto)

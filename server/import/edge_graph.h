@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "compiler/graph/limits.h"
+#include "compiler/support/error.h"
+
+namespace neutrond {
+
+/// Reads and verifies a serialized neutrond.v1.EdgeGraph, which may be hostile. Constants and payloads are
+/// slices of `message`, not copies.
+Result<Program> import_edge_graph(const Bytes& message, const GraphLimits& limits = {});
+
+}  // namespace neutrond
