@@ -5,6 +5,7 @@
 #include <google/protobuf/wire_format_lite.h>
 
 #include <limits>
+#include <optional>
 
 namespace neutrond {
 namespace {
