@@ -11,7 +11,7 @@ find_package(fmt CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(compiler)
-neutrond_add_present_subdirectories(proto server client)
+neutrond_add_present_subdirectories(common proto server client)
 
 if(NEUTROND_TESTS)
   enable_testing()

@@ -1,7 +1,12 @@
 # neutrond_proto holds the messages and needs no gRPC. neutrond_grpc adds the service's stubs.
 # Both are included as "neutrond/v1/NAME.pb.h".
 
+# Loading gRPC, protobuf and Abseil as shared libraries takes longer than a cache hit does.
+option(NEUTROND_STATIC_GRPC "Link gRPC and protobuf statically" ON)
+
+set(Protobuf_USE_STATIC_LIBS ${NEUTROND_STATIC_GRPC})
 find_package(Protobuf MODULE REQUIRED)
+find_package(ZLIB REQUIRED)
 
 file(GLOB schemas CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/neutrond/v1/*.proto)
 set(generated ${NEUTROND_GENERATED_DIR}/neutrond/v1)
@@ -15,7 +20,7 @@ foreach(schema ${schemas})
     DEPENDS ${schema})
   list(APPEND messages ${generated}/${stem}.pb.cc)
 endforeach()
-neutrond_library(neutrond_proto SOURCES ${messages} PUBLIC protobuf::libprotobuf)
+neutrond_library(neutrond_proto SOURCES ${messages} PUBLIC protobuf::libprotobuf ZLIB::ZLIB)
 
 if(NEUTROND_SERVICE)
   find_package(gRPC CONFIG REQUIRED)
@@ -25,5 +30,23 @@ if(NEUTROND_SERVICE)
             --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
             ${CMAKE_CURRENT_SOURCE_DIR}/neutrond/v1/service.proto
     DEPENDS neutrond/v1/service.proto)
-  neutrond_library(neutrond_grpc SOURCES ${generated}/service.grpc.pb.cc PUBLIC neutrond_proto gRPC::grpc++)
+
+  add_library(neutrond_grpc_runtime INTERFACE)
+  if(NEUTROND_STATIC_GRPC)
+    # Debian's CMake files describe only the shared libraries. OpenSSL stays shared, to get its updates.
+    find_package(OpenSSL REQUIRED)
+    find_library(GRPC_ARCHIVE libgrpc.a REQUIRED)
+    get_filename_component(folder ${GRPC_ARCHIVE} DIRECTORY)
+    set(archives grpc++_reflection grpc++ grpc gpr upb address_sorting re2 cares protobuf)
+    list(TRANSFORM archives REPLACE ".+" "${folder}/lib\\0.a")
+    file(GLOB abseil ${folder}/libabsl_*.a)
+    list(JOIN archives "," archives)
+    list(JOIN abseil "," abseil)
+    target_link_libraries(neutrond_grpc_runtime INTERFACE "-Wl,--start-group,${archives},${abseil},--end-group"
+                                                          OpenSSL::SSL ZLIB::ZLIB Threads::Threads)
+  else()
+    target_link_libraries(neutrond_grpc_runtime INTERFACE gRPC::grpc++ gRPC::grpc++_reflection)
+  endif()
+  neutrond_library(neutrond_grpc SOURCES ${generated}/service.grpc.pb.cc
+                   PUBLIC neutrond_proto neutrond_grpc_runtime)
 endif()

@@ -1,0 +1,10 @@
+# What the daemon and its clients both need of the host, and the compiler does not.
+neutrond_library(
+  neutrond_common
+  SOURCES address.cpp
+          build_id.cpp
+          files.cpp
+          quantities.cpp
+          text.cpp
+  PUBLIC neutrond_support)
+set_source_files_properties(build_id.cpp PROPERTIES COMPILE_DEFINITIONS NEUTROND_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/files.h"
+#include "compiler/support/error.h"
+
+namespace neutrond {
+
+/// "unix:PATH" or "HOST:PORT", with an IPv6 host in brackets.
+struct Address {
+  std::string socket_path;
+  std::string host;
+  int port = 0;
+
+  static Result<Address> parse(std::string_view text);
+
+  bool is_socket() const { return !socket_path.empty(); }
+  /// Whether only this machine can reach it.
+  bool is_local() const;
+  std::string text() const;
+};
+
+/// Unset if nothing listens at `path`.
+Descriptor connect_to_socket(const std::string& path);
+
+}  // namespace neutrond

@@ -1,0 +1,66 @@
+#include "common/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <system_error>
+
+#include "common/quantities.h"
+
+namespace neutrond {
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+std::shared_ptr<uint8_t[]> allocate_bytes(size_t size) {
+  return std::make_unique_for_overwrite<uint8_t[]>(size);
+}
+
+std::string system_error_text() { return std::generic_category().message(errno); }
+
+Result<Bytes> read_file(const std::string& path, int64_t max_bytes) {
+  const auto unreadable = [&] {
+    return fail(ErrorCode::invalid_option, "cannot read {}: {}", path, system_error_text());
+  };
+  const auto too_large = [&] {
+    return fail(ErrorCode::limit_exceeded, "{} is larger than the limit of {}", path, size_text(max_bytes));
+  };
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) return unreadable();
+  if (status.st_size > max_bytes) return too_large();
+
+  // One spare byte shows the end of a regular file without growing the buffer.
+  size_t capacity = std::max<size_t>(status.st_size + 1, 4096);
+  auto buffer = allocate_bytes(capacity);
+  size_t size = 0;
+  while (true) {
+    if (size == capacity) {
+      capacity *= 2;
+      auto larger = allocate_bytes(capacity);
+      std::copy_n(buffer.get(), size, larger.get());
+      buffer = std::move(larger);
+    }
+    const ssize_t count = read(file.get(), buffer.get() + size, capacity - size);
+    if (count == 0) return Bytes(buffer, {buffer.get(), size});
+    if (count < 0 && errno != EINTR) return unreadable();
+    size += std::max<ssize_t>(count, 0);
+    if (size > max_bytes) return too_large();
+  }
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) return false;
+    bytes.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
+
+}  // namespace neutrond

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "compiler/support/bytes.h"
+#include "compiler/support/error.h"
+
+namespace neutrond {
+
+/// Owns a file descriptor, or -1.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
+/// Memory aligned to 16 bytes. It is not cleared, so its pages cost nothing until they are written.
+std::shared_ptr<uint8_t[]> allocate_bytes(size_t size);
+
+/// The text of `errno`.
+std::string system_error_text();
+
+/// Reads a file or a pipe to its end. Errors name the path.
+Result<Bytes> read_file(const std::string& path, int64_t max_bytes);
+
+/// Sets `errno` if it fails.
+[[nodiscard]] bool write_all(int descriptor, std::string_view bytes);
+
+}  // namespace neutrond

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace neutrond {
+
+/// `text` with U+FFFD for each byte that is not UTF-8. Protobuf refuses a message with such a string.
+std::string valid_utf8(std::string_view text);
+
+/// The longest start of `text` that fits in `bytes` and splits no character.
+std::string_view utf8_prefix(std::string_view text, size_t bytes);
+
+/// `text` as one line that cannot steer a terminal: control characters and the marks that reorder text
+/// become escapes such as `\x1b`.
+std::string terminal_line(std::string_view text);
+
+/// The same, but newlines stay.
+std::string terminal_lines(std::string_view text);
+
+/// `text` without a byte order mark and surrounding white space.
+std::string_view trimmed_text(std::string_view text);
+
+std::string hexadecimal(std::string_view bytes);
+
+/// "1 node", "2 nodes"
+std::string counted(int64_t count, std::string_view noun);
+
+}  // namespace neutrond
