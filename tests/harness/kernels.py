@@ -15,7 +15,7 @@ def _aten(op: str, overload: str) -> Any:
     return getattr(getattr(torch.ops.aten, op.removeprefix("aten::")), overload or "default")
 
 
-def _along(vector: torch.Tensor, axis: int, rank: int) -> torch.Tensor:
+def along(vector: torch.Tensor, axis: int, rank: int) -> torch.Tensor:
     return vector.reshape([-1 if a == axis % rank else 1 for a in range(rank)])
 
 
@@ -40,8 +40,8 @@ def _run_quantized(name: str, arguments: list[Any]) -> None:
     require(_memory_order(source) == _memory_order(out), f"{name} changes the dim order")
     if name.endswith("per_channel"):
         axis = limits.pop(0)
-        scale = _along(scale, axis, source.dim())
-        zero_point = 0 if zero_point is None else _along(zero_point, axis, source.dim())
+        scale = along(scale, axis, source.dim())
+        zero_point = 0 if zero_point is None else along(zero_point, axis, source.dim())
     low, high, code_type = limits[:3]
     codes = out if name.startswith("quantize") else source
     require(codes.dtype == getattr(torch, SCALAR_TYPES[code_type]), f"{name} names another type than it has")

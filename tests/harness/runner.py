@@ -8,6 +8,7 @@ the NPU's limits. PyTorch is imported only when a CPU kernel runs.
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,9 +19,18 @@ from tests.harness import memory_plan, npu, payload, pte, tflite
 from tests.harness.payload import Decoder, Network, decode_reference
 from tests.harness.pte import BadProgram, DelegateCall, KernelCall, Tensor, require, tensors_in
 
-__all__ = ["BadProgram", "Decoder", "Method", "Network", "Partition", "Program", "decode_reference"]
+__all__ = ["BadProgram", "Codes", "Decoder", "Method", "Network", "Partition", "Program", "decode_reference"]
 
 Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Codes:
+    """An int8 tensor that a run computed."""
+
+    data: Array
+    scale: float
+    zero_point: int
 
 
 class Partition:
@@ -39,7 +49,11 @@ class Partition:
 
         # XNNPACK would replace the integer kernels with its own, which round differently.
         resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-        interpreter = Interpreter(model_content=self.network.litert, experimental_op_resolver_type=resolver)
+        interpreter = Interpreter(
+            model_content=self.network.litert,
+            experimental_op_resolver_type=resolver,
+            experimental_preserve_all_tensors=True,
+        )
         interpreter.allocate_tensors()
         return interpreter
 
@@ -55,6 +69,11 @@ class Partition:
             port = outputs[self.network.output_ports[i] if self.network.output_ports else i]
             target = arrays[operand.tensor].transpose(operand.axes())
             target[...] = np.reshape(interpreter.get_tensor(port["index"]), target.shape)
+
+    def results(self) -> list[Codes]:
+        """What each operator gave in the last run."""
+        outputs = [op.output for op in self.model.operators]
+        return [Codes(self._interpreter.get_tensor(t.index), t.scales[0], t.zero_points[0]) for t in outputs]
 
 
 class Method:
@@ -118,8 +137,18 @@ class Method:
 
         kernels.run(call.op, call.overload, bind(call.arguments[:-1]))
 
-    def run(self, inputs: Sequence[ArrayLike]) -> list[Array]:
-        """Takes the tensor inputs and gives the tensor outputs, in their logical shapes."""
+    def _results(self, step: Partition | KernelCall) -> list[Codes]:
+        if isinstance(step, Partition):
+            return step.results()
+        if step.op == "quantized_decomposed::quantize_per_tensor":
+            return [Codes(self._arrays[step.arguments[-1]].copy(), *step.arguments[1:3])]
+        return []
+
+    def run(self, inputs: Sequence[ArrayLike], trace: list[Codes] | None = None) -> list[Array]:
+        """Takes the tensor inputs and gives the tensor outputs, in their logical shapes.
+
+        `trace` receives the result of every quantize kernel and every LiteRT operator.
+        """
         for tensor, value in zip(self.inputs, inputs, strict=True):
             given = np.asarray(value)
             if given.shape != tensor.shape:
@@ -130,6 +159,8 @@ class Method:
                 step.run(self._arrays)
             else:
                 self._run_kernel(step)
+            if trace is not None:
+                trace += self._results(step)
         return [self._arrays[tensor].copy() for tensor in self.outputs]
 
 

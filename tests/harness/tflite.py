@@ -13,6 +13,7 @@ INT32, INT8 = 2, 9
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
+    index: int
     name: str
     type: int
     shape: tuple[int, ...]
@@ -58,6 +59,7 @@ def parse(data: bytes) -> Model:
     names = [_operator_names()[max(code.scalar(0, "b"), code.scalar(3, "i"))] for code in root.children(1)]
     tensors = [
         Tensor(
+            index=index,
             name=table.string(3),
             type=table.scalar(1, "b"),
             shape=table.vector(0, "i"),
@@ -65,7 +67,7 @@ def parse(data: bytes) -> Model:
             zero_points=table.child(4).vector(3, "q"),
             data=buffers[table.scalar(2, "I")].blob(0),
         )
-        for table in graph.children(0)
+        for index, table in enumerate(graph.children(0))
     ]
 
     def listed(table: Table, slot: int) -> list[Tensor]:
