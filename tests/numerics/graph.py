@@ -12,7 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_TYPE_NAMES = {torch.float32: "f32", torch.int8: "i8", torch.int32: "i32", torch.int64: "i64", torch.bool: "bool"}
+_TYPE_NAMES = {
+    torch.float32: "f32",
+    torch.int8: "i8",
+    torch.int32: "i32",
+    torch.int64: "i64",
+    torch.bool: "bool",
+}
 _serials = itertools.count()
 
 
@@ -53,7 +59,6 @@ class Node:
     function: Callable[..., Any]  # Takes `arguments`, with tensors in place of values.
     arguments: list[Any]
     outputs: list[Value] = field(default_factory=list)
-    gives_list: bool = False
 
     @property
     def name(self) -> str:
@@ -65,7 +70,6 @@ class Node:
 
     def run(self, data_of: Callable[[Value], Tensor]) -> Sequence[Tensor]:
         result = self.function(*substitute(self.arguments, data_of))
-        self.gives_list = isinstance(result, list)
         return [result] if isinstance(result, Tensor) else list(result)
 
 
@@ -188,4 +192,6 @@ def _call_text(node: Node, names: Mapping[Value, str]) -> str:
     results = ", ".join(names[v] for v in node.outputs)
     arguments = ", ".join(_argument_text(argument, names) for argument in node.arguments)
     types = ", ".join(map(_type_text, node.outputs))
-    return f"{f'[{results}]' if node.gives_list else results} = {node.op}.{node.overload}({arguments}) : {types}"
+    if node.name.startswith(("split", "unbind")):
+        results = f"[{results}]"
+    return f"{results} = {node.op}.{node.overload}({arguments}) : {types}"

@@ -69,7 +69,9 @@ def conv(
         return [given] * (x.rank - 2) if isinstance(given, int) else list(given)
 
     outer = [x.shape[1], channels // groups] if transposed else [channels, x.shape[1] // groups]
-    filters = shared or weights(outer + sizes(kernel), int(transposed) if per_channel else None, x.channels_last)
+    filters = shared or weights(
+        outer + sizes(kernel), int(transposed) if per_channel else None, x.channels_last
+    )
     window = sizes(stride), sizes(padding), sizes(dilation)
     offsets = filters.bias(x, channels) if bias else None
     return call("convolution", x, filters.value, offsets, *window, transposed, sizes(output_padding), groups)
@@ -101,7 +103,9 @@ def scalar(number: float) -> Value:
     """A Python number beside a tensor. The exporter stores an int as it is, and casts it."""
     if isinstance(number, float):
         return constant(number)
-    cast = Node("dim_order_ops::_to_dim_order_copy", "out", lambda n, *_: n.float(), [constant(number), False, []])
+    cast = Node(
+        "dim_order_ops::_to_dim_order_copy", "out", lambda n, *_: n.float(), [constant(number), False, []]
+    )
     return emit(cast)[0]
 
 

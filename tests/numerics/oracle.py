@@ -82,7 +82,9 @@ class _Replay:
             return (data.double() / grid.scale + grid.zero_point).clamp(grid.lowest, 127)
 
         first, second = in_steps(self.rounded[real]), in_steps(self.unrounded[real])
-        expected = self.expected[value] = Expected(first.minimum(second).numpy(), first.maximum(second).numpy())
+        expected = self.expected[value] = Expected(
+            first.minimum(second).numpy(), first.maximum(second).numpy()
+        )
         witness = self._find_witness(value, expected)
         if witness is None:
             self.unwitnessed.append(value)
@@ -123,7 +125,9 @@ class _Replay:
         wrong = np.count_nonzero(~(distance <= slack))
         if not wrong:
             return None
-        return f"has {wrong} of {got.size} elements off by up to {distance.max():.3g} {unit}; {slack:.3g} is allowed"
+        return (
+            f"is off by up to {distance.max():.3g} {unit}, not {slack:.3g}, in {wrong} of {got.size} places"
+        )
 
 
 def judge(graph: Graph, outputs: Sequence[Array], trace: Iterable[Codes]) -> None:

@@ -102,7 +102,9 @@ def sample(
     *shape: int, low: float = -1, high: float = 3, channels_last: bool = False, grid: Grid | None = None
 ) -> Value:
     """A quantized input."""
-    return q(float_input(*shape, low=low, high=high, channels_last=channels_last), grid or grid_for(low, high))
+    return q(
+        float_input(*shape, low=low, high=high, channels_last=channels_last), grid or grid_for(low, high)
+    )
 
 
 def constant(data: Tensor | float) -> Value:
@@ -115,7 +117,9 @@ def quantized_constant(data: Tensor, grid: Grid | None = None) -> Value:
     return Value(_quantize(data, grid.scale, grid.zero_point, grid.lowest, 127, INT8), grid=grid)
 
 
-def parameter(real: Tensor, scales: Tensor, code_type: int, axis: int = 0, channels_last: bool = False) -> Value:
+def parameter(
+    real: Tensor, scales: Tensor, code_type: int, axis: int = 0, channels_last: bool = False
+) -> Value:
     """Weights or a bias behind their dequantize node, which is per channel if `scales` is a vector."""
     dtype, largest = (torch.int8, 127) if code_type == INT8 else (torch.int32, 2**31 - 1)
     steps = kernels.along(scales, axis, real.dim()) if scales.dim() else scales

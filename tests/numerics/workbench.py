@@ -78,7 +78,9 @@ class Workbench:
         _check_ports(graph.outputs, method.outputs, "outputs", flags)
         for node in report.get("nodes", []):
             on_cpu = node["placement"] == "PLACEMENT_CPU"
-            require(on_cpu == bool(node.get("reasons")), f"{node['op']} needs reasons only if it is on the CPU")
+            require(
+                on_cpu == bool(node.get("reasons")), f"{node['op']} needs reasons only if it is on the CPU"
+            )
 
         inputs = [value.data.numpy() for value in graph.inputs]
         trace: list[Codes] = []

@@ -1,0 +1,339 @@
+"""The steps of which random graphs are made. Each takes a value and returns what it made of it.
+
+Their arguments stray beyond what the NPU takes, so that both sides of the compiler's decisions are met.
+"""
+
+import math
+import random
+from collections.abc import Callable
+
+from tests.numerics import layers
+from tests.numerics.graph import Grid, Value
+from tests.numerics.quantized import (
+    SIGNED_UNIT,
+    UNIT,
+    call,
+    call_all,
+    constant,
+    q,
+    quantized_constant,
+    sample,
+    symmetric,
+    uniform,
+)
+
+
+class Unfit(Exception):
+    """The step does not apply to the value."""
+
+
+def need(condition: object) -> None:
+    if not condition:
+        raise Unfit
+
+
+class Scene(random.Random):
+    """The dice, and what the graph holds so far."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        self.values: list[Value] = []
+        self.weights: dict[tuple[object, ...], layers.Weights] = {}
+
+    def chance(self, probability: float) -> bool:
+        return self.random() < probability
+
+    def axis(self, x: Value) -> int:
+        need(x.rank)
+        return self.randrange(-x.rank, x.rank)
+
+    def numbers(self, count: int, *choices: int) -> list[int]:
+        return [self.choice(choices) for _ in range(count)]
+
+    def some_weights(self, shape: list[int], axis: int | None, channels_last: bool = False) -> layers.Weights:
+        key = (*shape, axis, channels_last)
+        if key not in self.weights or self.chance(0.3):
+            self.weights[key] = layers.weights(shape, axis, channels_last)
+        return self.weights[key]
+
+    def partner(self, fits: Callable[[Value], bool], shape: list[int], grid: Grid | None = None) -> Value:
+        """An earlier value that fits, or else a new input or constant of the shape."""
+        earlier = [value for value in self.values if fits(value)]
+        if earlier and self.chance(0.7):
+            found = self.choice(earlier)
+            return q(found, grid) if grid and found.grid != grid else found
+        if self.chance(0.5):
+            return quantized_constant(uniform(shape, -2, 1), grid)
+        return sample(*shape, low=-2, high=1, grid=grid, channels_last=len(shape) == 4 and self.chance(0.2))
+
+    def finish(self, real: Value, grid: Grid | None = None) -> Value:
+        """Quantizes as the quantizer would, but now and then not at all, or to another grid."""
+        if self.chance(0.07):
+            return real
+        return q(real, None if self.chance(0.1) else grid)
+
+    def follow(self, real: Value, x: Value) -> Value:
+        """For an operator that shares its input's grid, and so stays in float after a float."""
+        return self.finish(real, x.grid) if x.grid or self.chance(0.5) else real
+
+    def activate(self, real: Value) -> Value:
+        """Ends a layer, perhaps with an activation that the quantizer fuses."""
+        match self.choice(["", "", "", "", "relu", "relu", "relu6", "sigmoid", "tanh"]):
+            case "relu":
+                real = call("relu", real)
+            case "relu6":
+                real = call("hardtanh", real, 0.0, 6.0)
+            case "sigmoid" | "tanh" as name:
+                return q(call(name, real), UNIT if name == "sigmoid" else SIGNED_UNIT)
+        return self.finish(real)
+
+
+Step = Callable[[Scene, Value], Value | list[Value]]
+STEPS: dict[Step, int] = {}
+
+
+def step(weight: int) -> Callable[[Step], Step]:
+    def register(function: Step) -> Step:
+        STEPS[function] = weight
+        return function
+
+    return register
+
+
+def codes(x: Value) -> Value:
+    return x if x.grid else q(x)
+
+
+@step(12)
+def convolution(s: Scene, x: Value) -> Value:
+    need(x.rank in (3, 4))
+    x, count, channels = codes(x), x.rank - 2, x.shape[1]
+    groups = s.choice([1, 1, channels, s.choice([g for g in range(1, channels + 1) if channels % g == 0])])
+    per_group = channels // groups if s.chance(0.4) else s.randint(1, 8 if groups == 1 else 3)
+    kernel, stride = s.numbers(count, 1, 1, 2, 3, 3), s.numbers(count, 1, 1, 1, 2, 2, 3)
+    padding, dilation = s.numbers(count, 0, 0, 1, 1, 2), s.numbers(count, 1, 1, 1, 1, 1, 2)
+    transposed = s.chance(0.15)
+    extra = [s.randrange(n) if transposed and s.chance(0.3) else 0 for n in stride]
+    outer = [channels, per_group] if transposed else [per_group * groups, channels // groups]
+    filters = s.some_weights(outer + kernel, int(transposed) if s.chance(0.8) else None, x.channels_last)
+    window = kernel, stride, padding, dilation
+    real = layers.conv(
+        x,
+        per_group * groups,
+        *window,
+        groups=groups,
+        bias=s.chance(0.8),
+        transposed=transposed,
+        output_padding=extra,
+        shared=filters,
+    )
+    return s.activate(real)
+
+
+@step(5)
+def linear(s: Scene, x: Value) -> Value:
+    need(x.rank)
+    x = codes(x)
+    if x.rank > 2 and s.chance(0.6):
+        x = q(layers.flatten(x), x.grid)
+    features = s.choice([1, 3, 4, 8, min(x.shape[-1], 12)])
+    matrix = s.some_weights([features, x.shape[-1]], 0 if s.chance(0.1) else None)
+    return s.activate(layers.linear(x, features, bias=s.chance(0.7), shared=matrix))
+
+
+@step(2)
+def matrix_product(s: Scene, x: Value) -> Value:
+    need(x.rank in (2, 3))
+    other = s.partner(lambda v: v.shape[:-1] == x.shape[:-2] + x.shape[-1:], [*x.shape[:-2], x.shape[-1], 3])
+    if s.chance(0.8):
+        x, other = (q(real, symmetric(real)) for real in (layers.dq(x), layers.dq(other)))
+    return s.finish(call("bmm" if x.rank == 3 else "mm", x, other))
+
+
+@step(6)
+def pool(s: Scene, x: Value) -> Value:
+    need(x.rank in (3, 4))
+    kernel, ceil_mode = s.numbers(2, 1, 2, 2, 3, 3, 4), s.chance(0.3)
+    stride = [] if s.chance(0.2) else s.numbers(2, 1, 2, 2, 3)
+    window = kernel, stride, [s.randint(0, size // 2) for size in kernel]
+    if s.chance(0.45):
+        real = call("max_pool2d_with_indices", x, *window, s.numbers(2, *[1] * 9, 2), ceil_mode)
+    elif s.chance(0.7):
+        real = call("avg_pool2d", x, *window, ceil_mode, s.chance(0.7), 3 if s.chance(0.1) else None)
+    else:
+        real = call("_adaptive_avg_pool2d", x, s.numbers(2, 1, 2, 3))
+    return s.follow(real, x)
+
+
+@step(2)
+def resize(s: Scene, x: Value) -> Value:
+    need(x.rank == 4)
+    factors, corners = s.numbers(2, 1, 2, 2, 2, 3, 4), s.chance(0.3)
+    sizes = [(size - corners) * factor + corners for size, factor in zip(x.shape[2:], factors, strict=True)]
+    given = (sizes, None) if s.chance(0.5) else (None, [f + s.choice([0.0, 0.0, 0.0, 0.1]) for f in factors])
+    if s.chance(0.5):
+        return s.follow(call("upsample_nearest2d.vec", x, *given), x)
+    return s.follow(call("upsample_bilinear2d.vec", x, given[0], corners, given[1]), x)
+
+
+def _broadcasts(a: list[int], b: list[int]) -> bool:
+    return all(m == n or 1 in (m, n) for m, n in zip(reversed(a), reversed(b), strict=False))
+
+
+@step(10)
+def binary(s: Scene, x: Value) -> Value:
+    name = s.choice(["add.Tensor", "add.Tensor", "sub.Tensor", "mul.Tensor", "maximum", "minimum"])
+    selects = "." not in name
+    shape = x.shape if s.chance(0.5) else [s.choice([1, n]) for n in x.shape[s.randint(0, x.rank) :]]
+    other = s.partner(lambda v: _broadcasts(v.shape, x.shape), shape, x.grid if selects else None)
+    operands = s.sample([x, other], 2)
+    if selects:
+        return s.follow(call(name, *operands), x)
+    alpha = {"alpha": s.choice([2, 0.3, -1.5, 0])} if name != "mul.Tensor" and s.chance(0.2) else {}
+    return s.finish(call(name, *operands, **alpha))
+
+
+@step(4)
+def arithmetic_with_a_constant(s: Scene, x: Value) -> Value:
+    name, number = s.choice(["add", "sub", "mul", "div"]), s.choice([2, -3, 1, 0.37, -1.7, 40.0, 0.01])
+    if s.chance(0.25):
+        return s.finish(call(f"{name}.Scalar", x, number))
+    if s.chance(0.25):
+        vector = constant(number * uniform([s.choice([1, n]) for n in x.shape], 0.3, 2))
+        return q(call(f"{name}.Tensor", x, vector), slack=3)
+    operands = [x, layers.scalar(number)]
+    return s.finish(call(f"{name}.Tensor", *(operands if name == "div" else s.sample(operands, 2))))
+
+
+@step(8)
+def activation(s: Scene, x: Value) -> Value:
+    choices: list[Callable[[], Value]] = [
+        lambda: s.finish(call("relu", x), s.choice([None, x.grid])),
+        lambda: s.finish(
+            call("hardtanh", x, *s.choice([(0.0, 6.0), (-1.0, 1.0), (0.0, 1.0), (0.0, math.inf)]))
+        ),
+        lambda: s.follow(call("clamp", x, s.choice([None, -0.3, 0, 0.2]), s.choice([0.1, 0.7, 6, 100.0])), x),
+        lambda: s.finish(call("leaky_relu", x, s.choice([0.01, 0.3, -0.5, 2.0]))),
+        lambda: s.finish(call("sigmoid", x), UNIT),
+        lambda: s.finish(call("tanh", x), SIGNED_UNIT),
+        lambda: s.finish(call(s.choice(["abs", "neg"]), x), s.choice([None, x.grid])),
+        lambda: s.finish(call("exp", q(call("clamp", x, None, 4), x.grid))),
+        lambda: s.finish(call(s.choice(["log", "rsqrt"]), _positive(x))),
+        lambda: s.finish(call("_softmax", x, s.axis(x), False), UNIT),
+        lambda: s.finish(layers.hardsigmoid(x), s.choice([None, UNIT])),
+        lambda: s.finish(layers.silu(x)),
+        lambda: layers.hardswish(codes(x)),
+        lambda: layers.prelu(codes(x), s.chance(0.7)),
+    ]
+    return s.choice(choices)()
+
+
+def _positive(x: Value) -> Value:
+    x = codes(x)
+    need(x.grid and x.grid.zero_point < 100)
+    assert x.grid
+    return q(call("clamp", x, 3 * x.grid.scale), x.grid)
+
+
+@step(2)
+def batch_norm(s: Scene, x: Value) -> Value:
+    need(x.rank >= 2)
+    return s.activate(layers.batch_norm(x))
+
+
+@step(4)
+def reduction(s: Scene, x: Value) -> Value:
+    need(x.rank)
+    name = s.choice(["mean.dim", "mean.dim", "sum.dim_IntList", "amax", "amin"])
+    axes = [a - s.choice([0, x.rank]) for a in s.sample(range(x.rank), s.randint(1, min(x.rank, 3)))]
+    real = call(name, x, [] if s.chance(0.05) else axes, s.chance(0.6))
+    return s.finish(real) if name.startswith("sum") and s.chance(0.5) else s.follow(real, x)
+
+
+@step(5)
+def concatenation(s: Scene, x: Value) -> Value:
+    axis = s.axis(x)
+
+    def others(shape: list[int]) -> list[int]:
+        return [size for a, size in enumerate(shape) if a != axis % x.rank]
+
+    shape, grid = x.shape, x.grid if s.chance(0.8) else None
+    shape[axis] = s.randint(1, 3)
+    parts = [x]
+    for _ in range(s.choice([0, 1, 1, 1, 2])):
+        parts.append(s.partner(lambda v: v.rank == x.rank and others(v.shape) == others(shape), shape, grid))
+    return s.follow(call("cat", s.sample(parts, len(parts)), axis), x)
+
+
+@step(5)
+def part(s: Scene, x: Value) -> Value | list[Value]:
+    axis = s.axis(x)
+    size = x.shape[axis]
+    start = s.randrange(size)
+    if s.chance(0.25):
+        return s.follow(call("select_copy.int", x, axis, start - s.choice([0, size])), x)
+    if s.chance(0.6):
+        end = s.choice([s.randint(start + 1, size), None, 2**63 - 1, -1])
+        real = call(
+            "slice_copy.Tensor", x, axis, s.choice([start, start - size, None]), end, s.choice([1] * 7 + [2])
+        )
+        need(real.data.numel())
+        return s.follow(real, x)
+    if s.chance(0.5):
+        pieces = call_all("split_copy.Tensor", x, (size + 2) // s.choice([2, 3]), axis)
+    else:
+        pieces = call_all("split_with_sizes_copy", x, [n for n in (start, size - start) if n], axis)
+    return [q(piece, s.choice([None, x.grid])) for piece in s.sample(pieces, s.randint(1, len(pieces)))]
+
+
+@step(3)
+def padding(s: Scene, x: Value) -> Value:
+    need(x.rank)
+    if x.rank in (3, 4) and s.chance(0.3):
+        pads = [s.randrange(min(size, 3)) for size in reversed(x.shape[2:]) for _ in range(2)]
+        return s.follow(layers.reflect_pad(x, pads), x)
+    pads = s.numbers(2 * s.randint(1, x.rank), 0, 0, 0, 1, 1, 2, -1)
+    return s.follow(call("constant_pad_nd", x, pads, s.choice([0.0, 0.0, 0, 0.6, -50.0])), x)
+
+
+@step(9)
+def rearrangement(s: Scene, x: Value) -> Value:
+    match s.choice(["permute"] * 4 + ["view"] * 4 + ["unsqueeze", "squeeze", "clone", "expand", "shuffle"]):
+        case "permute":
+            real = call("permute_copy", x, s.sample(range(x.rank), x.rank))
+        case "view":
+            real = layers.view(x, _factors(s, x.data.numel(), s.choice([1, 2, 3, 3, 4, 4, 4, 4, 5])))
+        case "unsqueeze":
+            real = call("unsqueeze_copy", x, s.randint(-x.rank - 1, x.rank))
+        case "squeeze":
+            real = call("squeeze_copy.dims", x, [s.axis(x)])
+        case "clone":
+            real = layers.clone(x, x.rank == 4 and s.chance(0.5))
+        case "expand":
+            real = call(
+                "expand_copy", x, [s.choice([1, 3]) if n == 1 else s.choice([n, -1]) for n in x.shape]
+            )
+        case _:
+            need(x.rank == 4 and x.shape[1] % 4 == 0)
+            real = layers.pixel_shuffle(x, 2)
+    return s.follow(real, x)
+
+
+def _factors(s: Scene, product: int, count: int) -> list[int]:
+    sizes = []
+    for _ in range(count - 1):
+        sizes.append(s.choice([n for n in range(1, 13) if product % n == 0]))
+        product //= sizes[-1]
+    return s.sample([*sizes, product], count)
+
+
+@step(2)
+def requantization(s: Scene, x: Value) -> Value:
+    return q(x, s.choice([None, None, x.grid, Grid(1 / 256, 0)]))
+
+
+@step(4)
+def cpu_operator(s: Scene, x: Value) -> Value:
+    name = s.choice(["sin", "gelu", "flip", "cumsum"])
+    arguments = {"flip": [[s.axis(x)]], "cumsum": [s.axis(x)]}.get(name, [])
+    return s.finish(call(name, x, *arguments))
