@@ -45,10 +45,6 @@ def symmetric(value: Value) -> Grid:
     return Grid(grid_for(0, float(value.data.abs().max()) * 255 / 127).scale, 0, lowest=-127)
 
 
-def _quantized_node(name: str, function: Any, *arguments: Any) -> Node:
-    return Node(f"quantized_decomposed::{name}", "out", function, list(arguments))
-
-
 def _quantize(x: Tensor, scale: float, zero_point: int, low: int, high: int, _type: int) -> Tensor:
     return kernels.quantize(x, scale, zero_point, low, high).to(torch.int8)
 
@@ -57,8 +53,17 @@ def _dequantize(codes: Tensor, scale: Any, zero_point: Any, *_: Any) -> Tensor:
     return kernels.dequantize(codes, scale, zero_point)
 
 
-def _dequantize_channels(codes: Tensor, scales: Tensor, _zero_points: Tensor, axis: int, *_: Any) -> Tensor:
-    return kernels.dequantize(codes, kernels.along(scales, axis, codes.dim()), 0)
+def _dequantize_channels(codes: Tensor, scales: Tensor, zero_points: Tensor, axis: int, *_: Any) -> Tensor:
+    return kernels.dequantize(codes, *(kernels.along(v, axis, codes.dim()) for v in (scales, zero_points)))
+
+
+def quantized_node(name: str, *arguments: Any) -> Node:
+    functions: dict[str, Any] = {
+        "quantize_per_tensor": _quantize,
+        "dequantize_per_tensor": _dequantize,
+        "dequantize_per_channel": _dequantize_channels,
+    }
+    return Node(f"quantized_decomposed::{name}", "out", functions[name], list(arguments))
 
 
 def q(value: Value, grid: Grid | None = None, slack: float | None = None) -> Value:
@@ -66,7 +71,7 @@ def q(value: Value, grid: Grid | None = None, slack: float | None = None) -> Val
     value = dq(value)
     grid = grid or observe(value)
     limits = grid.scale, grid.zero_point, grid.lowest, 127, INT8
-    [codes] = emit(_quantized_node("quantize_per_tensor", _quantize, value, *limits), value.channels_last)
+    [codes] = emit(quantized_node("quantize_per_tensor", value, *limits), value.channels_last)
     codes.grid = grid
     codes.slack = slack or slack_rules.allowed(value, grid)
     return codes
@@ -77,7 +82,7 @@ def dq(value: Value) -> Value:
     if not (grid := value.grid):
         return value
     limits = grid.scale, grid.zero_point, grid.lowest, 127, INT8, None
-    return emit(_quantized_node("dequantize_per_tensor", _dequantize, value, *limits), value.channels_last)[0]
+    return emit(quantized_node("dequantize_per_tensor", value, *limits), value.channels_last)[0]
 
 
 def call_all(name: str, *arguments: Any, **named: Any) -> list[Value]:
@@ -128,7 +133,7 @@ def parameter(
     limits = -largest, largest, code_type, None
     if scales.dim():
         vectors = Value(scales), Value(torch.zeros(len(scales), dtype=torch.int64))
-        node = _quantized_node("dequantize_per_channel", _dequantize_channels, codes, *vectors, axis, *limits)
+        node = quantized_node("dequantize_per_channel", codes, *vectors, axis, *limits)
     else:
-        node = _quantized_node("dequantize_per_tensor", _dequantize, codes, float(scales), 0, *limits)
+        node = quantized_node("dequantize_per_tensor", codes, float(scales), 0, *limits)
     return emit(node, channels_last)[0]

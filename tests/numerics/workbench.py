@@ -72,8 +72,13 @@ class Workbench:
     def check(self, outputs: Outputs | Graph, *flags: str) -> Compiled:
         """Raises unless the compiled program is valid and computes the graph's numbers."""
         graph = outputs if isinstance(outputs, Graph) else graph_of(outputs)
-        program, report = self.compile(write_pte(graph.text(), self.folder / "graph.pte"), *flags)
-        method, [described] = program.forward, report["methods"]
+        return self.check_program(write_pte(graph.text(), self.folder / "graph.pte"), graph, *flags)
+
+    def check_program(self, model: Path, graph: Graph, *flags: str, name: str = "forward") -> Compiled:
+        """`graph` is the method `name` of `model`."""
+        program, report = self.compile(model, *flags)
+        method = program.methods[name]
+        [described] = [entry for entry in report["methods"] if entry["name"] == name]
         _check_ports(graph.inputs, method.inputs, "inputs", flags)
         _check_ports(graph.outputs, method.outputs, "outputs", flags)
         for node in report.get("nodes", []):
