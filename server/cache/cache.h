@@ -52,7 +52,7 @@ struct RedisConfig {
   std::string url;
   /// Since an entry's last use.
   std::chrono::seconds expiry = std::chrono::days(14);
-  /// For connecting, and for each wait on the socket.
+  /// For connecting, and for each round trip. Large entries get more, by their size.
   std::chrono::milliseconds timeout{500};
   /// How long Redis is left alone after it fails.
   std::chrono::milliseconds retry_after{5000};
@@ -65,7 +65,7 @@ std::string redact_redis_url(std::string_view url);
 
 struct Config {
   uint64_t memory_bytes = uint64_t{256} << 20;
-  /// Empty for no disk tier.
+  /// Empty for no disk tier, as is a limit of 0.
   std::string directory;
   uint64_t disk_bytes = uint64_t{4} << 30;
   /// Lets daemons that all set this use one directory at once, as per-user daemons of different builds do.
@@ -113,10 +113,10 @@ struct Purged {
 /// failure costs reuse and never a result.
 class Cache {
  public:
-  /// Fails if the directory is locked, foreign or of a newer format, or the Redis URL is malformed.
+  /// Fails if the directory is locked or of a newer format, or the Redis URL is malformed.
   /// A directory that cannot be written, or a Redis that is down, is only reported to the observer.
   static Result<std::unique_ptr<Cache>> open(Config config);
-  /// Finishes pending writes. Every task given to an Executor must have ended or been dropped.
+  /// Every task given to an Executor must have ended or been dropped.
   ~Cache();
 
   /// Never waits for I/O, and copies no contents. Finding nothing counts as nothing.
@@ -126,6 +126,7 @@ class Cache {
 
   /// Looks the key up, and otherwise runs `work` once for all identical calls, here and on replicas that
   /// share Redis. Never blocks: the first call gives one task to `executor`, and the others hold no thread.
+  /// A computed entry is in every tier before any call is answered.
   void get_or_compute(const Call& call, Work work, const Executor& executor, Done done);
   /// The same, on the calling thread. A cancelled caller whose work others still want finishes it first.
   Result<Outcome> get_or_compute(const Call& call, Work work);
@@ -139,8 +140,6 @@ class Cache {
 
   /// From this daemon's memory and disk, and from Redis. Waits for I/O.
   Purged purge(const Selection& selection);
-  /// Waits until the entries computed so far are written.
-  void flush();
   Statistics statistics() const;
 
  private:

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <chrono>
+#include <expected>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/support/bytes.h"
+#include "server/cache/redis/address.h"
+
+struct redisContext;
+
+namespace neutrond::cache {
+
+/// The error is a clause that names the cause.
+template <typename T = void>
+using RedisResult = std::expected<T, std::string>;
+
+struct RedisReply {
+  std::optional<Bytes> text;  // Unset for nil, numbers and arrays.
+  int64_t number = 0;
+  std::vector<RedisReply> items;
+  std::string error;  // Set if Redis refused the command.
+};
+
+/// Commands to send in one round trip.
+class RedisCommands {
+ public:
+  RedisCommands() = default;
+  RedisCommands(std::initializer_list<std::string_view> words) { add(words); }
+
+  void add(std::initializer_list<std::string_view> words);
+  /// SET, with a value that goes out piece by piece and is never copied.
+  void add_set(std::string_view key, std::span<const Bytes> value, std::chrono::seconds expiry);
+
+  size_t count() const { return count_; }
+  const std::vector<Bytes>& pieces() const { return pieces_; }
+
+ private:
+  std::vector<Bytes> pieces_;
+  size_t count_ = 0;
+};
+
+/// One socket, for one thread at a time. After a failure it must be dropped.
+class RedisConnection {
+ public:
+  /// Connects, authenticates and selects the database.
+  static RedisResult<RedisConnection> open(const RedisAddress& address, std::chrono::milliseconds timeout);
+
+  /// One reply for each command. The time allowed is the timeout, and more for each byte that moves.
+  RedisResult<std::vector<RedisReply>> exchange(const RedisCommands& commands);
+  /// Whether Redis hung up while the connection was idle.
+  bool is_stale() const;
+
+ private:
+  using Context = std::unique_ptr<redisContext, void (*)(redisContext*)>;
+  RedisConnection(Context context, std::chrono::milliseconds timeout)
+      : context_(std::move(context)), timeout_(timeout) {}
+
+  RedisResult<> greet(const RedisAddress& address);
+  RedisResult<> send(std::string_view bytes);
+  RedisResult<RedisReply> receive();
+  RedisResult<> await(short events);
+
+  Context context_;
+  std::chrono::milliseconds timeout_;
+  std::chrono::steady_clock::time_point deadline_;
+};
+
+}  // namespace neutrond::cache
