@@ -13,6 +13,7 @@ inline constexpr std::string_view kReferenceBackend = "NeutronReferenceBackend";
 /// What NXP's converter says about one NeutronGraph. Every figure is reported by the SDK.
 struct ConverterFacts {
   std::string converter_version;  // "3.2.1+0X0bcd547b"; empty if the converter did not say.
+  std::string converter_build;    // "0X0bcd547b". Microcode from before SDK 3.0 names only this.
   int payload_version = 0;
   int64_t microcode_bytes = 0;
   int64_t weight_bytes = 0;

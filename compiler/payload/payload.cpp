@@ -1,0 +1,132 @@
+#include "compiler/payload/payload.h"
+
+#include <numeric>
+
+#include "compiler/payload/microcode.h"
+
+namespace neutrond {
+namespace {
+
+constexpr size_t kPartAlignment = 16;
+constexpr size_t kMaxOperands = 255;
+
+size_t header_size(size_t operands) { return round_up(4 + 2 * operands, kPartAlignment); }
+
+/// `room` is what will follow, so that the payload is allocated once.
+Result<std::vector<uint8_t>> write_header(const PartitionReport& partition,
+                                          const std::vector<int>& input_ports,
+                                          const std::vector<int>& output_ports, int version, size_t room) {
+  const size_t inputs = partition.inputs.size();
+  const size_t outputs = partition.outputs.size();
+  if (inputs > kMaxOperands || outputs > kMaxOperands || input_ports.size() != inputs ||
+      output_ports.size() != outputs) {
+    return fail(ErrorCode::internal, "no payload header fits a partition of {} inputs and {} outputs", inputs,
+                outputs);
+  }
+  std::vector<uint8_t> bytes;
+  bytes.reserve(header_size(inputs + outputs) + room);
+  for (const size_t count : {inputs, outputs, inputs}) bytes.push_back(count);
+  for (const int port : input_ports) bytes.push_back(partition.inputs[port].channels_last ? 1 : 0);
+  for (const int port : output_ports) bytes.push_back(partition.outputs[port].channels_last ? 1 : 0);
+  for (const int port : input_ports) bytes.push_back(port);
+  for (const int port : output_ports) bytes.push_back(port);
+  bytes.push_back(version);
+  bytes.resize(header_size(inputs + outputs));
+  return bytes;
+}
+
+std::vector<int> ports_in_order(size_t count) {
+  std::vector<int> ports(count);
+  std::iota(ports.begin(), ports.end(), 0);
+  return ports;
+}
+
+Bytes body_of(const Bytes& payload) {
+  if (payload.size() < 2) return {};
+  const size_t start = header_size(payload.data()[0] + payload.data()[1]);
+  return start < payload.size() ? payload.slice(start, payload.size() - start) : Bytes();
+}
+
+template <typename... Args>
+std::unexpected<Error> damaged_payload(fmt::format_string<Args...> how, Args&&... args) {
+  return fail(ErrorCode::invalid_model, "the payload is damaged: {}",
+              fmt::format(how, std::forward<Args>(args)...));
+}
+
+Result<PayloadHeader> read_header(const uint8_t* bytes) {
+  const int inputs = bytes[0];
+  const int outputs = bytes[1];
+  const uint8_t* flags = bytes + 3;
+  const uint8_t* positions = flags + inputs + outputs;
+  PayloadHeader header{.input_arguments = bytes[2], .version = positions[inputs + outputs]};
+  if (header.version > 1) {
+    return fail(ErrorCode::invalid_model, "the payload has version {}, and only 0 and 1 are known",
+                header.version);
+  }
+  for (int i = 0; i < inputs + outputs; ++i) {
+    if (flags[i] > 1) return damaged_payload("a format flag is {}", flags[i]);
+    if (positions[i] >= (i < inputs ? header.input_arguments : outputs)) {
+      return damaged_payload("an operand refers to argument {}, which does not exist", positions[i]);
+    }
+    (i < inputs ? header.inputs : header.outputs).push_back({positions[i], flags[i] == 1});
+  }
+  return header;
+}
+
+Result<ConverterFacts> read_facts(const PayloadHeader& header, const Bytes& body) {
+  ASSIGN_OR_RETURN(MicrocodeHeader microcode, read_microcode_header(body, header.version));
+  if (microcode.inputs != std::ssize(header.inputs) || microcode.outputs != std::ssize(header.outputs)) {
+    return damaged_payload("its header has {} inputs and {} outputs, and its microcode {} and {}",
+                           header.inputs.size(), header.outputs.size(), microcode.inputs, microcode.outputs);
+  }
+  ConverterFacts& facts = microcode.facts;
+  const int64_t kernels_start = round_up<int64_t>(facts.microcode_bytes, kPartAlignment) +
+                                round_up<int64_t>(facts.weight_bytes, kPartAlignment);
+  if (kernels_start > std::ssize(body)) {
+    return damaged_payload("its microcode and weights need {} bytes, and it has {}", kernels_start,
+                           body.size());
+  }
+  facts.kernel_bytes = std::ssize(body) - kernels_start;  // With their padding: no field has their size.
+  return std::move(facts);
+}
+
+}  // namespace
+
+Result<Bytes> reference_payload(const PartitionReport& partition, const Bytes& litert_model) {
+  ASSIGN_OR_RETURN(auto bytes,
+                   write_header(partition, ports_in_order(partition.inputs.size()),
+                                ports_in_order(partition.outputs.size()), 0, litert_model.size()));
+  bytes.insert(bytes.end(), litert_model.span().begin(), litert_model.span().end());
+  return Bytes(std::move(bytes));
+}
+
+Result<Bytes> neutron_payload(const PartitionReport& partition, const Taken& taken) {
+  const NeutronGraph& graph = taken.graph;
+  const size_t room =
+      graph.microcode.size() + graph.weights.size() + graph.kernels.size() + 3 * kPartAlignment;
+  ASSIGN_OR_RETURN(auto bytes, write_header(partition, taken.input_ports, taken.output_ports,
+                                            graph.facts.payload_version, room));
+  for (const Bytes& part : {graph.microcode, graph.weights, graph.kernels}) {
+    bytes.insert(bytes.end(), part.span().begin(), part.span().end());
+    bytes.resize(round_up(bytes.size(), kPartAlignment));
+  }
+  return Bytes(std::move(bytes));
+}
+
+bool looks_like_payload(const Bytes& bytes) {
+  const Bytes body = body_of(bytes);
+  return has_microcode_magic(body) || has_litert_identifier(body);
+}
+
+Result<Payload> read_payload(const Bytes& bytes) {
+  if (!looks_like_payload(bytes))
+    return damaged_payload("neither microcode nor a LiteRT model follows its header");
+  Payload payload{.body = body_of(bytes)};
+  ASSIGN_OR_RETURN(payload.header, read_header(bytes.data()));
+  if (has_microcode_magic(payload.body)) {
+    ASSIGN_OR_RETURN(payload.facts, read_facts(payload.header, payload.body));
+  }
+  return payload;
+}
+
+}  // namespace neutrond
