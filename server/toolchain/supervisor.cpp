@@ -1,0 +1,236 @@
+#include "server/toolchain/supervisor.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "server/toolchain/process_tree.h"
+
+namespace neutrond {
+namespace {
+
+namespace asio = boost::asio;
+using namespace std::chrono_literals;
+using Descriptor = asio::posix::stream_descriptor;
+using SteadyClock = std::chrono::steady_clock;
+
+// A converter that fills memory at 2 GB/s overshoots its limit by 200 MB between two looks.
+constexpr auto kWatchInterval = 100ms;
+// Once the log has closed, the exit is only moments away.
+constexpr auto kExitInterval = 2ms;
+constexpr auto kGracePeriod = 2s;
+
+std::string size_text(int64_t bytes) {
+  constexpr int64_t kMebibyte = 1 << 20;
+  return bytes % kMebibyte == 0 ? fmt::format("{} MiB", bytes / kMebibyte) : fmt::format("{} bytes", bytes);
+}
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+void open_pipe(Descriptor& reader, Descriptor& writer) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw boost::system::system_error(errno, boost::system::system_category());
+  reader.assign(ends[0]);
+  writer.assign(ends[1]);
+}
+
+/// posix_spawn, unlike fork, neither copies the daemon's page tables nor runs gRPC's fork handlers.
+Result<pid_t> spawn(const Command& command, const RunDirectory& directory, int input, int output) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  posix_spawn_file_actions_addchdir_np(&files, directory.path().c_str());
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  pid_t child = 0;
+  const int error = posix_spawn(&child, command.words[0].c_str(), &files, &attributes,
+                                c_strings(command.words).data(), c_strings(command.environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error == 0) return child;
+  return fail(ErrorCode::toolchain_unavailable, "cannot run {}: {}", command.words[0],
+              std::generic_category().message(error));
+}
+
+class Supervisor {
+ public:
+  Supervisor(const RunDirectory& directory, const ConverterLimits& limits, const std::stop_token& stop)
+      : directory_(directory), limits_(limits), stop_(stop), input_bytes_(directory.bytes()) {}
+  Supervisor(const Supervisor&) = delete;
+  ~Supervisor() { end_processes(); }
+
+  Result<RunEnding> run(const Command& command) {
+    RETURN_IF_ERROR(start(command));
+    read_log();
+    watch();
+    io_.run();
+    const int status = end_processes();
+    if (stop_.stop_requested()) return fail(ErrorCode::cancelled, "the conversion was cancelled");
+    drain_log();
+    if (!ending_.fault) ending_.fault = output_fault();
+    if (!ending_.fault) ending_.fault = exit_fault(status);
+    return std::move(ending_);
+  }
+
+ private:
+  Result<> start(const Command& command) {
+    Descriptor input(io_);
+    Descriptor output(io_);
+    open_pipe(input, lifeline_);
+    open_pipe(log_, output);
+    ASSIGN_OR_RETURN(leader_, spawn(command, directory_, input.native_handle(), output.native_handle()));
+    deadline_ = SteadyClock::now() + limits_.timeout;
+    return {};
+  }
+
+  void read_log() {
+    log_.async_read_some(asio::buffer(chunk_), [this](boost::system::error_code error, size_t size) {
+      keep_log(size);
+      if (error) {
+        log_closed_ = true;
+        timer_.cancel();
+      } else if (!done_) {
+        read_log();
+      }
+    });
+  }
+
+  void drain_log() {
+    boost::system::error_code error;
+    log_.non_blocking(true);
+    while (!error && log_bytes_ <= limits_.output_bytes)
+      keep_log(log_.read_some(asio::buffer(chunk_), error));
+  }
+
+  void keep_log(size_t size) {
+    log_bytes_ += static_cast<int64_t>(size);
+    if (log_bytes_ <= limits_.output_bytes) ending_.log.append(chunk_.data(), size);
+  }
+
+  void watch() {
+    timer_.expires_after(log_closed_ && quick_looks_-- > 0 ? kExitInterval : kWatchInterval);
+    timer_.async_wait([this](boost::system::error_code) {
+      const bool stopping = !lifeline_.is_open();
+      done_ = has_exited() || (stopping && SteadyClock::now() > deadline_);
+      if (done_) {
+        log_.cancel();
+        return;
+      }
+      if (!stopping) enforce_limits();
+      watch();
+    });
+  }
+
+  void enforce_limits() {
+    ending_.fault = broken_limit();
+    if (!ending_.fault && !stop_.stop_requested()) return;
+    lifeline_.close();
+    deadline_ = SteadyClock::now() + kGracePeriod;
+  }
+
+  std::optional<std::string> broken_limit() const {
+    if (SteadyClock::now() > deadline_) {
+      return fmt::format("timed out after {:g} s", std::chrono::duration<double>(limits_.timeout).count());
+    }
+    int64_t resident = 0;
+    for (const ProcessState& process : processes_of(leader_)) resident += process.resident_bytes;
+    if (resident > limits_.memory_bytes)
+      return "exceeded its memory limit of " + size_text(limits_.memory_bytes);
+    return output_fault();
+  }
+
+  std::optional<std::string> output_fault() const {
+    if (log_bytes_ + directory_.bytes() - input_bytes_ <= limits_.output_bytes) return std::nullopt;
+    return "exceeded its output limit of " + size_text(limits_.output_bytes);
+  }
+
+  static std::optional<std::string> exit_fault(int status) {
+    if (WIFSIGNALED(status)) {
+      const char* name = sigabbrev_np(WTERMSIG(status));
+      return fmt::format("crashed with signal {} (SIG{})", WTERMSIG(status), name == nullptr ? "RT" : name);
+    }
+    if (WEXITSTATUS(status) != 0) return fmt::format("exited with status {}", WEXITSTATUS(status));
+    return std::nullopt;
+  }
+
+  bool has_exited() const {
+    siginfo_t info{};
+    return waitid(P_PID, leader_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+  }
+
+  /// Kills whatever the command has not ended itself, and returns the leader's wait status.
+  int end_processes() {
+    if (leader_ == 0) return 0;
+    const auto give_up = SteadyClock::now() + kGracePeriod;  // A process stuck in the kernel dies later.
+    for (auto left = processes_of(leader_); !left.empty() && SteadyClock::now() < give_up;
+         left = processes_of(leader_)) {
+      for (const ProcessState& process : left) kill(process.id, SIGKILL);
+      std::this_thread::sleep_for(kExitInterval);
+    }
+    if (!has_exited()) kill(-leader_, SIGKILL);
+    int status = 0;
+    while (waitpid(leader_, &status, 0) < 0 && errno == EINTR) {
+    }
+    leader_ = 0;
+    return status;
+  }
+
+  const RunDirectory& directory_;
+  const ConverterLimits& limits_;
+  const std::stop_token& stop_;
+  const int64_t input_bytes_;
+
+  asio::io_context io_{1};
+  asio::steady_timer timer_{io_};
+  Descriptor lifeline_{io_};
+  Descriptor log_{io_};
+  pid_t leader_ = 0;
+  SteadyClock::time_point deadline_;  // Of the run, and once the lifeline is closed, of the grace period.
+
+  std::array<char, 65536> chunk_{};
+  int64_t log_bytes_ = 0;
+  bool log_closed_ = false;
+  int quick_looks_ = kWatchInterval / kExitInterval;
+  bool done_ = false;
+  RunEnding ending_;
+};
+
+}  // namespace
+
+Result<RunEnding> supervise(const Command& command, const RunDirectory& directory,
+                            const ConverterLimits& limits, const std::stop_token& stop) {
+  try {
+    return Supervisor(directory, limits, stop).run(command);
+  } catch (const boost::system::system_error& error) {
+    return fail(ErrorCode::busy, "cannot start the converter: {}", error.code().message());
+  }
+}
+
+}  // namespace neutrond
