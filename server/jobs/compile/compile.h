@@ -51,7 +51,7 @@ struct CompiledPartition {
   Bytes litert_model;
   Bytes payload;
   std::optional<ConverterFacts> facts;  // Unset for `reference`.
-  /// With `use_profiling`, all that the converter printed, as ASCII. The map from the LiteRT operators
+  /// With `use_profiling`, all that the converter printed, as UTF-8. The map from the LiteRT operators
   /// that it numbers to edge nodes is PartitionReport::operators.
   std::string profiling_log;
   cache::Source source = cache::Source::computed;
