@@ -140,12 +140,12 @@ class Verifier {
   std::vector<Phase> phases_;
 };
 
-Result<> check_node_count(int64_t count, const GraphLimits& limits) {
+}  // namespace
+
+Result<> verify_node_count(int64_t count, const GraphLimits& limits) {
   if (count <= limits.max_nodes) return {};
   return over_limit("the number of nodes", std::to_string(count), limits.max_nodes);
 }
-
-}  // namespace
 
 Result<> verify(const TensorType& type, const GraphLimits& limits) {
   if (std::ssize(type.shape) > limits.max_rank) {
@@ -180,7 +180,7 @@ Result<> verify(const TensorType& type, const GraphLimits& limits) {
 }
 
 Result<> verify(const Graph& graph, const GraphLimits& limits) {
-  RETURN_IF_ERROR(check_node_count(std::ssize(graph.nodes), limits));
+  RETURN_IF_ERROR(verify_node_count(std::ssize(graph.nodes), limits));
   return Verifier(graph, limits).run();
 }
 
@@ -194,7 +194,7 @@ Result<> verify(const Program& program, const GraphLimits& limits) {
       return fail(ErrorCode::invalid_model, "the program has two methods named {}", method.name);
     }
   }
-  RETURN_IF_ERROR(check_node_count(nodes, limits));
+  RETURN_IF_ERROR(verify_node_count(nodes, limits));
   std::set<std::string_view> keys;
   for (const NamedData& data : program.named_data) {
     if (!keys.insert(data.key).second) {

@@ -15,5 +15,7 @@ Result<> verify(const Program& program, const GraphLimits& limits = {});
 
 /// An importer calls this before it asks a type for its size, or makes an Array of it.
 Result<> verify(const TensorType& type, const GraphLimits& limits = {});
+/// An importer calls this before it builds that many nodes.
+Result<> verify_node_count(int64_t count, const GraphLimits& limits = {});
 
 }  // namespace neutrond

@@ -1,0 +1,201 @@
+#include "compiler/executorch/memory_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "compiler/executorch/arena.h"
+#include "compiler/executorch/format.h"
+
+namespace neutrond {
+namespace {
+
+/// Kernels that keep the elements in their logical order, whenever they keep their type and number.
+constexpr auto kOrderKeepingOps = std::to_array<std::string_view>(
+    {"aten::view_copy", "aten::squeeze_copy", "aten::unsqueeze_copy", "aten::expand_copy", "aten::alias_copy",
+     "aten::detach_copy", "aten::clone", "dim_order_ops::_clone_dim_order",
+     "dim_order_ops::_to_dim_order_copy"});
+
+/// XNNPACK's kernels read a little past the end of a tensor.
+constexpr int64_t kXnnpackOverread = 64;
+
+bool permutes_no_bytes(const Node& node, const TensorType& in, const TensorType& out) {
+  const auto* dims = node.arguments.size() == 2 ? std::get_if<IntList>(&node.arguments[1]) : nullptr;
+  if (dims == nullptr) return false;
+  Axes axes;
+  for (const int64_t dim : *dims) {
+    if (dim < -in.rank() || dim >= in.rank()) return false;
+    axes.push_back(static_cast<int>(dim < 0 ? dim + in.rank() : dim));
+  }
+  return is_permutation_of_rank(axes, in.rank()) && permuted(in.shape, axes) == out.shape &&
+         same_bytes(in.shape, in.dim_order, permuted(axes, out.dim_order));
+}
+
+/// The input of a node whose output has the very same bytes.
+std::optional<ValueId> copied_input(const Graph& graph, const Node& node) {
+  if (node.arguments.empty() || node.outputs.size() != 1 || node.outputs_are_list || node.overwrites) {
+    return std::nullopt;
+  }
+  const auto* input = std::get_if<ValueId>(&node.arguments.front());
+  if (input == nullptr) return std::nullopt;
+  const TensorType& in = graph.type(*input);
+  const TensorType& out = graph.type(node.outputs[0]);
+  if (in.dtype != out.dtype || in.elements() != out.elements() || in.elements() == 0) return std::nullopt;
+
+  if (node.op == "aten::permute_copy" && permutes_no_bytes(node, in, out)) return *input;
+  if (std::ranges::find(kOrderKeepingOps, node.op) == kOrderKeepingOps.end()) return std::nullopt;
+  const std::optional<Axes> order = order_after_reshape(in.shape, in.dim_order, out.shape);
+  return order && same_bytes(out.shape, *order, out.dim_order) ? std::optional(*input) : std::nullopt;
+}
+
+/// Step 0 fills the inputs, node i runs at step i + 1, and the step after the last node takes the outputs.
+class MemoryPlanner {
+ public:
+  MemoryPlanner(const Graph& graph, bool shares_state)
+      : graph_(graph), shares_state_(shares_state), uses_(graph.values.size()) {
+    plan_.steps.resize(graph.nodes.size());
+    for (size_t i = 0; i < graph.values.size(); ++i) plan_.homes.push_back({static_cast<ValueId>(i)});
+  }
+
+  MemoryPlan run() {
+    find_uses();
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) plan_.steps[i].emission = share_bytes(graph_.nodes[i]);
+    find_owners();
+    place();
+    return std::move(plan_);
+  }
+
+ private:
+  static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+  struct Uses {
+    int64_t first = 0;
+    int64_t last = -1;
+    int64_t overwritten = kNever;
+    bool is_input = false;
+    bool is_output = false;
+  };
+
+  Uses& uses(ValueId id) { return uses_[index_of(id)]; }
+  int64_t last_step() const { return std::ssize(graph_.nodes) + 1; }
+
+  void find_uses() {
+    for (const ValueId input : tensors_in(graph_.inputs)) uses(input) = {.last = 0, .is_input = true};
+    int64_t step = 0;
+    for (const Node& node : graph_.nodes) {
+      ++step;
+      for (const ValueId operand : tensors_in(node.arguments)) uses(operand).last = step;
+      for (const ValueId output : node.outputs) uses(output) = {.first = step, .last = step};
+      if (node.overwrites) uses(*node.overwrites).overwritten = step;
+    }
+    for (const ValueId output : tensors_in(graph_.outputs)) {
+      uses(output).last = last_step();
+      uses(output).is_output = true;
+    }
+  }
+
+  Memory memory_of(ValueId id) {
+    const Value& value = graph_[id];
+    const bool is_named_state = value.is_state && !value.qualified_name.empty();
+    if (uses(id).last < 0 && !is_named_state) return Memory::unused;
+    if (value.constant) return Memory::constant;
+    if (value.caller_allocated && (uses(id).is_input || uses(id).is_output)) return Memory::caller;
+    if (value.caller_allocated && is_named_state && !value.initial_state) return Memory::caller;
+    return is_named_state && shares_state_ ? Memory::shared_arena : Memory::arena;
+  }
+
+  Emission share_bytes(const Node& node) {
+    if (node.overwrites) join(node.outputs[0], *node.overwrites);
+    const std::optional<ValueId> input = copied_input(graph_, node);
+    if (!input) return Emission::call;
+    const ValueId output = node.outputs[0];
+    if (can_share(output, *input)) {
+      join(output, *input);
+      uses(output).overwritten = uses(*input).overwritten;
+      return Emission::view;
+    }
+    const TensorType& in = graph_.type(*input);
+    const TensorType& out = graph_.type(output);
+    const bool kernel_copes = (in.is_contiguous() && out.is_contiguous()) ||
+                              node.op.starts_with("dim_order_ops::") ||
+                              (node.op == "aten::clone" && in == out);
+    return kernel_copes ? Emission::call : Emission::view_and_clone;
+  }
+
+  bool can_share(ValueId view, ValueId base) {
+    if (uses(view).overwritten != kNever || uses(view).last >= uses(base).overwritten) return false;
+    if (!uses(view).is_output) return true;
+    // An output stays where the program's caller expects it, and must not change with the state.
+    const ValueId owner = plan_.owner_of(base);
+    return memory_of(view) == Memory::arena && memory_of(owner) == Memory::arena && !graph_[owner].is_state;
+  }
+
+  void join(ValueId value, ValueId base) { plan_.homes[index_of(value)].owner = plan_.owner_of(base); }
+
+  /// In order of appearance, so that the plan does not depend on how values happen to be numbered.
+  void find_owners() {
+    const auto meet = [&](ValueId id) {
+      MemoryPlan::Home& home = plan_.homes[index_of(id)];
+      if (home.owner != id || home.memory != Memory::unused) return;
+      home.memory = memory_of(id);
+      if (home.memory != Memory::unused) plan_.owners.push_back(id);
+    };
+    std::ranges::for_each(tensors_in(graph_.inputs), meet);
+    for (const Node& node : graph_.nodes) {
+      std::ranges::for_each(tensors_in(node.arguments), meet);
+      std::ranges::for_each(node.outputs, meet);
+    }
+    std::ranges::for_each(tensors_in(graph_.outputs), meet);
+    for (size_t i = 0; i < graph_.values.size(); ++i) meet(static_cast<ValueId>(i));
+  }
+
+  void place() {
+    for (size_t i = 0; i < uses_.size(); ++i) {
+      int64_t& last = uses(plan_.homes[i].owner).last;
+      last = std::max(last, uses_[i].last);
+    }
+
+    std::vector<Lifetime> buffers;
+    std::vector<int64_t*> offsets;
+    const auto request = [&](int64_t bytes, int64_t first, int64_t last, int64_t& offset) {
+      buffers.push_back({padded_size(bytes), first, last});
+      offsets.push_back(&offset);
+    };
+    for (const ValueId id : plan_.owners) {
+      MemoryPlan::Home& home = plan_.homes[index_of(id)];
+      if (home.memory != Memory::arena) continue;
+      request(graph_.type(id).bytes(), uses(id).first, graph_[id].is_state ? last_step() : uses(id).last,
+              home.offset);
+    }
+    int64_t overread = 0;
+    for (int64_t i = 0; i < std::ssize(graph_.nodes); ++i) {
+      const Delegate* delegate = graph_.nodes[i].delegate.get();
+      if (delegate == nullptr) continue;
+      if (delegate->backend == pte::kXnnpackBackend) overread = kXnnpackOverread;
+      std::vector<int64_t>& scratch = plan_.steps[i].scratch_offsets;
+      scratch.resize(delegate->scratch_bytes.size());
+      for (size_t k = 0; k < scratch.size(); ++k)
+        request(delegate->scratch_bytes[k], i + 1, i + 1, scratch[k]);
+    }
+
+    const Arena arena = pack_arena(buffers);
+    for (size_t i = 0; i < offsets.size(); ++i) *offsets[i] = arena.offsets[i];
+    plan_.arena_bytes = arena.bytes + overread;
+  }
+
+  const Graph& graph_;
+  bool shares_state_;
+  std::vector<Uses> uses_;
+  MemoryPlan plan_;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const Graph& graph, bool shares_state) {
+  return MemoryPlanner(graph, shares_state).run();
+}
+
+// An empty tensor takes room too, so that its arena exists and its address lies inside.
+int64_t padded_size(int64_t bytes) { return round_up(std::max<int64_t>(bytes, 1), pte::kAlignment); }
+
+}  // namespace neutrond

@@ -1,0 +1,3 @@
+add_executable(graph_tool graph_tool.cpp)
+target_link_libraries(graph_tool PRIVATE neutrond_executorch neutrond_graph_text)
+set_target_properties(graph_tool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
