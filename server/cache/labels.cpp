@@ -47,10 +47,7 @@ std::string_view name_of(Change change) {
 
 std::string MissExplanation::text() const {
   if (!seen_before) return {};
-  if (changes.empty()) {
-    return "nothing that matters changed: the last result was evicted, purged or a failure, or only names "
-           "differ";
-  }
+  if (changes.empty()) return "the last result was evicted or purged, or only names changed";
   std::string clause;
   for (size_t i = 0; i < changes.size(); ++i) {
     if (i > 0) clause += i + 1 == changes.size() ? " and " : ", ";
