@@ -10,7 +10,7 @@
 
 namespace neutrond::board {
 
-/// What a board's firmware was built with. docs/board-profiles.md describes the file.
+/// What a board's firmware was built with. docs/boards.md describes the file.
 struct Profile {
   std::string name;
   std::string sdk;         // "3.2.0", or with its build: "3.2.1+0X0bcd547b".

@@ -41,6 +41,9 @@ struct Partition {
   /// The buffers in which the runtime transposes operands on the CPU.
   int64_t transposition_bytes = 0;
   std::vector<std::pair<std::string, std::string>> compile_specs;
+
+  /// All that ExecuTorch's runtime takes from its temp pool during the call, with alignment.
+  int64_t temp_pool_bytes() const;
 };
 
 struct Method {
@@ -55,6 +58,7 @@ enum class FileKind { program, payload, litert_model };
 struct Inspection {
   FileKind kind = FileKind::program;
   int64_t file_bytes = 0;
+  std::string target;           // The chip, if a LiteRT model's description names it.
   std::vector<Method> methods;  // A LiteRT model has one, and a payload none.
   std::vector<Partition> partitions;
   /// A program's kernels, sorted, or the operators that a LiteRT model has outside NeutronGraphs, in order.
@@ -66,6 +70,14 @@ Result<Inspection> inspect(const Bytes& file);
 
 /// For a terminal: names from the file cannot carry control characters into it.
 std::string to_text(const Inspection& inspection);
-std::string to_json(const Inspection& inspection);
+
+/// How a file fared against a board profile.
+struct BoardFit {
+  std::string board;
+  std::vector<std::string> mismatches;
+  std::vector<std::string> unchecked;
+};
+
+std::string to_json(const Inspection& inspection, const std::optional<BoardFit>& fit = std::nullopt);
 
 }  // namespace neutrond::inspect

@@ -1,0 +1,5 @@
+neutrond_library(
+  neutrond_board
+  SOURCES check.cpp profile.cpp
+  PUBLIC neutrond_inspect
+  PRIVATE neutrond_common neutrond_target)

@@ -1,0 +1,238 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "client/board/board.h"
+#include "common/text.h"
+#include "compiler/options.h"
+
+namespace neutrond::board {
+namespace {
+
+// The first ExecuTorch releases whose Neutron runtime reads each thing.
+constexpr SdkVersion kFirstRuntime{1, 0, 0};
+constexpr SdkVersion kReadsPayloadVersion1{1, 1, 0};
+constexpr SdkVersion kReadsStreamingAndProfileSizes{1, 2, 0};
+
+/// "3.2.1+0X0bcd547b" as "3.2.1" and "0x0bcd547b". Either may be empty.
+struct SdkName {
+  std::string release;
+  std::string build;
+
+  static SdkName of(std::string_view version) {
+    std::string text(version);
+    std::ranges::transform(text, text.begin(), [](uint8_t c) { return std::tolower(c); });
+    const size_t plus = text.find('+');
+    return {text.substr(0, plus), plus == std::string::npos ? "" : text.substr(plus + 1)};
+  }
+
+  bool contradicts(const SdkName& other) const {
+    const auto differ = [](const std::string& a, const std::string& b) {
+      return !a.empty() && !b.empty() && a != b;
+    };
+    return differ(release, other.release) || differ(build, other.build);
+  }
+};
+
+bool has_spec(const inspect::Partition& partition, std::string_view key) {
+  return std::ranges::any_of(partition.compile_specs,
+                             [&](const auto& spec) { return spec.first == key && spec.second == "True"; });
+}
+
+bool has_channels_last_argument(const inspect::Partition& partition) {
+  const auto is_reordered = [](const inspect::Operand& operand) {
+    return !std::ranges::is_sorted(operand.tensor.dim_order);
+  };
+  return std::ranges::any_of(partition.inputs, is_reordered) ||
+         std::ranges::any_of(partition.outputs, is_reordered);
+}
+
+/// ExecuTorch's core registers these itself.
+bool is_primitive(std::string_view kernel) {
+  return kernel.starts_with("executorch_prim::") || kernel.starts_with("aten::sym_") ||
+         kernel.starts_with("aten::_local_scalar_dense");
+}
+
+class BoardCheck {
+ public:
+  BoardCheck(const Profile& profile, std::string_view compiled_with)
+      : profile_(profile),
+        compiled_with_(compiled_with),
+        runtime_(SdkVersion::parse(profile.executorch).value_or(SdkVersion{})) {}
+
+  Verdict run(const inspect::Inspection& file) && {
+    if (!file.target.empty() && file.target != Options().target) {
+      refuse("the model was converted for {}, not for {}", file.target, Options().target);
+    }
+    for (size_t i = 0; i < file.partitions.size(); ++i) check_partition(i, file.partitions[i]);
+    if (file.file_bytes > profile_.program_bytes) {
+      refuse(
+          "the file has {} bytes, and the firmware has room for {}. Shrink the model, or raise program_bytes "
+          "with "
+          "the firmware's section",
+          file.file_bytes, profile_.program_bytes);
+    }
+    if (file.kind == inspect::FileKind::program) {
+      check_methods(file.methods);
+      check_kernels(file.cpu_operators);
+    } else {
+      doubt("the method pool, the CPU kernels and the buffers for transposes: only a whole .pte tells them");
+    }
+    return std::move(verdict_);
+  }
+
+ private:
+  template <typename... Args>
+  void refuse(fmt::format_string<Args...> text, Args&&... args) {
+    add(verdict_.mismatches, fmt::format(text, std::forward<Args>(args)...));
+  }
+
+  template <typename... Args>
+  void doubt(fmt::format_string<Args...> text, Args&&... args) {
+    add(verdict_.unchecked, fmt::format(text, std::forward<Args>(args)...));
+  }
+
+  /// What holds for every partition is said once.
+  void add(std::vector<std::string>& findings, std::string finding) {
+    if (said_.insert(finding).second) findings.push_back(std::move(finding));
+  }
+
+  void check_partition(size_t index, const inspect::Partition& partition) {
+    if (partition.backend == kReferenceBackend) {
+      refuse(
+          "it comes from the reference toolchain, which makes no microcode. Compile it with --toolchain "
+          "neutron@{}",
+          SdkName::of(profile_.sdk).release);
+    } else if (!partition.facts) {
+      doubt("whether the firmware has the backend {}", partition.backend);
+    } else {
+      check_sdk(*partition.facts);
+      check_runtime(partition);
+      if (partition.temp_pool_bytes() > profile_.temp_pool_bytes) {
+        refuse(
+            "partition {} needs {} bytes of the temp pool, which has {}. The runtime would overrun it "
+            "unnoticed; "
+            "enlarge the pool, or shrink the model's largest tensors",
+            index, partition.temp_pool_bytes(), profile_.temp_pool_bytes);
+      }
+    }
+  }
+
+  void check_sdk(const ConverterFacts& facts) {
+    const SdkName firmware = SdkName::of(profile_.sdk);
+    // The installed SDK knows its release better than undocumented words of the microcode do.
+    SdkName converter = SdkName::of(compiled_with_.empty() ? facts.converter_version : compiled_with_);
+    if (converter.build.empty()) converter.build = SdkName::of("+" + facts.converter_build).build;
+    // SDK 3 writes only payload version 1, and names its release in the microcode.
+    const bool is_older = converter.release.empty() && facts.payload_version == 0 &&
+                          SdkVersion::parse(firmware.release) >= SdkVersion{3, 0, 0};
+    if (firmware.contradicts(converter) || is_older) {
+      refuse(
+          "the microcode comes from SDK {} (build {}), and the firmware has {}. It may load and give wrong "
+          "answers; "
+          "compile with the firmware's SDK",
+          converter.release.empty() ? "of an unnamed release" : converter.release, converter.build,
+          profile_.sdk);
+    } else if (converter.release.empty() && firmware.build.empty()) {
+      doubt("the SDK: the microcode names only its build, {}. Give the profile's sdk with its build",
+            converter.build);
+    }
+  }
+
+  void check_runtime(const inspect::Partition& partition) {
+    const auto needs = [&](bool used, std::string_view feature, SdkVersion first) {
+      if (!used || runtime_ >= first) return;
+      refuse("{} needs ExecuTorch {} or later, and the firmware has {}", feature, first.text(),
+             profile_.executorch);
+    };
+    const bool streams =
+        partition.facts->streaming_bytes > 0 || has_spec(partition, "fetch_constants_to_sram");
+    needs(true, "a Neutron payload", kFirstRuntime);
+    needs(partition.facts->payload_version == 1, "payload version 1", kReadsPayloadVersion1);
+    // The runtime of 1.0 transposes a flagged argument whatever its dim order.
+    needs(has_channels_last_argument(partition), "a channels-last delegate argument", kReadsPayloadVersion1);
+    needs(streams, "weight streaming", kReadsStreamingAndProfileSizes);
+    needs(partition.facts->profile_bytes > 0, "profiling", kReadsStreamingAndProfileSizes);
+    if (streams && !profile_.weight_streaming) {
+      refuse(
+          "it streams its weights, and the firmware cannot. Compile without --fetch-constants-to-sram, or "
+          "build "
+          "the firmware with EXTERNAL_MEM");
+    }
+  }
+
+  void check_methods(const std::vector<inspect::Method>& methods) {
+    int64_t together = 0;
+    for (const inspect::Method& method : methods) {
+      if (method.arena_bytes > profile_.method_pool_bytes) {
+        refuse(
+            "the method {} needs {} bytes of the method pool, which has {}. Enlarge the pool, or try "
+            "--int8-inputs",
+            method.name, method.arena_bytes, profile_.method_pool_bytes);
+      } else {
+        together += method.arena_bytes;
+      }
+    }
+    if (together > profile_.method_pool_bytes) {
+      doubt("which methods are loaded at once: together they need {} bytes of the method pool", together);
+    }
+  }
+
+  void check_kernels(const std::vector<std::string>& kernels) {
+    if (!profile_.kernels) return;
+    const std::set<std::string_view> linked(profile_.kernels->begin(), profile_.kernels->end());
+    std::vector<std::string_view> missing;
+    for (const std::string& kernel : kernels) {
+      if (!is_primitive(kernel) && !linked.contains(kernel)) missing.push_back(kernel);
+    }
+    if (missing.empty()) return;
+    refuse("the program would not load, because the firmware lacks the CPU kernels {}. Add them to its build",
+           fmt::join(missing, ", "));
+  }
+
+  const Profile& profile_;
+  std::string compiled_with_;
+  SdkVersion runtime_;
+  std::set<std::string> said_;
+  Verdict verdict_;
+};
+
+}  // namespace
+
+Result<std::string> toolchain_for(const Profile& profile, std::string_view requested) {
+  constexpr std::string_view kPrefix = "neutron@";
+  // An SDK's distribution need not name its build, so check() compares that with the microcode's.
+  const SdkName firmware = SdkName::of(profile.sdk);
+  const std::string toolchain = std::string(kPrefix) + firmware.release;
+  if (requested.empty() || requested == "neutron" || toolchain.starts_with(std::string(requested) + ".")) {
+    return toolchain;
+  }
+  if (requested.starts_with(toolchain) &&
+      !firmware.contradicts(SdkName::of(requested.substr(kPrefix.size())))) {
+    return std::string(requested);
+  }
+  return fail(ErrorCode::invalid_option, "the board {} needs the toolchain {}, not {}",
+              terminal_line(profile.name), toolchain, terminal_line(requested));
+}
+
+Verdict check(const Profile& profile, const inspect::Inspection& file, std::string_view compiled_with) {
+  return BoardCheck(profile, compiled_with).run(file);
+}
+
+std::string to_text(const Profile& profile, const Verdict& verdict) {
+  std::string text =
+      fmt::format("{} the board {}\n", verdict.fits() ? "Fits" : "Does not fit", terminal_line(profile.name));
+  for (const std::string& mismatch : verdict.mismatches)
+    text += fmt::format("  mismatch: {}\n", terminal_line(mismatch));
+  for (const std::string& doubt : verdict.unchecked)
+    text += fmt::format("  not checked: {}\n", terminal_line(doubt));
+  return text;
+}
+
+std::string to_json(const Profile& profile, const Verdict& verdict, const inspect::Inspection& file) {
+  return inspect::to_json(file, inspect::BoardFit{profile.name, verdict.mismatches, verdict.unchecked});
+}
+
+}  // namespace neutrond::board

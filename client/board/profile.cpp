@@ -1,0 +1,158 @@
+#define TOML_ENABLE_FORMATTERS 0
+// The parser asserts on some malformed text that it goes on to report properly. With NDEBUG those
+// assertions would become assumptions, so they are turned off instead.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_cast<void>(0)
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <filesystem>
+
+#include "client/board/board.h"
+#include "common/quantities.h"
+#include "common/text.h"
+#include "compiler/target/target.h"
+
+namespace neutrond::board {
+namespace {
+
+constexpr int64_t kProfileFormat = 1;
+constexpr size_t kMaxProfileBytes = 32 << 10;
+constexpr std::array<std::string_view, 9> kProfileKeys{
+    "format",          "name",          "sdk",
+    "executorch",      "program_bytes", "method_pool_bytes",
+    "temp_pool_bytes", "kernels",       "weight_streaming"};
+
+/// Windows PowerShell writes UTF-16. A character outside Unicode's basic plane becomes U+FFFD.
+std::string as_utf8(std::string_view text) {
+  const bool little_endian = text.starts_with("\xFF\xFE");
+  if (!little_endian && !text.starts_with("\xFE\xFF")) return std::string(text);
+  std::string result;
+  for (size_t at = 2; at + 1 < text.size(); at += 2) {
+    const auto byte = [&](bool second) { return static_cast<uint8_t>(text[second ? at + 1 : at]); };
+    unsigned code = byte(little_endian) << 8 | byte(!little_endian);
+    if (code >= 0xD800 && code <= 0xDFFF) code = 0xFFFD;
+    const int extra_bytes = code < 0x80 ? 0 : code < 0x800 ? 1 : 2;
+    constexpr std::array<unsigned, 3> kLeads{0, 0xC0, 0xE0};
+    result += static_cast<char>(kLeads[extra_bytes] | code >> (6 * extra_bytes));
+    for (int i = extra_bytes - 1; i >= 0; --i) result += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
+  }
+  return result;
+}
+
+class ProfileReader {
+ public:
+  ProfileReader(const toml::table& table, std::string_view file_name)
+      : table_(table), file_name_(file_name) {}
+
+  Result<Profile> read() const {
+    RETURN_IF_ERROR(check_keys());
+    Profile profile;
+    ASSIGN_OR_RETURN(profile.name,
+                     value_or("name", std::filesystem::path(file_name_).stem().string(), "text in quotes"));
+    ASSIGN_OR_RETURN(profile.sdk, version("sdk", "3.2.0"));
+    ASSIGN_OR_RETURN(profile.executorch, version("executorch", "1.4.1"));
+    ASSIGN_OR_RETURN(profile.program_bytes, size("program_bytes"));
+    ASSIGN_OR_RETURN(profile.method_pool_bytes, size("method_pool_bytes"));
+    ASSIGN_OR_RETURN(profile.temp_pool_bytes, size("temp_pool_bytes"));
+    ASSIGN_OR_RETURN(profile.weight_streaming, value_or("weight_streaming", false, "true or false"));
+    if (const toml::node* listed = table_.get("kernels")) {
+      ASSIGN_OR_RETURN(profile.kernels, kernels(*listed));
+    }
+    return profile;
+  }
+
+ private:
+  std::unexpected<Error> wrong(const toml::node& node, std::string_view key, std::string_view wanted) const {
+    return fail(ErrorCode::invalid_option, "{}:{}: {} must be {}", file_name_, node.source().begin.line, key,
+                wanted);
+  }
+
+  Result<const toml::node*> required(std::string_view key, std::string_view example) const {
+    if (const toml::node* node = table_.get(key)) return node;
+    return fail(ErrorCode::invalid_option, "{}: the board profile needs a line such as {} = \"{}\"",
+                file_name_, key, example);
+  }
+
+  /// A misspelt key would otherwise turn its check off.
+  Result<> check_keys() const {
+    ASSIGN_OR_RETURN(const int64_t format, value_or("format", kProfileFormat, "a whole number"));
+    if (format != kProfileFormat) {
+      return fail(ErrorCode::invalid_option,
+                  "{}: the board profile has format {}, and this neutronc reads format {}", file_name_,
+                  format, kProfileFormat);
+    }
+    for (const auto& [key, node] : table_) {
+      if (std::ranges::find(kProfileKeys, key.str()) == kProfileKeys.end()) {
+        return fail(ErrorCode::invalid_option, "{}:{}: unknown key '{}'; a board profile has {}", file_name_,
+                    node.source().begin.line, terminal_line(key.str()), fmt::join(kProfileKeys, ", "));
+      }
+    }
+    return {};
+  }
+
+  template <typename T>
+  Result<T> value_or(std::string_view key, T absent, std::string_view wanted) const {
+    const toml::node* node = table_.get(key);
+    if (node == nullptr) return absent;
+    if (const std::optional<T> value = node->value_exact<T>()) return *value;
+    return wrong(*node, key, wanted);
+  }
+
+  Result<std::string> version(std::string_view key, std::string_view example) const {
+    ASSIGN_OR_RETURN(const toml::node* node, required(key, example));
+    std::string text(trimmed_text(node->value_exact<std::string>().value_or("")));
+    if (text.starts_with('v')) text.erase(0, 1);
+    const std::optional<SdkVersion> parsed = SdkVersion::parse(text);
+    const auto in_version = [](uint8_t c) {
+      return std::isalnum(c) != 0 || c == '.' || c == '+' || c == '-';
+    };
+    if (parsed && text.starts_with(parsed->text()) && std::ranges::all_of(text, in_version)) return text;
+    return wrong(*node, key, fmt::format("a version with three numbers, in quotes, such as \"{}\"", example));
+  }
+
+  Result<int64_t> size(std::string_view key) const {
+    ASSIGN_OR_RETURN(const toml::node* node, required(key, "512 KiB"));
+    if (const auto bytes = node->value_exact<int64_t>(); bytes && *bytes >= 0) return *bytes;
+    if (const auto bytes = parse_size(node->value_exact<std::string>().value_or(""))) return *bytes;
+    return wrong(*node, key, "a number of bytes, or a size in quotes such as \"512 KiB\"");
+  }
+
+  Result<std::vector<std::string>> kernels(const toml::node& listed) const {
+    constexpr std::string_view kWanted = R"(a list of names such as ["aten::add.out", "aten::mul.out"])";
+    if (!listed.is_array()) return wrong(listed, "kernels", kWanted);
+    std::vector<std::string> names;
+    for (const toml::node& item : *listed.as_array()) {
+      const std::string name(trimmed_text(item.value_exact<std::string>().value_or("")));
+      if (name.empty() || name.find_first_of(", ") != std::string::npos)
+        return wrong(item, "kernels", kWanted);
+      // ExecuTorch's own kernel lists leave out this namespace.
+      names.push_back(name.contains("::") ? name : "aten::" + name);
+    }
+    return names;
+  }
+
+  const toml::table& table_;
+  std::string_view file_name_;
+};
+
+}  // namespace
+
+Result<Profile> parse_profile(std::string_view text, std::string_view file_name) {
+  if (text.size() > kMaxProfileBytes) {
+    return fail(ErrorCode::invalid_option,
+                "{}: a board profile is a TOML file of at most {}, and this has {}", file_name,
+                size_text(kMaxProfileBytes), size_text(std::ssize(text)));
+  }
+  try {
+    return ProfileReader(toml::parse(as_utf8(text)), file_name).read();
+  } catch (const toml::parse_error& error) {
+    return fail(ErrorCode::invalid_option, "{}:{}: the board profile is not valid TOML: {}", file_name,
+                error.source().begin.line, terminal_line(error.description()));
+  }
+}
+
+}  // namespace neutrond::board

@@ -1,0 +1,8 @@
+neutrond_library(
+  neutrond_inspect
+  SOURCES inspect.cpp
+          json.cpp
+          program.cpp
+          text.cpp
+  PUBLIC neutrond_graph
+  PRIVATE neutrond_common neutrond_executorch neutrond_payload)
