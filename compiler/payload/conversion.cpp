@@ -5,14 +5,12 @@
 #include <numeric>
 #include <set>
 
-#include "compiler/support/printable.h"
-
 namespace neutrond {
 namespace {
 
 std::string quoted_name(std::string_view name) {
   constexpr size_t kMaxLength = 100;
-  return "'" + printable(name.substr(0, kMaxLength)) + "'";
+  return fmt::format("'{}'", name.substr(0, kMaxLength));
 }
 
 std::string port_text(const LiteRtFile::Tensor& port) {

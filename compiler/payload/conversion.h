@@ -22,7 +22,7 @@ struct Refused {
 };
 
 /// Compares the converter's output with the model that it was given. An error says why the output is
-/// unusable, in a clause.
+/// unusable, in a clause that may quote the converter's own text.
 Result<std::variant<Taken, Refused>> judge_conversion(const Bytes& original, const Bytes& converted);
 
 }  // namespace neutrond

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "common/text.h"
 #include "compiler/payload/facts.h"
-#include "compiler/support/printable.h"
 #include "server/toolchain/supervisor.h"
 #include "toolchain_scripts.h"
 
@@ -157,7 +157,7 @@ Result<ToolchainInfo> probe_sdk(Worker worker) {
     return fail(ErrorCode::toolchain_unavailable, "the probe {}.{}", *result.ending.fault,
                 log_excerpt(result.ending.log));
   }
-  ToolchainInfo info{.version = printable(result.identity.substr(0, result.identity.find(' '))),
+  ToolchainInfo info{.version = terminal_line(result.identity.substr(0, result.identity.find(' '))),
                      .identity = result.identity,
                      .backend = std::string(kNeutronBackend)};
   info.name = "neutron@" + info.version;
@@ -206,10 +206,11 @@ std::string log_excerpt(std::string_view log) {
   constexpr size_t kMaxLines = 8;
   std::string tail(log.substr(log.size() - std::min(log.size(), kMaxBytes)));
   std::ranges::replace(tail, '\r', '\n');  // Progress bars redraw their line.
+  std::ranges::replace(tail, '\t', ' ');
   std::vector<std::string> lines;
   std::istringstream stream(tail);
   for (std::string line; std::getline(stream, line);) {
-    if (!line.empty()) lines.push_back(printable(line, "\t"));
+    if (!line.empty()) lines.push_back(terminal_line(line));
   }
   if (lines.empty()) return {};
   const auto last = std::span(lines).last(std::min(lines.size(), kMaxLines));

@@ -13,6 +13,7 @@
 #include <cstring>
 #include <thread>
 
+#include "common/quantities.h"
 #include "server/toolchain/process_tree.h"
 
 namespace neutrond {
@@ -20,7 +21,7 @@ namespace {
 
 namespace asio = boost::asio;
 using namespace std::chrono_literals;
-using Descriptor = asio::posix::stream_descriptor;
+using PipeEnd = asio::posix::stream_descriptor;
 using SteadyClock = std::chrono::steady_clock;
 
 // A converter that fills memory at 2 GB/s overshoots its limit by 200 MB between two looks.
@@ -28,11 +29,6 @@ constexpr auto kWatchInterval = 100ms;
 // Once the log has closed, the exit is only moments away.
 constexpr auto kExitInterval = 2ms;
 constexpr auto kGracePeriod = 2s;
-
-std::string size_text(int64_t bytes) {
-  constexpr int64_t kMebibyte = 1 << 20;
-  return bytes % kMebibyte == 0 ? fmt::format("{} MiB", bytes / kMebibyte) : fmt::format("{} bytes", bytes);
-}
 
 std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -42,7 +38,7 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-void open_pipe(Descriptor& reader, Descriptor& writer) {
+void open_pipe(PipeEnd& reader, PipeEnd& writer) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0)
     throw boost::system::system_error(errno, boost::system::system_category());
@@ -101,8 +97,8 @@ class Supervisor {
 
  private:
   Result<> start(const Command& command) {
-    Descriptor input(io_);
-    Descriptor output(io_);
+    PipeEnd input(io_);
+    PipeEnd output(io_);
     open_pipe(input, lifeline_);
     open_pipe(log_, output);
     ASSIGN_OR_RETURN(leader_, spawn(command, directory_, input.native_handle(), output.native_handle()));
@@ -209,8 +205,8 @@ class Supervisor {
 
   asio::io_context io_{1};
   asio::steady_timer timer_{io_};
-  Descriptor lifeline_{io_};
-  Descriptor log_{io_};
+  PipeEnd lifeline_{io_};
+  PipeEnd log_{io_};
   pid_t leader_ = 0;
   SteadyClock::time_point deadline_;  // Of the run, and once the lifeline is closed, of the grace period.
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "compiler/support/printable.h"
+#include "common/text.h"
 #include "server/toolchain/neutron.h"
 #include "server/toolchain/reference.h"
 
@@ -74,7 +74,7 @@ Result<const Toolchain*> Toolchains::select(std::string_view name) const {
   if (name.empty() && sdks.empty()) return toolchains_.front().get();
 
   constexpr size_t kMaxShown = 100;
-  const std::string shown = printable(name.substr(0, kMaxShown));
+  const std::string shown = terminal_line(name.substr(0, kMaxShown));
   const bool any_sdk = name.empty() || name == "neutron";
   if (!any_sdk && !name.starts_with("neutron@")) {
     return fail(ErrorCode::invalid_option,

@@ -5,4 +5,4 @@ neutrond_library(
           converter.cpp
           diagnosis.cpp
   PUBLIC neutrond_cache neutrond_compiler neutrond_toolchain
-  PRIVATE neutrond_payload)
+  PRIVATE neutrond_common neutrond_payload)

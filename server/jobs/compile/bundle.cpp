@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "compiler/support/printable.h"
+#include "common/text.h"
 #include "server/toolchain/neutron.h"
 
 namespace neutrond::jobs {
@@ -61,7 +61,7 @@ Bytes reproduction_bundle(const Incident& incident, const ToolchainInfo& toolcha
   append_file(archive, "reproduce.sh", script, 0755);
   append_file(archive, "worker.py", worker_script());
   append_file(archive, "model.tflite", incident.litert_model.view());
-  append_file(archive, "converter.log", printable(incident.log, "\n\t"));
+  append_file(archive, "converter.log", terminal_lines(incident.log));
   archive.resize(archive.size() + 2 * kTarBlock);
   return Bytes(std::move(archive));
 }

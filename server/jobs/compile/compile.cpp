@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/support/printable.h"
+#include "common/text.h"
 #include "server/jobs/compile/diagnosis.h"
 #include "server/toolchain/neutron.h"
 #include "server/toolchain/toolchains.h"
@@ -20,7 +20,7 @@ constexpr int kMaxPlans = 16;
 std::string brief_list(const std::vector<std::string>& names) {
   constexpr size_t kShown = 6;
   const auto shown = std::span(names).first(std::min(names.size(), kShown));
-  const std::string text = printable(fmt::format("{}", fmt::join(shown, ", ")));
+  const std::string text = terminal_line(fmt::format("{}", fmt::join(shown, ", ")));
   return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
 }
 

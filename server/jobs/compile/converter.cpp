@@ -6,8 +6,8 @@
 #include <sstream>
 #include <thread>
 
+#include "common/text.h"
 #include "compiler/payload/payload.h"
-#include "compiler/support/printable.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -59,7 +59,8 @@ std::optional<Setback> find_setback(const ConversionOrder& order, const Conversi
   if (conversion.fault) return Setback{.what = *conversion.fault};
   if (!order.toolchain->info().for_board()) return std::nullopt;
   const auto judgement = judge_conversion(order.model, conversion.model);
-  if (!judgement) return Setback{.what = "wrote an unusable model: " + judgement.error().message};
+  if (!judgement)
+    return Setback{.what = "wrote an unusable model: " + terminal_line(judgement.error().message)};
   if (const auto* refusal = std::get_if<Refused>(&*judgement)) {
     return Setback{.what = "left operators unconverted", .refused = refusal->operators};
   }
@@ -81,7 +82,7 @@ Result<cache::Parts> run_toolchain(const ConversionOrder& order, std::stop_token
   if (order.options.dump_kernel_selection_code) {
     parts[kKernelSelectionPart] = Bytes(std::move(conversion.kernel_selection));
   }
-  if (order.options.use_profiling) parts[kLogPart] = Bytes(printable(conversion.log, "\n\r\t"));
+  if (order.options.use_profiling) parts[kLogPart] = Bytes(valid_utf8(conversion.log));
   return parts;
 }
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "compiler/support/printable.h"
+#include "common/text.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -40,7 +40,7 @@ std::string shell_word(const std::string& name) {
   const auto is_plain = [](uint8_t c) { return std::isalnum(c) != 0 || std::string_view("_./").contains(c); };
   if (std::ranges::all_of(name, is_plain)) return name;
   std::string word = "'";
-  for (const char c : printable(name)) word += c == '\'' ? "'\\''" : std::string(1, c);
+  for (const char c : terminal_line(name)) word += c == '\'' ? "'\\''" : std::string(1, c);
   return word + "'";
 }
 
@@ -121,7 +121,7 @@ class FaultSearch {
       const std::string exclusion = exclusion_for(program_, node.method, node.name);
       options_.excluded_nodes.push_back(exclusion);
       diagnosis_.exclusions.push_back(exclusion);
-      culprits_.push_back(printable(fmt::format("{} ({})", exclusion, node.op)));
+      culprits_.push_back(terminal_line(fmt::format("{} ({})", exclusion, node.op)));
     }
     if (culprits_.size() == culprits.size() && runs_ < kMaxDiagnosisRuns) {
       // The first culprit alone, if it fails so, makes the smallest reproduction.
