@@ -1,1 +1,1 @@
-neutrond_add_present_subdirectories(support graph executorch passes ops partition litert payload)
+neutrond_add_present_subdirectories(support graph graph/text executorch passes ops partition litert payload)

@@ -1,0 +1,1 @@
+neutrond_test(graph_text_test SOURCES text_test.cpp verifier_test.cpp LIBRARIES neutrond_graph_text)
