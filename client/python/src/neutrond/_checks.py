@@ -1,0 +1,46 @@
+"""Mistakes in an exported graph that both the quantizer and the compiler refuse."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Graph, Node
+
+from neutrond._errors import ModelError
+
+
+def named_arguments(node: Node) -> dict[str, Any]:
+    """An operator's arguments by their names in its schema, with defaults filled in."""
+    schema = getattr(node.target, "_schema", None)
+    parameters = schema.arguments if schema else []
+    given = {parameter.name: value for parameter, value in zip(parameters, node.args, strict=False)}
+    return {parameter.name: parameter.default_value for parameter in parameters} | given | dict(node.kwargs)
+
+
+def require_static_inputs(program: ExportedProgram) -> None:
+    for node in program.graph.find_nodes(op="placeholder"):
+        example = node.meta.get("val")
+        sizes = list(example.shape) if isinstance(example, torch.Tensor) else [example]
+        if any(isinstance(size, torch.SymInt) for size in sizes):
+            raise ModelError(
+                f"The input {node.name} has the dynamic shape {sizes}, and the NPU needs static shapes. "
+                "Export without `dynamic_shapes`.",
+                node=node.name,
+            )
+
+
+def require_inference(graph: Graph) -> None:
+    for node in _training_nodes(graph):
+        raise ModelError(
+            f"The model was exported in training mode, as node {node.name} shows. Call model.eval() first.",
+            node=node.name,
+        )
+
+
+def _training_nodes(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        arguments = named_arguments(node)
+        drops = arguments.get("train") and (arguments.get("p") or arguments.get("dropout"))
+        if drops or (arguments.get("training") and arguments.get("running_mean") is not None):
+            yield node

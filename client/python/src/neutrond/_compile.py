@@ -1,0 +1,157 @@
+"""`compile` and `analyze`."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Unpack
+
+from neutrond._client import Client, client_for
+from neutrond._errors import GateError, ModelError, ServerError
+from neutrond._exchange import Reply
+from neutrond._files import PathLike, write_atomically
+from neutrond._options import Options, to_message
+from neutrond._progress import Listener, listener_for
+from neutrond._report import Report
+from neutrond._result import Result
+from neutrond._text import counted
+from neutrond.v1 import graph_pb2, report_pb2, service_pb2
+
+if TYPE_CHECKING:
+    from executorch.exir import EdgeProgramManager
+    from torch.export import ExportedProgram
+
+Model: TypeAlias = "ExportedProgram | Mapping[str, ExportedProgram] | EdgeProgramManager | graph_pb2.EdgeGraph | bytes | PathLike"
+
+_MAX_LABEL_BYTES = 256
+_EMITTED_SUFFIXES: dict[int, str] = {
+    service_pb2.ARTIFACT_KIND_LITERT_MODEL: ".tflite",
+    service_pb2.ARTIFACT_KIND_PAYLOAD: ".payload",
+}
+
+
+def compile(
+    model: Model,
+    *,
+    server: Client | str | None = None,
+    label: str | None = None,
+    no_cache: bool = False,
+    require_full_npu: bool = False,
+    emit: PathLike | None = None,
+    progress: Listener | bool | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Compiles a quantized model: an exported or edge program, a .pte file's bytes, or its path.
+
+    `emit` is a folder for each partition's LiteRT model and payload. `progress` is shown on a terminal
+    by default; a function receives the stage, the steps done and the steps in all.
+    """
+    job = service_pb2.Job(options=to_message(options), no_cache=no_cache)
+    job.artifacts.extend(
+        [
+            service_pb2.ARTIFACT_KIND_PROGRAM,
+            service_pb2.ARTIFACT_KIND_REPORT,
+            service_pb2.ARTIFACT_KIND_KERNEL_SELECTION,
+            service_pb2.ARTIFACT_KIND_CONVERTER_LOG,
+            service_pb2.ARTIFACT_KIND_REPRODUCTION,
+        ]
+    )
+    if emit is not None:
+        job.artifacts.extend(_EMITTED_SUFFIXES)
+    source, reply = _submit(model, job, client_for(server), label, progress)
+    report = _report_of(reply, require_full_npu)
+    if emit is not None:
+        _emit(reply, Path(emit))
+    selection = reply.first(service_pb2.ARTIFACT_KIND_KERNEL_SELECTION)
+    logs = reply.artifacts(service_pb2.ARTIFACT_KIND_CONVERTER_LOG)
+    return Result(
+        pte=_required(reply, service_pb2.ARTIFACT_KIND_PROGRAM),
+        report=report,
+        kernel_selection_code=None if selection is None else selection.decode(errors="replace"),
+        converter_logs=[log.data.decode(errors="replace") for log in logs],
+        edge_programs=source.edge_programs,
+    )
+
+
+def analyze(
+    model: Model,
+    *,
+    server: Client | str | None = None,
+    label: str | None = None,
+    no_cache: bool = False,
+    require_full_npu: bool = False,
+    progress: Listener | bool | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Says what would run on the NPU, and why the rest would not. It runs no toolchain."""
+    job = service_pb2.Job(options=to_message(options), no_cache=no_cache, analyze_only=True)
+    _, reply = _submit(model, job, client_for(server), label, progress)
+    return _report_of(reply, require_full_npu)
+
+
+@dataclass(frozen=True)
+class _Source:
+    data: bytes
+    is_edge_graph: bool = False
+    label: str = ""
+    edge_programs: Mapping[str, "ExportedProgram"] = field(default_factory=dict)
+
+
+def _read(model: Model, listener: Listener) -> _Source:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _Source(bytes(model))
+    if isinstance(model, str | os.PathLike):
+        return _Source(Path(model).read_bytes(), label=Path(model).name)
+    if isinstance(model, graph_pb2.EdgeGraph):
+        return _Source(model.SerializeToString(deterministic=True), is_edge_graph=True)
+    if "torch" not in sys.modules:
+        raise ModelError(f"Cannot compile a {type(model).__name__}. Pass a program, .pte bytes or a path.")
+    from neutrond._edge import lowering
+
+    listener("to_edge", 0, 0)
+    graph, programs = lowering.to_edge_graph(model)
+    return _Source(graph.SerializeToString(deterministic=True), is_edge_graph=True, edge_programs=programs)
+
+
+def _submit(
+    model: Model, job: service_pb2.Job, client: Client, label: str | None, progress: Listener | bool | None
+) -> tuple[_Source, Reply]:
+    with listener_for(progress) as listener:
+        source = _read(model, listener)
+        job.input.format = (
+            service_pb2.INPUT_FORMAT_EDGE_GRAPH if source.is_edge_graph else service_pb2.INPUT_FORMAT_PTE
+        )
+        job.label = (
+            (label or source.label).encode(errors="replace")[:_MAX_LABEL_BYTES].decode(errors="ignore")
+        )
+        return source, client._submit(job, source.data, listener)
+
+
+def _required(reply: Reply, kind: int) -> bytes:
+    data = reply.first(kind)
+    if data is None:
+        raise ServerError(f"The server sent no {service_pb2.ArtifactKind.Name(kind)}. Upgrade it.")
+    return data
+
+
+def _report_of(reply: Reply, require_full_npu: bool) -> Report:
+    message = report_pb2.Report.FromString(_required(reply, service_pb2.ARTIFACT_KIND_REPORT))
+    # The artifact may come from the cache. The result has what belongs to this request.
+    message.label = reply.result.report.label
+    message.run.CopyFrom(reply.result.report.run)
+    report = Report(message)
+    nodes: Sequence[report_pb2.NodeReport] = report.cpu_nodes
+    if require_full_npu and nodes:
+        raise GateError(
+            f"require_full_npu is set, but {counted(len(nodes), 'node')} would run on the CPU.\n{report}",
+            node=nodes[0].name,
+        )
+    return report
+
+
+def _emit(reply: Reply, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, suffix in _EMITTED_SUFFIXES.items():
+        for artifact in reply.artifacts(kind):
+            write_atomically(folder / f"partition-{artifact.partition}{suffix}", artifact.data)

@@ -1,0 +1,277 @@
+"""Writes edge programs, or parts of them, as an EdgeGraph."""
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from executorch.exir.delegate import executorch_call_delegate
+from executorch.extension import pytree as executorch_pytree
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import Node
+
+from neutrond._edge import arguments
+from neutrond._errors import ModelError
+from neutrond._tensors import SCALAR_TYPES, dim_order_of, to_bytes
+from neutrond.v1.graph_pb2 import EdgeGraph
+
+_FORMAT_VERSION = 1
+_FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)(?:\n(?!\s*File ")\s*(.*))?', re.MULTILINE)
+_MUTATIONS = (OutputKind.BUFFER_MUTATION, OutputKind.USER_INPUT_MUTATION)
+
+
+def stored_tensors(program: ExportedProgram) -> dict[str, torch.Tensor]:
+    """Parameters, buffers and constants, by the name of their placeholder."""
+    tensors: dict[str, Any] = {**program.constants, **program.state_dict}
+    return {
+        spec.arg.name: tensors[spec.target]
+        for spec in program.graph_signature.input_specs
+        if spec.kind != InputKind.USER_INPUT and spec.target is not None
+    }
+
+
+class GraphWriter:
+    """With `needs_kernels` off, an operator that has no kernel passes: another backend may yet take it."""
+
+    def __init__(self, *, needs_kernels: bool = True) -> None:
+        self.graph = EdgeGraph(version=_FORMAT_VERSION)
+        self.needs_kernels = needs_kernels
+        self._buffers: dict[bytes, int] = {}
+        self._stacks: dict[str, int] = {}
+
+    def add_program(self, name: str, program: ExportedProgram, stored: Mapping[str, torch.Tensor]) -> None:
+        writer = _MethodWriter(self, name, stored)
+        method, signature = writer.method, program.graph_signature
+        placeholders = program.graph.find_nodes(op="placeholder")
+        mutated = {spec.target for spec in signature.output_specs if spec.kind in _MUTATIONS}
+        destinations = {}
+        for node, spec in zip(placeholders, signature.input_specs, strict=True):
+            if spec.kind == InputKind.USER_INPUT:
+                writer.add_input(node)
+                destinations[spec.arg.name] = node
+            elif spec.target in mutated:
+                writer.add_state(node)
+                destinations[spec.target] = node
+        for node in program.graph.nodes:
+            if node.op == "call_function":
+                writer.add_call(node)
+
+        updates = []
+        for result, output in zip(program.graph.output_node().args[0], signature.output_specs, strict=True):
+            if output.kind in _MUTATIONS:
+                updates.append((destinations[output.target or ""], result))
+            elif output.kind == OutputKind.USER_OUTPUT:
+                writer.add_output(result)
+            else:
+                raise ModelError(
+                    f"The program has an output of the kind {output.kind.name}. Export for inference."
+                )
+        writer.add_updates(updates)
+        method.input_spec = _nesting(program.call_spec.in_spec)
+        method.output_spec = _nesting(program.call_spec.out_spec)
+
+    def add_part(
+        self,
+        inputs: Sequence[Node],
+        calls: Sequence[Node],
+        outputs: Sequence[Node],
+        stored: Mapping[str, torch.Tensor],
+    ) -> None:
+        writer = _MethodWriter(self, "forward", stored)
+        for node in inputs:
+            writer.add_input(node)
+        for node in calls:
+            writer.add_call(node)
+        for node in outputs:
+            writer.add_output(node)
+
+    def add_constant_method(self, name: str, result: Any) -> None:
+        writer = _MethodWriter(self, name, {})
+        leaves, spec = executorch_pytree.tree_flatten(result)
+        for leaf in leaves:
+            if isinstance(leaf, torch.Tensor):
+                writer.method.outputs.add(tensor=writer.add_value(leaf, leaf))
+            else:
+                writer.add_output(leaf)
+        writer.method.output_spec = spec.to_str()
+
+    def buffer(self, data: bytes) -> int:
+        index = self._buffers.setdefault(data, len(self._buffers))
+        if index == len(self.graph.buffers):
+            self.graph.buffers.append(data)
+        return index
+
+    def stack(self, trace: str) -> int:
+        index = self._stacks.setdefault(trace, len(self._stacks))
+        if index == len(self.graph.stacks):
+            frames = self.graph.stacks.add().frames
+            for file, line, function, text in _FRAME.findall(trace.encode(errors="replace").decode()):
+                frames.add(file=file, line=int(line), function=function, text=text)
+        return index
+
+    def add_named_data(self, store: Any) -> None:
+        if store.external_data:
+            raise ModelError(
+                "Another backend keeps data in a separate file. Export without external constants."
+            )
+        known = {entry.key for entry in self.graph.named_data}
+        for key, entry in store.pte_data.items():
+            if key not in known:
+                self.graph.named_data.add(
+                    key=key, buffer=self.buffer(bytes(store.buffers[entry.buffer_index]))
+                )
+
+
+class _MethodWriter:
+    def __init__(self, owner: GraphWriter, name: str, stored: Mapping[str, torch.Tensor]) -> None:
+        self.method = owner.graph.methods.add(name=name)
+        self._owner = owner
+        self._stored = stored
+        self._values: dict[Node, int] = {}
+        self._results: dict[Node, list[int]] = {}
+
+    def add_value(self, like: Any, data: torch.Tensor | None = None) -> int:
+        if not isinstance(like, torch.Tensor) or not all(isinstance(size, int) for size in like.shape):
+            size = list(like.shape) if isinstance(like, torch.Tensor) else like
+            raise ModelError(
+                f"The size {size} is not fixed, and the NPU needs static shapes. Export without "
+                "`dynamic_shapes`, and avoid operators whose result's shape depends on the data."
+            )
+        if like.dtype not in SCALAR_TYPES:
+            raise ModelError(f"Tensors of {like.dtype} are not supported.")
+        dim_order = dim_order_of(like)
+        value = self.method.values.add(scalar_type=SCALAR_TYPES[like.dtype], shape=like.shape)
+        if dim_order != sorted(dim_order):
+            value.dim_order.extend(dim_order)
+        if data is not None:
+            value.buffer = self._owner.buffer(to_bytes(data, dim_order))
+        return len(self.method.values) - 1
+
+    def add_input(self, node: Node) -> None:
+        example = node.meta["val"]
+        if isinstance(example, torch.Tensor | torch.SymInt):
+            self._values[node] = self.add_value(example)
+            example = node
+        self.method.inputs.append(arguments.encode(example, None, self._index_of))
+
+    def add_output(self, result: Any) -> None:
+        self.method.outputs.append(arguments.encode(result, None, self._index_of))
+
+    def add_state(self, node: Node) -> None:
+        initial = self._stored[node.name]
+        self._values[node] = self.add_value(node.meta["val"], initial)
+        self.method.values[-1].is_state = True
+
+    def add_call(self, node: Node) -> None:
+        if node.target is operator.getitem:
+            source, position = node.args
+            assert isinstance(source, Node) and isinstance(position, int)
+            self._values[node] = self._results[source][position]
+            return
+        try:
+            self._add_call(node)
+        except ModelError as error:
+            raise ModelError(f"Node {node.name}: {error}", node=node.name) from None
+
+    def add_updates(self, updates: Sequence[tuple[Node, Node]]) -> None:
+        """Copies each new value into the buffer or the input that the program mutates."""
+        pairs = [(self._index_of(destination), self._index_of(source)) for destination, source in updates]
+        overwritten = {destination for destination, _ in pairs}
+        # A buffer's old value may be a result, or another buffer's new value, so save it first.
+        for position, output in enumerate(self.method.outputs):
+            if output.HasField("tensor") and output.tensor in overwritten:
+                output.tensor = self._add_copy(f"result.{position}", output.tensor, like=output.tensor)
+        for position, (destination, source) in enumerate(pairs):
+            same_order = self.method.values[source].dim_order == self.method.values[destination].dim_order
+            if source in overwritten or not same_order:
+                pairs[position] = destination, self._add_copy(f"source.{position}", source, like=destination)
+        for (node, _), (destination, source) in zip(updates, pairs, strict=True):
+            entry = self._add_node_like(f"update.{node.name}", "aten::copy_", "", destination)
+            entry.arguments.add(tensor=destination)
+            entry.arguments.add(tensor=source)
+            entry.arguments.add(boolean=False)
+            entry.overwrites = destination
+
+    def _add_copy(self, name: str, source: int, like: int) -> int:
+        model = self.method.values[like]
+        entry = self._add_node_like(name, "dim_order_ops::_to_dim_order_copy", "out", like)
+        entry.arguments.add(tensor=source)
+        entry.arguments.add(boolean=False)
+        entry.arguments.add(integers=EdgeGraph.Integers(items=model.dim_order or range(len(model.shape))))
+        return entry.outputs[0]
+
+    def _add_node_like(self, name: str, op: str, overload: str, like: int) -> EdgeGraph.Node:
+        model = self.method.values[like]
+        self.method.values.add(scalar_type=model.scalar_type, shape=model.shape, dim_order=model.dim_order)
+        kernel = EdgeGraph.Kernel(op=op, overload=overload)
+        return self.method.nodes.add(name=name, kernel=kernel, outputs=[len(self.method.values) - 1])
+
+    def _index_of(self, node: Node) -> int:
+        if node not in self._values:
+            if node.name not in self._stored:
+                raise ModelError(f"{node.name} is not a tensor.")
+            self._values[node] = self.add_value(node.meta["val"], self._stored[node.name])
+        return self._values[node]
+
+    def _add_call(self, node: Node) -> None:
+        entry = EdgeGraph.Node(name=node.name)
+        if node.target is executorch_call_delegate:
+            bound = self._describe_delegate(node, entry)
+        else:
+            bound = self._describe_kernel(node, entry)
+        entry.arguments.extend(arguments.encode(value, declared, self._index_of) for value, declared in bound)
+        result = node.meta.get("val")
+        if isinstance(result, list | tuple):
+            self._results[node] = [self.add_value(item) for item in result]
+            entry.outputs.extend(self._results[node])
+        else:
+            self._values[node] = self.add_value(result)
+            entry.outputs.append(self._values[node])
+        if trace := node.meta.get("stack_trace"):
+            entry.stack = self._owner.stack(trace)
+        self.method.nodes.append(entry)
+
+    def _describe_kernel(self, node: Node, entry: EdgeGraph.Node) -> list[tuple[Any, Any]]:
+        target: Any = node.target
+        if not hasattr(target, "to_out_variant"):
+            raise ModelError(
+                f"{getattr(target, '__name__', target)} is control flow, or arithmetic on a size that is not "
+                "fixed. The NPU needs one static graph: export without `dynamic_shapes`, torch.cond or item()."
+            )
+        try:
+            schema = target.to_out_variant()._schema
+        except RuntimeError:
+            if self._owner.needs_kernels:
+                raise ModelError(
+                    f"{target._schema.name} has no out variant, so ExecuTorch cannot call it. Import the "
+                    "library that defines one, or let to_edge decompose the operator."
+                ) from None
+            schema = target._schema
+        entry.kernel.op, entry.kernel.overload = schema.name, schema.overload_name
+        entry.kernel.outputs_are_list = any(
+            isinstance(r.type, torch.ListType) for r in target._schema.returns
+        )
+        return arguments.bind(node, schema)
+
+    def _describe_delegate(self, node: Node, entry: EdgeGraph.Node) -> list[tuple[Any, Any]]:
+        holder: Any = node.args[0]
+        lowered = getattr(node.graph.owning_module, holder.target)
+        entry.delegate.backend = lowered.backend_id
+        entry.delegate.buffer = self._owner.buffer(bytes(lowered.processed_bytes))
+        for spec in lowered.compile_specs:
+            entry.delegate.compile_specs.add(key=spec.key, value=bytes(spec.value))
+        entry.delegate.scratch_bytes.extend(
+            spec.nbytes for spec in getattr(lowered, "scratch_specs", None) or ()
+        )
+        if lowered.named_data_store_output is not None:
+            self._owner.add_named_data(lowered.named_data_store_output)
+        return [(argument, None) for argument in node.args[1:]]
+
+
+def _nesting(spec: Any) -> str:
+    if spec is None:
+        return ""
+    _, nesting = executorch_pytree.tree_flatten(spec.unflatten([0] * spec.num_leaves))
+    return str(nesting.to_str())

@@ -1,0 +1,42 @@
+"""The exceptions. Each message gives the cause, then what to do."""
+
+
+class Error(Exception):
+    """The base of this package's exceptions. `node` names the node at fault, if there is one."""
+
+    def __init__(self, message: str, *, node: str | None = None) -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class ModelError(Error):
+    """The model is damaged, or cannot be quantized or compiled as it is."""
+
+
+class LimitError(ModelError):
+    """The model exceeds one of the server's limits."""
+
+
+class OptionError(Error, ValueError):
+    """An argument, an option or a setting is wrong."""
+
+
+class ToolchainError(Error):
+    """The server lacks the toolchain, or NXP's converter failed.
+
+    `reproduction` is then a tar file that repeats the converter's failure without neutrond.
+    """
+
+    reproduction: bytes | None = None
+
+
+class GateError(Error):
+    """The model compiles, but misses a requirement such as `require_full_npu`."""
+
+
+class ServerError(Error):
+    """The server is down, busy, too old or faulty, or refuses the caller."""
+
+
+class RunError(Error):
+    """A compiled program could not be run."""

@@ -1,0 +1,156 @@
+"""The outline of a .pte file that the compiler wrote: its methods' tensors and delegate calls.
+
+ExecuTorch's own reader goes through JSON and a child process, and takes seconds.
+"""
+
+import math
+import struct
+from dataclasses import dataclass
+
+from neutrond._errors import ModelError
+
+REFERENCE_BACKEND = "NeutronReferenceBackend"
+NEUTRON_BACKEND = "NeutronBackend"
+
+# Members of the schema's unions.
+_TENSOR = 5
+_KERNEL_CALL, _DELEGATE_CALL = 1, 2
+
+
+@dataclass(frozen=True)
+class Tensor:
+    index: int  # In the method's table of values.
+    scalar_type: int
+    shape: tuple[int, ...]
+    dim_order: tuple[int, ...]
+    place: tuple[int, int] | None  # Its arena and offset.
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class DelegateCall:
+    instruction: int
+    backend: str
+    payload: memoryview
+    compile_specs: list[tuple[str, bytes]]
+    arguments: list[Tensor | None]
+
+    @property
+    def is_neutron(self) -> bool:
+        return self.backend in (REFERENCE_BACKEND, NEUTRON_BACKEND)
+
+    @property
+    def input_count(self) -> int:
+        """The third byte of a Neutron payload. The other arguments are outputs."""
+        return self.payload[2]
+
+
+class _Table:
+    """A FlatBuffers table, whose fields go by their position in the schema."""
+
+    def __init__(self, data: bytes, offset_at: int) -> None:
+        self.data = data
+        self.start = offset_at + self._number("I", offset_at)
+
+    def _number(self, code: str, at: int) -> int:
+        return int(struct.unpack_from(f"<{code}", self.data, at)[0])
+
+    def field(self, index: int) -> int:
+        """Its position in the file, or 0 if it is absent."""
+        vtable = self.start - self._number("i", self.start)
+        listed = 4 + 2 * index < self._number("H", vtable)
+        distance = self._number("H", vtable + 4 + 2 * index) if listed else 0
+        return distance and self.start + distance
+
+    def number(self, index: int, code: str) -> int:
+        return self.field(index) and self._number(code, self.field(index))
+
+    def table(self, index: int) -> "_Table":
+        return _Table(self.data, self.field(index))
+
+    def vector(self, index: int) -> int:
+        """The position of its length, which its items follow."""
+        return self.field(index) + self.number(index, "I")
+
+    def length(self, index: int) -> int:
+        return self.field(index) and self._number("I", self.vector(index))
+
+    def numbers(self, index: int, code: str) -> tuple[int, ...]:
+        return struct.unpack_from(f"<{self.length(index)}{code}", self.data, self.vector(index) + 4)
+
+    def tables(self, index: int) -> list["_Table"]:
+        return [_Table(self.data, self.vector(index) + 4 + 4 * i) for i in range(self.length(index))]
+
+    def blob(self, index: int) -> memoryview:
+        return memoryview(self.data)[self.vector(index) + 4 :][: self.length(index)]
+
+    def text(self, index: int) -> str:
+        return bytes(self.blob(index)).decode(errors="replace")
+
+
+class MethodOutline:
+    """Inputs and outputs that are not tensors are None."""
+
+    def __init__(self, program: _Table, plan: _Table) -> None:
+        self._plan = plan
+        self._values = plan.tables(2)
+        self.name = plan.text(0)
+        self.inputs = self._tensors(plan.numbers(3, "i"))
+        self.outputs = self._tensors(plan.numbers(4, "i"))
+        self.kernels: list[str] = []
+        self.delegate_calls: list[DelegateCall] = []
+        operators, delegates = plan.tables(6), plan.tables(7)
+        self._instructions = plan.tables(5)[0].tables(2)
+        for position, instruction in enumerate(self._instructions):
+            kind, call = instruction.number(0, "B"), instruction.table(1)
+            if kind == _KERNEL_CALL:
+                self.kernels.append(operators[call.number(0, "i")].text(0))
+            elif kind == _DELEGATE_CALL:
+                delegate = delegates[call.number(0, "i")]
+                specs = [(spec.text(0), bytes(spec.blob(1))) for spec in delegate.tables(2)]
+                payload, arguments = _payload(program, delegate.table(1)), self._tensors(call.numbers(1, "i"))
+                self.delegate_calls.append(
+                    DelegateCall(position, delegate.text(0), payload, specs, arguments)
+                )
+
+    def _tensors(self, indices: tuple[int, ...]) -> list[Tensor | None]:
+        return [self._tensor(index) for index in indices]
+
+    def _tensor(self, index: int) -> Tensor | None:
+        if self._values[index].number(0, "B") != _TENSOR:
+            return None
+        table = self._values[index].table(1)
+        place = (table.table(6).number(0, "I"), table.table(6).number(1, "I")) if table.field(6) else None
+        return Tensor(index, table.number(0, "b"), table.numbers(2, "i"), table.numbers(3, "B"), place)
+
+    def cut_after(self, call: DelegateCall) -> bytes:
+        """A copy of the file in which this method ends with `call`, and returns that call's arguments."""
+        data = bytearray(self._plan.data)
+        struct.pack_into("<I", data, self._plan.tables(5)[0].vector(2), call.instruction + 1)
+        # Offsets point forwards, and a table's descendants always lie behind it.
+        arguments = self._instructions[call.instruction].table(1).vector(1)
+        struct.pack_into("<I", data, self._plan.field(4), arguments - self._plan.field(4))
+        return bytes(data)
+
+
+def _payload(program: _Table, reference: _Table) -> memoryview:
+    index = reference.number(1, "I")
+    if not reference.number(0, "b"):
+        return program.tables(3)[index].blob(0)
+    segment = program.tables(4)[index]
+    start = int.from_bytes(program.data[24:32], "little") + segment.number(0, "Q")
+    return memoryview(program.data)[start : start + segment.number(1, "Q")]
+
+
+def outline(data: bytes) -> dict[str, MethodOutline]:
+    if data[4:8] != b"ET12":
+        raise ModelError("This is not a .pte file: it lacks the identifier ET12.")
+    try:
+        program = _Table(data, 0)
+        methods = [MethodOutline(program, plan) for plan in program.tables(1)]
+    except (struct.error, IndexError):
+        raise ModelError("The .pte file is damaged or cut short. Compile it again.") from None
+    return {method.name: method for method in methods}

@@ -1,0 +1,108 @@
+"""What the compiler decided, and why."""
+
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
+
+from google.protobuf import json_format
+
+from neutrond._files import PathLike, write_atomically
+from neutrond._text import Page, Table, counted
+from neutrond.v1 import report_pb2
+
+_MAX_NODES_SHOWN = 30
+_CACHE_OUTCOMES = {
+    report_pb2.CACHE_OUTCOME_MISS: "miss",
+    report_pb2.CACHE_OUTCOME_HIT: "hit",
+    report_pb2.CACHE_OUTCOME_SHARED: "shared",
+    report_pb2.CACHE_OUTCOME_BYPASSED: "bypassed",
+}
+
+
+class Report:
+    """Prints as a summary. `message` is the whole neutrond.v1.Report."""
+
+    def __init__(self, message: report_pb2.Report) -> None:
+        self.message = message
+
+    @property
+    def summary(self) -> report_pb2.Summary:
+        return self.message.summary
+
+    @property
+    def nodes(self) -> Sequence[report_pb2.NodeReport]:
+        return list(self.message.nodes)
+
+    @property
+    def cpu_nodes(self) -> Sequence[report_pb2.NodeReport]:
+        """The nodes left on the CPU, each with its `reasons`."""
+        return [node for node in self.message.nodes if node.placement == report_pb2.PLACEMENT_CPU]
+
+    @property
+    def partitions(self) -> Sequence[report_pb2.PartitionReport]:
+        return list(self.message.partitions)
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return list(self.message.warnings)
+
+    @property
+    def cache(self) -> str:
+        """One of "hit", "miss", "shared" and "bypassed"."""
+        return _CACHE_OUTCOMES.get(self.message.run.cache, "unknown")
+
+    def to_json(self) -> str:
+        """The format of `neutronc --report`."""
+        return str(json_format.MessageToJson(self.message, preserving_proto_field_name=True))
+
+    def save(self, path: PathLike) -> None:
+        write_atomically(path, (self.to_json() + "\n").encode())
+
+    def __repr__(self) -> str:
+        return self._page().to_text()
+
+    def _repr_html_(self) -> str:
+        return self._page().to_html()
+
+    def _page(self) -> Page:
+        message, summary = self.message, self.summary
+        page = Page(
+            f"{message.label or 'model'}: {summary.npu_nodes:,} of "
+            f"{counted(summary.npu_nodes + summary.cpu_nodes, 'node')} on the NPU, "
+            f"in {counted(summary.partitions, 'partition')}"
+        )
+        if work := summary.npu_multiply_accumulates + summary.cpu_multiply_accumulates:
+            # Rounded down, so that 100% means all.
+            share = 1000 * summary.npu_multiply_accumulates // work / 10
+            page.parts.append(f"{share:g}% of {work:,} multiply-accumulates are on the NPU.")
+        if toolchain := message.toolchain.name:
+            kind = "runs on a host, not on a board" if toolchain == "reference" else message.toolchain.version
+            page.parts.append(
+                f"Toolchain {toolchain} ({kind}); {summary.program_bytes:,} bytes; cache {self.cache}."
+            )
+        page.parts += [f"Warning: {warning}" for warning in message.warnings]
+        page.parts += [f"The converter refused {r.node}: {r.why}" for r in message.recoveries]
+        if nodes := sorted(self.cpu_nodes, key=lambda node: -node.multiply_accumulates):
+            rows = [(_identify(node), _explain(node)) for node in nodes[:_MAX_NODES_SHOWN]]
+            page.parts.append(Table(("On the CPU", "Why"), rows))
+            if len(nodes) > len(rows):
+                page.parts.append(f"... and {len(nodes) - len(rows):,} more in `cpu_nodes`.")
+        return page
+
+
+def _identify(node: report_pb2.NodeReport) -> list[str]:
+    # The innermost frame is usually in torch.nn, which says little about the user's model.
+    frames = [(PureWindowsPath(frame.file), frame.line) for frame in node.source]
+    own = [(path, line) for path, line in frames if "torch" not in path.parts] or frames
+    return [node.name, *(f"  {path.name}:{line}" for path, line in own[-1:])]
+
+
+def _explain(node: report_pb2.NodeReport) -> list[str]:
+    lines = []
+    for reason in node.reasons:
+        figures = [
+            f"{word} {value}" for word, value in (("seen", reason.seen), ("limit", reason.limit)) if value
+        ]
+        lines.append(f"{reason.message} [{'; '.join([reason.rule, *figures])}]")
+        if reason.remedy:
+            lines.append(f"  {reason.remedy}")
+    return lines

@@ -1,0 +1,35 @@
+"""A compiled program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from neutrond._files import PathLike, write_atomically
+from neutrond._report import Report
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """Prints as its report."""
+
+    pte: bytes
+    report: Report
+    # One C file that registers the NPU kernels in use, with `dump_kernel_selection_code`.
+    kernel_selection_code: str | None = None
+    # What NXP's converter printed for each partition, with `use_profiling`.
+    converter_logs: Sequence[str] = ()
+    # The edge programs that were compiled, by method. Empty if the input was a .pte file.
+    edge_programs: Mapping[str, "ExportedProgram"] = field(default_factory=dict)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the .pte file. A failure leaves an existing file as it was."""
+        write_atomically(path, self.pte)
+
+    def __repr__(self) -> str:
+        return repr(self.report)
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()

@@ -1,0 +1,1 @@
+"""Runs compiled programs, and checks their numbers."""

@@ -1,0 +1,279 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+CACHE_OUTCOME_BYPASSED: CacheOutcome
+CACHE_OUTCOME_HIT: CacheOutcome
+CACHE_OUTCOME_MISS: CacheOutcome
+CACHE_OUTCOME_SHARED: CacheOutcome
+CACHE_OUTCOME_UNSPECIFIED: CacheOutcome
+DESCRIPTOR: _descriptor.FileDescriptor
+PLACEMENT_CPU: Placement
+PLACEMENT_NPU: Placement
+PLACEMENT_OTHER_DELEGATE: Placement
+PLACEMENT_REMOVED: Placement
+PLACEMENT_UNSPECIFIED: Placement
+
+class ConverterFacts(_message.Message):
+    __slots__ = ["debug_bytes", "kernel_bytes", "microcode_bytes", "payload_version", "profile_bytes", "scratch_bytes", "streaming_bytes", "weight_bytes"]
+    DEBUG_BYTES_FIELD_NUMBER: _ClassVar[int]
+    KERNEL_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MICROCODE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_VERSION_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SCRATCH_BYTES_FIELD_NUMBER: _ClassVar[int]
+    STREAMING_BYTES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    debug_bytes: int
+    kernel_bytes: int
+    microcode_bytes: int
+    payload_version: int
+    profile_bytes: int
+    scratch_bytes: int
+    streaming_bytes: int
+    weight_bytes: int
+    def __init__(self, payload_version: _Optional[int] = ..., microcode_bytes: _Optional[int] = ..., weight_bytes: _Optional[int] = ..., kernel_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., profile_bytes: _Optional[int] = ..., debug_bytes: _Optional[int] = ..., streaming_bytes: _Optional[int] = ...) -> None: ...
+
+class LiteRtOperator(_message.Message):
+    __slots__ = ["name", "nodes", "output"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    output: str
+    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ...) -> None: ...
+
+class MethodReport(_message.Message):
+    __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs"]
+    ARENA_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CONSTANT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    arena_bytes: int
+    constant_bytes: int
+    inputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
+    name: str
+    outputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
+    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ...) -> None: ...
+
+class NodeReport(_message.Message):
+    __slots__ = ["method", "multiply_accumulates", "name", "op", "partition", "placement", "predecessors", "reasons", "results", "rewrites", "source"]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    MULTIPLY_ACCUMULATES_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    PARTITION_FIELD_NUMBER: _ClassVar[int]
+    PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+    PREDECESSORS_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    REWRITES_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    method: str
+    multiply_accumulates: int
+    name: str
+    op: str
+    partition: int
+    placement: Placement
+    predecessors: _containers.RepeatedScalarFieldContainer[int]
+    reasons: _containers.RepeatedCompositeFieldContainer[Reason]
+    results: _containers.RepeatedCompositeFieldContainer[TensorType]
+    rewrites: _containers.RepeatedScalarFieldContainer[str]
+    source: _containers.RepeatedCompositeFieldContainer[SourceLine]
+    def __init__(self, method: _Optional[str] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., placement: _Optional[_Union[Placement, str]] = ..., partition: _Optional[int] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., rewrites: _Optional[_Iterable[str]] = ..., predecessors: _Optional[_Iterable[int]] = ..., results: _Optional[_Iterable[_Union[TensorType, _Mapping]]] = ..., multiply_accumulates: _Optional[int] = ..., source: _Optional[_Iterable[_Union[SourceLine, _Mapping]]] = ...) -> None: ...
+
+class PartitionReport(_message.Message):
+    __slots__ = ["converter", "estimated_scratch_bytes", "inputs", "method", "operators", "outputs", "payload_bytes", "transposed_bytes", "transposition_buffer_bytes", "weight_bytes"]
+    CONVERTER_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_SCRATCH_BYTES_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    OPERATORS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TRANSPOSED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TRANSPOSITION_BUFFER_BYTES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    converter: ConverterFacts
+    estimated_scratch_bytes: int
+    inputs: _containers.RepeatedCompositeFieldContainer[Port]
+    method: str
+    operators: _containers.RepeatedCompositeFieldContainer[LiteRtOperator]
+    outputs: _containers.RepeatedCompositeFieldContainer[Port]
+    payload_bytes: int
+    transposed_bytes: int
+    transposition_buffer_bytes: int
+    weight_bytes: int
+    def __init__(self, method: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[LiteRtOperator, _Mapping]]] = ..., weight_bytes: _Optional[int] = ..., transposed_bytes: _Optional[int] = ..., estimated_scratch_bytes: _Optional[int] = ..., transposition_buffer_bytes: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., converter: _Optional[_Union[ConverterFacts, _Mapping]] = ...) -> None: ...
+
+class Port(_message.Message):
+    __slots__ = ["channels_last", "name", "quantization", "shape"]
+    CHANNELS_LAST_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    channels_last: bool
+    name: str
+    quantization: Quantization
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., channels_last: bool = ...) -> None: ...
+
+class Quantization(_message.Message):
+    __slots__ = ["scale", "zero_point"]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    ZERO_POINT_FIELD_NUMBER: _ClassVar[int]
+    scale: float
+    zero_point: int
+    def __init__(self, scale: _Optional[float] = ..., zero_point: _Optional[int] = ...) -> None: ...
+
+class Reason(_message.Message):
+    __slots__ = ["limit", "message", "remedy", "rule", "seen"]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    REMEDY_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    SEEN_FIELD_NUMBER: _ClassVar[int]
+    limit: str
+    message: str
+    remedy: str
+    rule: str
+    seen: str
+    def __init__(self, rule: _Optional[str] = ..., message: _Optional[str] = ..., seen: _Optional[str] = ..., limit: _Optional[str] = ..., remedy: _Optional[str] = ...) -> None: ...
+
+class Recovery(_message.Message):
+    __slots__ = ["method", "node", "why"]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    WHY_FIELD_NUMBER: _ClassVar[int]
+    method: str
+    node: str
+    why: str
+    def __init__(self, method: _Optional[str] = ..., node: _Optional[str] = ..., why: _Optional[str] = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ["compiler_version", "cpu_kernels", "format_version", "input_sha256", "label", "methods", "nodes", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
+    COMPILER_VERSION_FIELD_NUMBER: _ClassVar[int]
+    CPU_KERNELS_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    INPUT_SHA256_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    METHODS_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    RECOVERIES_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    TOOLCHAIN_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    compiler_version: str
+    cpu_kernels: _containers.RepeatedScalarFieldContainer[str]
+    format_version: int
+    input_sha256: str
+    label: str
+    methods: _containers.RepeatedCompositeFieldContainer[MethodReport]
+    nodes: _containers.RepeatedCompositeFieldContainer[NodeReport]
+    partitions: _containers.RepeatedCompositeFieldContainer[PartitionReport]
+    recoveries: _containers.RepeatedCompositeFieldContainer[Recovery]
+    rules: str
+    run: Run
+    summary: Summary
+    target: str
+    toolchain: Toolchain
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
+
+class Run(_message.Message):
+    __slots__ = ["cache", "cache_key", "changed", "miss_explanation", "request_id", "reused_partitions", "seconds"]
+    CACHE_FIELD_NUMBER: _ClassVar[int]
+    CACHE_KEY_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
+    MISS_EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    REUSED_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    cache: CacheOutcome
+    cache_key: str
+    changed: _containers.RepeatedScalarFieldContainer[str]
+    miss_explanation: str
+    request_id: str
+    reused_partitions: int
+    seconds: float
+    def __init__(self, request_id: _Optional[str] = ..., cache: _Optional[_Union[CacheOutcome, str]] = ..., cache_key: _Optional[str] = ..., changed: _Optional[_Iterable[str]] = ..., reused_partitions: _Optional[int] = ..., seconds: _Optional[float] = ..., miss_explanation: _Optional[str] = ...) -> None: ...
+
+class SourceLine(_message.Message):
+    __slots__ = ["file", "function", "line", "text"]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    file: str
+    function: str
+    line: int
+    text: str
+    def __init__(self, file: _Optional[str] = ..., line: _Optional[int] = ..., function: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Summary(_message.Message):
+    __slots__ = ["cpu_multiply_accumulates", "cpu_nodes", "npu_multiply_accumulates", "npu_nodes", "other_delegate_nodes", "partitions", "payload_bytes", "program_bytes", "removed_nodes"]
+    CPU_MULTIPLY_ACCUMULATES_FIELD_NUMBER: _ClassVar[int]
+    CPU_NODES_FIELD_NUMBER: _ClassVar[int]
+    NPU_MULTIPLY_ACCUMULATES_FIELD_NUMBER: _ClassVar[int]
+    NPU_NODES_FIELD_NUMBER: _ClassVar[int]
+    OTHER_DELEGATE_NODES_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_BYTES_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_NODES_FIELD_NUMBER: _ClassVar[int]
+    cpu_multiply_accumulates: int
+    cpu_nodes: int
+    npu_multiply_accumulates: int
+    npu_nodes: int
+    other_delegate_nodes: int
+    partitions: int
+    payload_bytes: int
+    program_bytes: int
+    removed_nodes: int
+    def __init__(self, npu_nodes: _Optional[int] = ..., cpu_nodes: _Optional[int] = ..., removed_nodes: _Optional[int] = ..., other_delegate_nodes: _Optional[int] = ..., partitions: _Optional[int] = ..., npu_multiply_accumulates: _Optional[int] = ..., cpu_multiply_accumulates: _Optional[int] = ..., program_bytes: _Optional[int] = ..., payload_bytes: _Optional[int] = ...) -> None: ...
+
+class TensorReport(_message.Message):
+    __slots__ = ["quantization", "type"]
+    QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    quantization: Quantization
+    type: TensorType
+    def __init__(self, type: _Optional[_Union[TensorType, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ...) -> None: ...
+
+class TensorType(_message.Message):
+    __slots__ = ["dim_order", "dtype", "shape"]
+    DIM_ORDER_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    dim_order: _containers.RepeatedScalarFieldContainer[int]
+    dtype: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., dim_order: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Toolchain(_message.Message):
+    __slots__ = ["backend", "identity", "name", "targets", "version"]
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    backend: str
+    identity: str
+    name: str
+    targets: _containers.RepeatedScalarFieldContainer[str]
+    version: str
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., identity: _Optional[str] = ..., backend: _Optional[str] = ..., targets: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class CacheOutcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class Placement(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
