@@ -31,11 +31,12 @@ if TYPE_CHECKING:
     from neutrond._quantization.quantizer import Quantizer
     from neutrond._quantization.workflow import convert, prepare, quantize
     from neutrond._runtime.program import Method, load, run
-    from neutrond._runtime.verification import Difference, PartitionCheck, Verification
+    from neutrond._runtime.verification import Check, Difference, PartitionCheck, Verification
     from neutrond._runtime.verify import verify
 
 __version__ = VERSION
 __all__ = [
+    "Check",
     "Client",
     "Difference",
     "Error",
@@ -70,7 +71,7 @@ _LAZY_MODULES = {
     "_quantization.quantizer": ("Quantizer",),
     "_quantization.workflow": ("convert", "prepare", "quantize"),
     "_runtime.program": ("Method", "load", "run"),
-    "_runtime.verification": ("Difference", "PartitionCheck", "Verification"),
+    "_runtime.verification": ("Check", "Difference", "PartitionCheck", "Verification"),
     "_runtime.verify": ("verify",),
 }
 

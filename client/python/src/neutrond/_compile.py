@@ -2,20 +2,19 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 from neutrond._client import Client, client_for
-from neutrond._errors import GateError, ModelError, ServerError
+from neutrond._errors import ModelError, ServerError
 from neutrond._exchange import Reply
 from neutrond._files import PathLike, write_atomically
 from neutrond._options import Options, to_message
 from neutrond._progress import Listener, listener_for
-from neutrond._report import Report
+from neutrond._report import Report, require_no_cpu_nodes
 from neutrond._result import Result
-from neutrond._text import counted
 from neutrond.v1 import graph_pb2, report_pb2, service_pb2
 
 if TYPE_CHECKING:
@@ -141,12 +140,8 @@ def _report_of(reply: Reply, require_full_npu: bool) -> Report:
     message.label = reply.result.report.label
     message.run.CopyFrom(reply.result.report.run)
     report = Report(message)
-    nodes: Sequence[report_pb2.NodeReport] = report.cpu_nodes
-    if require_full_npu and nodes:
-        raise GateError(
-            f"require_full_npu is set, but {counted(len(nodes), 'node')} would run on the CPU.\n{report}",
-            node=nodes[0].name,
-        )
+    if require_full_npu:
+        require_no_cpu_nodes(report)
     return report
 
 

@@ -12,6 +12,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
+from neutrond import _executorch
 from neutrond._edge import arguments
 from neutrond._errors import ModelError
 from neutrond._tensors import SCALAR_TYPES, dim_order_of, to_bytes
@@ -36,6 +37,7 @@ class GraphWriter:
     """With `needs_kernels` off, an operator that has no kernel passes: another backend may yet take it."""
 
     def __init__(self, *, needs_kernels: bool = True) -> None:
+        _executorch.bindings()
         self.graph = EdgeGraph(version=_FORMAT_VERSION)
         self.needs_kernels = needs_kernels
         self._buffers: dict[bytes, int] = {}

@@ -62,6 +62,8 @@ class BiasRoom:
     def _widen(self, parameters: Parameters) -> Parameters:
         scale, zero_point = parameters
         for source, bias in self.uses:
+            if has_seen_nothing(inner(source)):
+                continue
             needed = bias.to(scale.device) / (source.calculate_qparams()[0] * _LARGEST_BIAS)
             scale = torch.maximum(scale, needed if needed.shape == scale.shape else needed.max())
         return scale, zero_point
@@ -81,6 +83,10 @@ class PerChannelWeights(BiasRoom, pt2e.MovingAveragePerChannelMinMaxObserver):
 def inner(observer: Any) -> Any:
     """The observer inside a fake quantizer."""
     return getattr(observer, "activation_post_process", observer)
+
+
+def has_seen_nothing(observer: Any) -> bool:
+    return hasattr(observer, "min_val") and bool((observer.min_val > observer.max_val).any())
 
 
 def bias_parameters(sources: list[Any]) -> Parameters:

@@ -1,7 +1,6 @@
 """`quantize`, and its two halves for quantization-aware training."""
 
 import copy
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, 
 from neutrond._checks import require_static_inputs
 from neutrond._errors import ModelError, OptionError
 from neutrond._quantization.mutation import make_functional
+from neutrond._quantization.observers import has_seen_nothing
 from neutrond._quantization.quantizer import Quantizer
 from neutrond._samples import as_arguments, each_sample
 
@@ -68,10 +68,9 @@ def convert(prepared: GraphModule, example_inputs: Any) -> ExportedProgram:
     """Turns a model from `prepare`, now calibrated or trained, into a program for `compile`."""
     for observer in prepared.modules():
         if isinstance(observer, pt2e.MinMaxObserver | pt2e.HistogramObserver):
-            low, high = float(observer.min_val), float(observer.max_val)
-            if low == math.inf and high == -math.inf:
+            if has_seen_nothing(observer):
                 raise OptionError(_NO_CALIBRATION)
-            if not math.isfinite(high - low):
+            if not (observer.max_val - observer.min_val).isfinite():
                 raise ModelError(_NOT_FINITE)
     return torch.export.export(convert_pt2e(prepared), as_arguments(example_inputs))
 

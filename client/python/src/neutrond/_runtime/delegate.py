@@ -2,10 +2,10 @@
 
 import ctypes
 import functools
+import importlib
 import itertools
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from neutrond import _executorch
 from neutrond._errors import RunError
 from neutrond._runtime.build import delegate_library
 
@@ -123,13 +124,7 @@ def runtime() -> Any:
 def _load_runtime() -> Any:
     if sys.platform == "win32":
         raise RunError("Running a program needs Linux or macOS. On Windows, use WSL.")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "This API is experimental")
-        from executorch.extension.pybindings import portable_lib
-        from executorch.runtime import Runtime
-    import executorch.kernels.quantized  # noqa: F401
-
-    bindings = sys.modules[portable_lib.ExecuTorchProgram.__module__].__file__
+    bindings = sys.modules[_executorch.bindings().ExecuTorchProgram.__module__].__file__
     assert bindings is not None
     try:
         register = ctypes.CDLL(str(delegate_library(Path(bindings)))).neutrond_register_reference_backend
@@ -138,7 +133,7 @@ def _load_runtime() -> Any:
     register.restype = ctypes.c_bool
     if not register(ctypes.byref(_HOST)):
         raise RunError("ExecuTorch refused the reference backend: it has one already, or too many backends.")
-    return Runtime.get()
+    return importlib.import_module("executorch.runtime").Runtime.get()
 
 
 @contextmanager
