@@ -5,7 +5,7 @@ import os
 import random
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 
@@ -116,8 +116,8 @@ def client_for(server: Client | str | None) -> Client:
 
 
 def _pause_before_retry(error: grpc.RpcError, tries: int) -> float | None:
-    trailers = {key: value for key, value in error.trailing_metadata() or ()}  # noqa: C416
-    pushback = str(trailers.get("grpc-retry-pushback-ms", ""))
+    trailers: Any = error.trailing_metadata() or ()
+    pushback = str(dict(trailers).get("grpc-retry-pushback-ms", ""))
     busy = error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and pushback.isdecimal()
     if not busy and error.code() != grpc.StatusCode.UNAVAILABLE:
         return None

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
     from executorch.exir import EdgeProgramManager
     from torch.export import ExportedProgram
 
-Model: TypeAlias = "ExportedProgram | Mapping[str, ExportedProgram] | EdgeProgramManager | graph_pb2.EdgeGraph | bytes | PathLike"
+_Live: TypeAlias = "ExportedProgram | Mapping[str, ExportedProgram] | EdgeProgramManager"
+Model: TypeAlias = "_Live | graph_pb2.EdgeGraph | bytes | PathLike"
 
 _MAX_LABEL_BYTES = 256
-_EMITTED_SUFFIXES: dict[int, str] = {
+_EMITTED_SUFFIXES = {
     service_pb2.ARTIFACT_KIND_LITERT_MODEL: ".tflite",
     service_pb2.ARTIFACT_KIND_PAYLOAD: ".payload",
 }

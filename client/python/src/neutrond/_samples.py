@@ -27,8 +27,8 @@ def each_sample(samples: Iterable[Any], example: Sequence[Any]) -> Iterator[tupl
         given = pytree.tree_leaves(as_arguments(sample))
         if len(given) != len(wanted):
             raise OptionError(
-                f"Sample {number} has {len(given)} items, but the model takes {len(wanted)}. If a loader yields "
-                "labels too, pass (inputs for inputs, _ in loader)."
+                f"Sample {number} has {len(given)} items, but the model takes {len(wanted)}. If a loader "
+                "yields labels too, pass (inputs for inputs, _ in loader)."
             )
         columns = [_pieces(leaf, like, number) for leaf, like in zip(given, wanted, strict=True)]
         counts = {len(column) for column in columns if column is not None}

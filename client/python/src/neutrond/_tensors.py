@@ -23,7 +23,7 @@ DTYPES = {code: dtype for dtype, code in SCALAR_TYPES.items()}
 
 
 def dim_order_of(tensor: torch.Tensor) -> list[int]:
-    """With dimensions of size 1 several orders fit. Kernels compare them literally, so choose as ExecuTorch does."""
+    """With sizes of 1 several orders fit. Kernels compare them literally, so choose as ExecuTorch does."""
     rank, strides = tensor.dim(), tensor.stride()
     contiguous = list(range(rank))
     order = sorted(contiguous, key=lambda axis: -strides[axis])

@@ -60,8 +60,6 @@ class Page:
             p.to_html() if isinstance(p, Table) else f"<div>{html.escape(printable(p))}</div>"
             for p in self.parts
         )
+        title = html.escape(printable(self.title))
         # The classes keep a notebook from reading dollar signs as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{html.escape(printable(self.title))}</strong>'
-            f"{''.join(parts)}</div>"
-        )
+        return f'<div class="tex2jax_ignore mathjax_ignore"><strong>{title}</strong>{"".join(parts)}</div>'

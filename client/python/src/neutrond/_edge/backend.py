@@ -26,7 +26,7 @@ class Payload:
 
 @dataclass(frozen=True)
 class _Ports:
-    """What a node of a region knows. Names and positions do not survive the cutting, but a node's meta does."""
+    """Kept in each node's meta, which survives the cutting. Names and positions do not."""
 
     payload: bytes
     reads: dict[int, int]  # From an index into all_input_nodes to an input argument.
@@ -47,14 +47,14 @@ def register(name: str) -> None:
         if other.__name__ == name and other.__module__ != __name__:
             raise OptionError(
                 f"{other.__module__} also defines a backend called {name}, and ExecuTorch cannot tell two "
-                "apart. Remove the imports that load that module, or use neutrond.compile, which needs no backend."
+                "apart. Remove the imports that load that module, or use neutrond.compile."
             )
     _define(name)
 
 
 @functools.cache
 def _define(name: str) -> type:
-    # Not defined on import, which would take the name from a process that means to use ExecuTorch's own class.
+    # Not defined on import, which would take the name from a process that uses ExecuTorch's own class.
     members = {
         "__module__": __name__,
         "preprocess": staticmethod(_preprocess),

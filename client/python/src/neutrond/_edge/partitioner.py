@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from executorch.exir.backend.compile_spec_schema import CompileSpec
@@ -21,7 +21,7 @@ from neutrond._edge.regions import Region, find_regions
 from neutrond._edge.serialize import GraphWriter
 from neutrond._edge.weights import real_tensors
 from neutrond._errors import Error, OptionError
-from neutrond._options import to_message
+from neutrond._options import Options, to_message
 from neutrond._report import Report, require_no_cpu_nodes
 from neutrond._result import Result
 from neutrond.v1 import report_pb2
@@ -29,7 +29,7 @@ from neutrond.v1 import report_pb2
 _INTERFACE_OPTIONS = ("int8_inputs", "int8_outputs", "channels_last_inputs", "channels_last_outputs")
 
 
-class Partitioner(ExecuTorchPartitioner):
+class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
     """For to_edge_transform_and_lower and to_backend. It replaces ExecuTorch's NeutronPartitioner.
 
     It takes the options of `compile`, and those of ExecuTorch's backend by name or as a `compile_spec`.
@@ -58,12 +58,12 @@ class Partitioner(ExecuTorchPartitioner):
         self._not_to_delegate = list(options.pop("operators_not_to_delegate", None) or ())
         self._require_full_npu = options.pop("require_full_npu", False)
         self._emit = options.pop("emit", None)
-        self._call = {
+        self._call: dict[str, Any] = {
             name: options.pop(name) for name in ("label", "no_cache", "progress") if name in options
         }
         self._call["server"] = client_for(server)
-        self._options: Any = options
-        to_message(self._options)
+        self._options: Any = dict(options)
+        to_message(cast(Options, options))
         self.reports: list[Report] = []
         self.results: list[Result] = []
 
@@ -113,7 +113,7 @@ class Partitioner(ExecuTorchPartitioner):
                 if (edges := region.float_edges())
                 for node in region.nearest_placed(edges)
             }
-            compiled = []
+            compiled: list[tuple[Region, Result]] = []
             for region in [] if refused else regions:
                 result = self._compile(region, constants, len(self.results) + len(compiled))
                 refused |= _refusals(region, result)

@@ -41,7 +41,8 @@ def find_regions(graph: Graph, report: report_pb2.Report, constants: Mapping[str
     entries = {entry.name: entry for entry in report.nodes}
     position = {node: index for index, node in enumerate(graph.nodes)}
     partitions: dict[int, list[Node]] = defaultdict(list)
-    unclaimed, known = set(), set()
+    unclaimed: set[Node] = set()
+    known: set[Node] = set()
     for node in graph.nodes:
         entry = entries.get(node.name)
         if node.name in constants or (node.op == "call_function" and known.issuperset(node.all_input_nodes)):

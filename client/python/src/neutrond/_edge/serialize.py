@@ -240,7 +240,7 @@ class _MethodWriter:
         if not hasattr(target, "to_out_variant"):
             raise ModelError(
                 f"{getattr(target, '__name__', target)} is control flow, or arithmetic on a size that is not "
-                "fixed. The NPU needs one static graph: export without `dynamic_shapes`, torch.cond or item()."
+                "fixed. The NPU needs a static graph: export without `dynamic_shapes`, torch.cond or item()."
             )
         try:
             schema = target.to_out_variant()._schema

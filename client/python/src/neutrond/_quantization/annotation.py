@@ -185,7 +185,7 @@ def _bias_spec(layer: Node, per_channel: bool) -> Any:
 
 
 def _masked_tensors(edit: Editor) -> set[Node]:
-    """Tensors that may hold a mask's minus infinity. Beside it, eight bits leave nothing of the other values."""
+    """Tensors that may hold a mask's minus infinity, beside which int8 would lose all other values."""
 
     def is_mask(value: Any) -> bool:
         if is_float(value) and edit.is_constant(value):

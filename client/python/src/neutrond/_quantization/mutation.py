@@ -12,9 +12,10 @@ _IDENTITIES = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dro
 
 
 def make_functional(graph: Graph) -> Node | None:
-    """Rewrites the simple cases. Returns a node that only a functionalizing trace can remove, if any is left."""
+    """Rewrites the simple cases. Returns the first node that takes a functionalizing trace, if any."""
     position = {node: index for index, node in enumerate(graph.nodes)}
-    for node in list(graph.nodes):
+    nodes: list[Node] = list(graph.nodes)
+    for node in nodes:
         written = written_argument(node)
         if written is None or _is_final_update(node, written):
             continue

@@ -21,7 +21,7 @@ def _windowed(x: torch.Tensor, window: Window) -> torch.Tensor:
     return x if window == EVERYTHING else x.detach().clamp(*window)
 
 
-class WindowedHistogram(pt2e.HistogramObserver):
+class WindowedHistogram(pt2e.HistogramObserver):  # type: ignore[misc]
     """Spends no steps outside `window`. It keeps its result, whose search is slow and is often asked for."""
 
     window = EVERYTHING
@@ -37,7 +37,7 @@ class WindowedHistogram(pt2e.HistogramObserver):
         return self._found
 
 
-class WindowedMinMax(pt2e.MinMaxObserver):
+class WindowedMinMax(pt2e.MinMaxObserver):  # type: ignore[misc]
     window = EVERYTHING
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -45,7 +45,7 @@ class WindowedMinMax(pt2e.MinMaxObserver):
         return x
 
 
-class WindowedMovingAverage(pt2e.MovingAverageMinMaxObserver):
+class WindowedMovingAverage(pt2e.MovingAverageMinMaxObserver):  # type: ignore[misc]
     window = EVERYTHING
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -54,7 +54,7 @@ class WindowedMovingAverage(pt2e.MovingAverageMinMaxObserver):
 
 
 class BiasRoom:
-    """Widens a weight's scale until its biases fit in int32. Dead channels have tiny weights and real biases."""
+    """Widens a weight's scale until its biases fit in int32, as a dead channel's may not."""
 
     # Each use's input observer, and the magnitude of its bias.
     uses: tuple[tuple[Any, torch.Tensor], ...] = ()
@@ -69,13 +69,13 @@ class BiasRoom:
         return scale, zero_point
 
 
-class Weights(BiasRoom, pt2e.MovingAverageMinMaxObserver):
+class Weights(BiasRoom, pt2e.MovingAverageMinMaxObserver):  # type: ignore[misc]
     def calculate_qparams(self) -> Parameters:
         return self._widen(super().calculate_qparams())
 
 
 # torchao passes the axis only to a class that has "PerChannel" in its name.
-class PerChannelWeights(BiasRoom, pt2e.MovingAveragePerChannelMinMaxObserver):
+class PerChannelWeights(BiasRoom, pt2e.MovingAveragePerChannelMinMaxObserver):  # type: ignore[misc]
     def calculate_qparams(self) -> Parameters:
         return self._widen(super().calculate_qparams())
 

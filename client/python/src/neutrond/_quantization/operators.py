@@ -27,12 +27,15 @@ _NAMES = {
     Kind.WEIGHTED: "conv1d conv2d conv_transpose1d conv_transpose2d linear",
     Kind.FREE: "abs add bmm exp hardsigmoid hardswish leaky_relu log mul neg prelu relu relu6 rsqrt sub sum",
     Kind.FIXED: "_softmax sigmoid softmax tanh",
-    Kind.SHARED: """_adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d amax amin avg_pool1d avg_pool2d
-        clamp clamp_max clamp_min clip hardtanh max_pool1d max_pool2d maximum mean minimum upsample_bilinear2d
+    Kind.SHARED: """
+        _adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d amax amin avg_pool1d avg_pool2d clamp
+        clamp_max clamp_min clip hardtanh max_pool1d max_pool2d maximum mean minimum upsample_bilinear2d
         upsample_nearest2d""",
-    Kind.MOVEMENT: """_unsafe_view cat channel_shuffle clone concat concatenate constant_pad_nd contiguous dropout
-        feature_dropout flatten movedim narrow numpy_T mT pad permute pixel_shuffle pixel_unshuffle reflection_pad1d
-        reflection_pad2d reshape select slice squeeze swapaxes t transpose unflatten unsqueeze view""",
+    Kind.MOVEMENT: """
+        _unsafe_view cat channel_shuffle clone concat concatenate constant_pad_nd contiguous dropout
+        feature_dropout flatten movedim mT narrow numpy_T pad permute pixel_shuffle pixel_unshuffle
+        reflection_pad1d reflection_pad2d reshape select slice squeeze swapaxes t transpose unflatten
+        unsqueeze view""",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 

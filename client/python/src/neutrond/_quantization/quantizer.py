@@ -15,7 +15,7 @@ from neutrond._quantization.mutation import make_functional
 from neutrond._quantization.observers import Specs
 
 
-class Quantizer(TorchaoQuantizer):
+class Quantizer(TorchaoQuantizer):  # type: ignore[misc]
     """Static int8 quantization for the NPU, for `quantize`, `prepare` or torchao's own functions.
 
     `observer` chooses activation ranges after training: "histogram" clips outliers where that lowers the

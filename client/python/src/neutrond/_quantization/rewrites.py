@@ -86,7 +86,7 @@ def _arithmetic(edit: Editor, node: Node) -> Node | None:
         return None
     if alpha != 1:
         right = edit(aten.mul.Tensor, right, alpha) if isinstance(right, Node) else right * alpha
-    if name != "mul" and right == 0 or name == "mul" and right == 1:
+    if (name != "mul" and right == 0) or (name == "mul" and right == 1):
         return _operand(edit, left, node)
     return edit(getattr(aten, name).Tensor, _operand(edit, left, node), _operand(edit, right, node))
 

@@ -76,12 +76,12 @@ def convert(prepared: GraphModule, example_inputs: Any) -> ExportedProgram:
 
 
 _NO_CALIBRATION = (
-    "There is no calibration data, so the tensors' ranges are unknown. Pass some real inputs as `calibration`, "
-    "or run the prepared model on them. A generator is empty after its first use."
+    "There is no calibration data, so the tensors' ranges are unknown. Pass some real inputs as "
+    "`calibration`, or run the prepared model on them. A generator is empty after its first use."
 )
 _NOT_FINITE = (
-    "The model computes NaN or infinity on the calibration data, and int8 holds neither. Check the data, or keep "
-    "that part in float with Quantizer(excluded_modules=...)."
+    "The model computes NaN or infinity on the calibration data, and int8 holds neither. Check the data, "
+    "or keep that part in float with Quantizer(excluded_modules=...)."
 )
 
 

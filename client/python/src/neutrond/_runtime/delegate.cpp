@@ -69,7 +69,8 @@ Passing passing_of(const Tensor& tensor, bool channels_last) {
   const auto order = tensor.dim_order();
   const bool contiguous = std::ranges::is_sorted(order);
   if (channels_last && tensor.dim() < 3) return Passing::refused;
-  if (!channels_last || tensor.size(tensor.dim() - 3) == 1) return contiguous ? Passing::pointer : Passing::refused;
+  if (!channels_last || tensor.size(tensor.dim() - 3) == 1)
+    return contiguous ? Passing::pointer : Passing::refused;
   if (contiguous) return Passing::transposed;
   const bool stored_channels_last =
       order.front() == 0 && order.back() == 1 && std::is_sorted(order.begin(), order.end() - 1);
@@ -97,9 +98,9 @@ class ReferenceBackend final : public runtime::BackendInterface {
 
   bool is_available() const override { return true; }
 
-  runtime::Result<runtime::DelegateHandle*> init(runtime::BackendInitContext& /*context*/,
-                                                 runtime::FreeableBuffer* processed,
-                                                 runtime::ArrayRef<runtime::CompileSpec> /*specs*/) const override {
+  runtime::Result<runtime::DelegateHandle*> init(
+      runtime::BackendInitContext& /*context*/, runtime::FreeableBuffer* processed,
+      runtime::ArrayRef<runtime::CompileSpec> /*specs*/) const override {
     const std::span payload(static_cast<const uint8_t*>(processed->data()), processed->size());
     auto partition = std::make_unique<Partition>();
     const size_t header_size = read_header(payload, partition->operands);
@@ -123,10 +124,12 @@ class ReferenceBackend final : public runtime::BackendInterface {
     std::vector<Buffer> buffers;
     std::vector<std::vector<int8_t>> copies(operands.size());
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (operands[i].argument >= arguments.size()) return refuse("A payload's header names a missing argument.");
+      if (operands[i].argument >= arguments.size())
+        return refuse("A payload's header names a missing argument.");
       const Tensor& tensor = arguments[operands[i].argument]->toTensor();
       const Passing passing = passing_of(tensor, operands[i].channels_last);
-      if (passing == Passing::refused) return refuse("A tensor's dim order does not fit the payload's header.");
+      if (passing == Passing::refused)
+        return refuse("A tensor's dim order does not fit the payload's header.");
       buffers.push_back(whole[operands[i].argument]);
       if (passing == Passing::pointer) continue;
       copies[i].resize(tensor.nbytes());

@@ -67,7 +67,8 @@ class Reference(Interpreter):
         self.computed: dict[Node, torch.Tensor] = {}
 
     def user_results(self) -> list[Any]:
-        results = zip(self.graph.output_node().args[0], self._signature.output_specs, strict=True)
+        returned: Any = self.graph.output_node().args[0]
+        results = zip(returned, self._signature.output_specs, strict=True)
         return [result for result, spec in results if spec.kind == OutputKind.USER_OUTPUT]
 
     def __call__(

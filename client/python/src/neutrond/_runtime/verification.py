@@ -53,7 +53,7 @@ class Check:
 
 @dataclass(frozen=True)
 class PartitionCheck:
-    """A partition's outputs. Each side starts from the compiled program's values, so no error is inherited."""
+    """A partition's outputs. Both sides start from the same inputs, so no error is inherited."""
 
     index: int  # Into the report's partitions.
     outputs: Sequence[Check]

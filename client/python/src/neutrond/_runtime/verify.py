@@ -120,7 +120,7 @@ class _Comparison:
             error.max_error > _NOISES_ALLOWED * noise.max_error + slack
             or error.rms_error > _NOISES_ALLOWED * noise.rms_error + slack
         )
-        to_float, baseline = (t and t.difference() for t in (self.to_float, self.quantized_to_float))
+        to_float, baseline = (t.difference() if t else None for t in (self.to_float, self.quantized_to_float))
         return Check(self.name, self.step, error, to_float, baseline, drifts and self.is_judged)
 
 
