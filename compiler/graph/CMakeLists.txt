@@ -4,4 +4,11 @@ neutrond_library(
           graph.cpp
           types.cpp
   PUBLIC neutrond_support)
-neutrond_add_present_subdirectories(text)
+neutrond_library(
+  neutrond_graph_analysis
+  SOURCES arguments.cpp
+          movement.cpp
+          quantizers.cpp
+          uses.cpp
+  PUBLIC neutrond_graph)
+add_subdirectory(text)

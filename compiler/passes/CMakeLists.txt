@@ -1,0 +1,10 @@
+neutrond_library(
+  neutrond_passes
+  SOURCES boundary.cpp
+          constants.cpp
+          duplicates.cpp
+          evaluate.cpp
+          quantization.cpp
+          rewriter.cpp
+          simplify.cpp
+  PUBLIC neutrond_graph_analysis)

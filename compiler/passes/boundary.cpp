@@ -1,0 +1,116 @@
+#include <iterator>
+#include <utility>
+
+#include "compiler/graph/quantizers.h"
+#include "compiler/graph/uses.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/error.h"
+
+namespace neutrond::passes {
+namespace {
+
+/// The tensor in an argument, if it has rank 4 and another order than channels-last.
+ValueId* image_in(const Graph& graph, Argument& argument) {
+  auto* id = std::get_if<ValueId>(&argument);
+  if (!id || graph.type(*id).rank() != 4 || graph.type(*id).dim_order == channels_last_order(4)) return nullptr;
+  return id;
+}
+
+ValueId add_channels_last_twin(Graph& graph, ValueId id) {
+  const TensorType type = graph.type(id);
+  return graph.add_value({type.dtype, type.shape, channels_last_order(4)});
+}
+
+Node copy_between(const Graph& graph, std::string name, ValueId from, ValueId to) {
+  const Axes& order = graph.type(to).dim_order;
+  return {.name = std::move(name),
+          .op = "dim_order_ops::_clone_dim_order",
+          .overload = "out",
+          .arguments = {from, false, IntList(order.begin(), order.end())},
+          .outputs = {to}};
+}
+
+/// Makes `with` the graph's input or output in place of `port`.
+void hand_over(Graph& graph, ValueId& port, ValueId with) {
+  graph[with].caller_allocated |= std::exchange(graph[port].caller_allocated, false);
+  port = with;
+}
+
+ValueId* float_tensor_in(const Graph& graph, Argument& argument) {
+  auto* id = std::get_if<ValueId>(&argument);
+  return id && graph.type(*id).dtype == DType::f32 ? id : nullptr;
+}
+
+}  // namespace
+
+void make_inputs_channels_last(Graph& graph) {
+  const Uses uses(graph);
+  std::vector<Node> copies;
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    ValueId* input = image_in(graph, graph.inputs[i]);
+    // The caller expects to see what the program writes into such an input.
+    if (!input || uses.is_mutable(*input)) continue;
+    const ValueId twin = add_channels_last_twin(graph, *input);
+    copies.push_back(copy_between(graph, fmt::format("input_{}_layout", i), twin, *input));
+    hand_over(graph, *input, twin);
+  }
+  graph.nodes.insert(graph.nodes.begin(), std::make_move_iterator(copies.begin()),
+                     std::make_move_iterator(copies.end()));
+}
+
+void make_outputs_channels_last(Graph& graph) {
+  const Uses uses(graph);
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    ValueId* output = image_in(graph, graph.outputs[i]);
+    if (!output) continue;
+    const ValueId twin = add_channels_last_twin(graph, *output);
+    graph.nodes.push_back(copy_between(graph, fmt::format("output_{}_layout", i), *output, twin));
+    if (uses.producer(*output)) {
+      hand_over(graph, *output, twin);
+    } else {
+      *output = twin;
+    }
+  }
+}
+
+std::vector<int> make_inputs_int8(Graph& graph) {
+  const Uses uses(graph);
+  std::vector<int> still_float;
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    ValueId* input = float_tensor_in(graph, graph.inputs[i]);
+    if (!input) continue;
+    const std::vector<int>& users = uses.users(*input);
+    if (users.size() != 1 || uses.is_output(*input) || !as_quantize(graph, graph.nodes[users[0]])) {
+      still_float.push_back(i);
+      continue;
+    }
+    Node& quantize = graph.nodes[users[0]];
+    hand_over(graph, *input, quantize.outputs[0]);
+    // With a result that nobody reads, the node is dead.
+    quantize.outputs[0] = graph.add_value(graph.type(*input));
+  }
+  remove_dead_nodes(graph);
+  return still_float;
+}
+
+std::vector<int> make_outputs_int8(Graph& graph) {
+  const Uses uses(graph);
+  std::vector<int> still_float;
+  for (int i = 0; i < std::ssize(graph.outputs); ++i) {
+    ValueId* output = float_tensor_in(graph, graph.outputs[i]);
+    if (!output) continue;
+    const std::optional<int> producer = uses.producer(*output);
+    const std::optional<Quantizer> dequantize =
+        producer ? as_dequantize(graph, graph.nodes[*producer]) : std::nullopt;
+    if (!dequantize || uses.is_mutable(*output) || uses.is_mutable(dequantize->source) ||
+        graph[dequantize->source].constant) {
+      still_float.push_back(i);
+      continue;
+    }
+    hand_over(graph, *output, dequantize->source);
+  }
+  remove_dead_nodes(graph);
+  return still_float;
+}
+
+}  // namespace neutrond::passes

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/graph/graph.h"
+
+// Rewrites of the edge graph. None changes a number that the graph computes. A pass leaves the nodes
+// that it made useless for remove_dead_nodes().
+namespace neutrond::passes {
+
+/// Runs the clean-up passes in their order.
+void simplify(Graph& graph);
+
+/// Keeps one of equal quantize, dequantize and data movement nodes. The exporter gives every user of a
+/// quantized tensor its own dequantize node.
+void merge_duplicates(Graph& graph);
+
+/// Evaluates nodes whose operands are all constant. Weights stay quantized: a dequantize node is never
+/// folded, and data movement behind one is applied to the quantized constant.
+void fold_constants(Graph& graph);
+
+/// movement(dequantize(x)) becomes dequantize(movement(x)).
+void sink_dequantize(Graph& graph);
+
+/// quantize(movement(x)) becomes movement(quantize(x)), where that quantizes no more elements.
+void hoist_quantize(Graph& graph);
+
+/// quantize(dequantize(x)) becomes x where the parameters agree.
+void remove_idle_pairs(Graph& graph);
+
+void remove_dead_nodes(Graph& graph);
+
+/// Gives rank-4 inputs or outputs the channels-last dim order, through copies that simplify() then
+/// moves to the quantized side.
+void make_inputs_channels_last(Graph& graph);
+void make_outputs_channels_last(Graph& graph);
+
+/// Drops the quantize node behind each float input, or the dequantize node before each float output, of a
+/// simplified graph. Returns the positions of those that stay float because they have none.
+std::vector<int> make_inputs_int8(Graph& graph);
+std::vector<int> make_outputs_int8(Graph& graph);
+
+}  // namespace neutrond::passes
