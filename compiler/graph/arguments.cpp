@@ -19,7 +19,8 @@ bool is_of_kind(const Argument& argument, char kind) {
     case 't': return holds<ValueId>(argument) || holds<None>(argument);
     case 'L': return holds<TensorList>(argument);
     case 'O': return holds<TensorList>(argument) || holds<OptionalTensorList>(argument);
-    case 'I': return holds<IntList>(argument) && std::ranges::all_of(std::get<IntList>(argument), fits_32_bits);
+    case 'I':
+      return holds<IntList>(argument) && std::ranges::all_of(std::get<IntList>(argument), fits_32_bits);
     case 'J': return holds<None>(argument) || is_of_kind(argument, 'I');
     case 'i': return holds<int64_t>(argument) && fits_32_bits(std::get<int64_t>(argument));
     case 'j': return holds<None>(argument) || holds<int64_t>(argument);

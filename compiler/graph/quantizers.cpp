@@ -24,8 +24,8 @@ std::optional<Quantizer> as_quantizer(const Graph& graph, const Node& node, DTyp
   // The kernel walks both tensors in memory order, so they must lie alike.
   const bool types_fit = source.dtype == from && result.dtype == to && source.shape == result.shape &&
                          same_bytes(source.shape, source.dim_order, result.dim_order);
-  const bool numbers_fit =
-      is_usable_scale(scale) && zero_point >= -128 && zero_point <= 127 && -128 <= low && low <= high && high <= 127;
+  const bool numbers_fit = is_usable_scale(scale) && zero_point >= -128 && zero_point <= 127 && -128 <= low &&
+                           low <= high && high <= 127;
   if (!types_fit || !numbers_fit) return std::nullopt;
   return Quantizer{tensor_at(node, 0),
                    {static_cast<float>(scale), static_cast<int32_t>(zero_point)},
@@ -35,7 +35,8 @@ std::optional<Quantizer> as_quantizer(const Graph& graph, const Node& node, DTyp
 
 std::optional<std::vector<double>> channel_numbers(const Graph& graph, ValueId id, int64_t channels) {
   const std::optional<Array>& constant = graph[id].constant;
-  if (!constant || !Array::is_numeric(constant->dtype()) || constant->elements() != channels) return std::nullopt;
+  if (!constant || !Array::is_numeric(constant->dtype()) || constant->elements() != channels)
+    return std::nullopt;
   return constant->numbers();
 }
 
@@ -73,7 +74,8 @@ std::optional<QuantizedConstant> as_quantized_constant(const Graph& graph, const
   const bool per_channel = has_form(node, "quantize_per_channel", "TTtiii__");
   if (!per_channel && !has_form(node, "quantize_per_tensor", "Tniii__")) return std::nullopt;
   const std::optional<Array>& values = graph[tensor_at(node, 0)].constant;
-  if (!values || !Array::is_numeric(values->dtype()) || values->shape() != graph.type(node.outputs[0]).shape) {
+  if (!values || !Array::is_numeric(values->dtype()) ||
+      values->shape() != graph.type(node.outputs[0]).shape) {
     return std::nullopt;
   }
 
@@ -86,8 +88,8 @@ std::optional<QuantizedConstant> as_quantized_constant(const Graph& graph, const
     const int64_t channels = values->shape()[*result.axis];
     auto scales = channel_numbers(graph, tensor_at(node, 1), channels);
     if (!scales) return std::nullopt;
-    auto zero_points =
-        is_none_at(node, 2) ? std::vector<double>(channels) : channel_numbers(graph, tensor_at(node, 2), channels);
+    auto zero_points = is_none_at(node, 2) ? std::vector<double>(channels)
+                                           : channel_numbers(graph, tensor_at(node, 2), channels);
     if (!zero_points) return std::nullopt;
     result.scales = *std::move(scales);
     result.zero_points = *std::move(zero_points);

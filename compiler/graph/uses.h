@@ -33,7 +33,9 @@ class Uses {
     bool is_mutable = false;
   };
 
-  const Entry& at(ValueId id) const { return index_of(id) < entries_.size() ? entries_[index_of(id)] : unused_; }
+  const Entry& at(ValueId id) const {
+    return index_of(id) < entries_.size() ? entries_[index_of(id)] : unused_;
+  }
 
   std::vector<Entry> entries_;
   Entry unused_;

@@ -12,7 +12,8 @@ namespace {
 /// The tensor in an argument, if it has rank 4 and another order than channels-last.
 ValueId* image_in(const Graph& graph, Argument& argument) {
   auto* id = std::get_if<ValueId>(&argument);
-  if (!id || graph.type(*id).rank() != 4 || graph.type(*id).dim_order == channels_last_order(4)) return nullptr;
+  if (!id || graph.type(*id).rank() != 4 || graph.type(*id).dim_order == channels_last_order(4))
+    return nullptr;
   return id;
 }
 

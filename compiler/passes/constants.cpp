@@ -41,7 +41,8 @@ class ConstantFolder {
     const std::optional<Movement> movement = movement_of(graph_, node);
     const bool is_view = movement && movement->kind != Movement::Kind::concatenate;
     if (is_view && move_weights(rewriter, node, *movement)) return true;
-    if (std::ranges::any_of(node.outputs, [&](ValueId id) { return rewriter.uses().is_output(id); })) return false;
+    if (std::ranges::any_of(node.outputs, [&](ValueId id) { return rewriter.uses().is_output(id); }))
+      return false;
     return is_view ? move_constant(node, *movement) : compute(node);
   }
 
@@ -86,7 +87,8 @@ class ConstantFolder {
     if (!weights) return false;
     std::optional<int> axis;
     if (weights->axis) {
-      axis = axis_after(movement, *weights->axis, weights->values.shape(), graph_.type(node.outputs[0]).shape);
+      axis =
+          axis_after(movement, *weights->axis, weights->values.shape(), graph_.type(node.outputs[0]).shape);
       if (!axis) return false;
     }
     if (!afford(weights->values.elements())) return false;

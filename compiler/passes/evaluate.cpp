@@ -120,7 +120,8 @@ std::optional<Array> evaluate(const Graph& graph, const Node& node) {
   Array result = Array::from_numbers(type.dtype, type.shape, *numbers);
   if (is_floating(type.dtype)) return result;
   // An integer result that does not fit would wrap in the kernel.
-  const bool is_exact = std::ranges::all_of(*numbers, [](double x) { return std::abs(x) < kLargestExactInteger; });
+  const bool is_exact =
+      std::ranges::all_of(*numbers, [](double x) { return std::abs(x) < kLargestExactInteger; });
   return is_exact && result.numbers() == *numbers ? std::optional(result) : std::nullopt;
 }
 

@@ -25,7 +25,8 @@ bool sink_through(Rewriter& rewriter, const Node& node) {
   for (const ValueId source : movement->sources) {
     const std::optional<Quantizer> own = dequantize_before(rewriter, source);
     if (!own || graph.type(own->source).dim_order != graph.type(source).dim_order) return false;
-    if (shared && (own->parameters != shared->parameters || own->low != shared->low || own->high != shared->high)) {
+    if (shared &&
+        (own->parameters != shared->parameters || own->low != shared->low || own->high != shared->high)) {
       return false;
     }
     shared = own;
@@ -33,7 +34,8 @@ bool sink_through(Rewriter& rewriter, const Node& node) {
   }
 
   Node moved = node;
-  moved.arguments[0] = movement->kind == Movement::Kind::concatenate ? Argument(sources) : Argument(sources[0]);
+  moved.arguments[0] =
+      movement->kind == Movement::Kind::concatenate ? Argument(sources) : Argument(sources[0]);
   for (ValueId& output : moved.outputs) output = add_int8_twin(graph, output);
   const std::vector<ValueId> pieces = moved.outputs;
   rewriter.add(std::move(moved));
@@ -45,7 +47,8 @@ bool sink_through(Rewriter& rewriter, const Node& node) {
 bool hoist(Rewriter& rewriter, const Node& node) {
   Graph& graph = rewriter.graph();
   const std::optional<Quantizer> quantize = as_quantize(graph, node);
-  if (!quantize || graph.type(quantize->source).dim_order != graph.type(node.outputs[0]).dim_order) return false;
+  if (!quantize || graph.type(quantize->source).dim_order != graph.type(node.outputs[0]).dim_order)
+    return false;
 
   std::vector<const Node*> chain;
   ValueId start = quantize->source;

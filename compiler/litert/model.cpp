@@ -1,0 +1,67 @@
+#include "compiler/litert/model.h"
+
+#include <algorithm>
+#include <set>
+
+namespace neutrond::litert {
+
+bool is_channels_last_port(const Shape& shape, const Axes& order) {
+  return shape.size() == 4 && shape[1] != 1 && order == channels_last_order(4);
+}
+
+bool Model::computes() const { return !std::ranges::all_of(operators, &Operator::is_idle); }
+
+int64_t Model::weight_bytes() const {
+  std::set<std::vector<int64_t>> seen;
+  int64_t bytes = 0;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.data && seen.insert(tensor.data->identity()).second) bytes += tensor.data->byte_size();
+  }
+  return bytes;
+}
+
+int64_t Model::cpu_transposed_bytes() const {
+  int64_t bytes = 0;
+  for (const auto* ports : {&inputs, &outputs}) {
+    for (const Port& port : *ports)
+      bytes += port.cpu_transposes ? element_count(tensors[port.tensor].shape) : 0;
+  }
+  return bytes;
+}
+
+int64_t Model::transposed_bytes() const {
+  int64_t bytes = cpu_transposed_bytes();
+  for (const Operator& op : operators) {
+    if (op.code == Code::transpose) bytes += element_count(tensors[op.output].shape);
+  }
+  return bytes;
+}
+
+int64_t Model::peak_intermediate_bytes() const {
+  // A reshape shares its input's bytes.
+  std::vector<int> owner = identity_order(tensors.size());
+  std::vector<size_t> last_read(tensors.size());
+  for (size_t i = 0; i < operators.size(); ++i) {
+    const Operator& op = operators[i];
+    if (op.code == Code::reshape) owner[op.output] = owner[op.inputs[0]];
+    for (const int input : op.inputs) last_read[owner[input]] = i;
+  }
+  std::vector<bool> is_port(tensors.size());
+  for (const Port& port : outputs) is_port[owner[port.tensor]] = true;
+
+  std::vector<int64_t> freed_after(operators.size());
+  int64_t live = 0;
+  int64_t peak = 0;
+  for (size_t i = 0; i < operators.size(); ++i) {
+    const int output = operators[i].output;
+    if (owner[output] == output && !is_port[output]) {
+      live += element_count(tensors[output].shape);
+      freed_after[last_read[output]] += element_count(tensors[output].shape);
+    }
+    peak = std::max(peak, live);
+    live -= freed_after[i];
+  }
+  return peak;
+}
+
+}  // namespace neutrond::litert

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/litert/network.h"
+#include "compiler/support/bytes.h"
+
+namespace neutrond::litert {
+
+/// A LiteRT model, tensor for tensor and operator for operator. Its constants are still views of the
+/// program's, so it is cheap to make.
+struct Model {
+  struct Tensor {
+    std::string name;
+    Shape shape;
+    std::optional<Array> data;  // A tensor without data is int8.
+    std::vector<float> scales;
+    int32_t zero_point = 0;
+    int channel_axis = 0;
+  };
+
+  struct Operator {
+    Code code;
+    std::vector<int> inputs;
+    int output = 0;
+    std::vector<int> nodes;  // The edge nodes that it stands for.
+    bool is_idle = false;    // The converter would optimise it away.
+    // Each code uses the options that it has.
+    Window window;
+    int axis = 0;
+    float slope = 0;
+    bool align_corners = false;
+  };
+
+  struct Port {
+    int tensor = 0;
+    bool channels_last = false;   // The payload header's format flag.
+    bool cpu_transposes = false;  // The program holds it contiguous all the same.
+  };
+
+  std::vector<Tensor> tensors;
+  std::vector<Operator> operators;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+
+  /// The converter fails on a model that it can optimise to nothing.
+  bool computes() const;
+  int64_t weight_bytes() const;
+  int64_t transposed_bytes() const;
+  int64_t cpu_transposed_bytes() const;
+  /// The peak of live tensors that are neither ports nor constants.
+  int64_t peak_intermediate_bytes() const;
+};
+
+/// Whether the runtime hands a tensor to the NPU as it lies, under the channels-last flag. It knows the
+/// flag for rank 4 only, and ignores it on one channel.
+bool is_channels_last_port(const Shape& shape, const Axes& order);
+
+/// Chooses layouts and spells out every operator. With `transpose_ports_on_cpu`, the runtime converts
+/// between NCHW ports and NHWC.
+Model to_model(Network network, bool transpose_ports_on_cpu);
+
+/// The .tflite file. Equal models give equal bytes.
+Bytes write_tflite(const Model& model);
+
+}  // namespace neutrond::litert

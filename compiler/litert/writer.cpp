@@ -1,0 +1,160 @@
+#include <algorithm>
+#include <map>
+#include <memory>
+
+#include "compiler/litert/model.h"
+#include "tflite_generated.h"
+
+namespace neutrond::litert {
+namespace {
+
+using flatbuffers::Offset;
+using tflite::Options;
+
+class TfliteWriter {
+ public:
+  explicit TfliteWriter(const Model& model) : model_(model), builder_(expected_size(model)) {}
+
+  Bytes run() {
+    // The converter needs buffer 0 to be empty, and every variable to point at it.
+    buffers_.push_back(tflite::CreateBuffer(builder_));
+    std::vector<Offset<tflite::Tensor>> tensors;
+    tensors.reserve(model_.tensors.size());
+    for (const Model::Tensor& tensor : model_.tensors) tensors.push_back(write(tensor));
+    std::vector<Offset<tflite::Operator>> operators;
+    operators.reserve(model_.operators.size());
+    for (const Model::Operator& op : model_.operators) operators.push_back(write(op));
+
+    std::vector<Offset<tflite::OperatorCode>> codes;
+    for (const Code code : codes_) {
+      const auto number = static_cast<int32_t>(code);
+      codes.push_back(
+          tflite::CreateOperatorCode(builder_, static_cast<int8_t>(number > 127 ? 0 : number), 0, 1, number));
+    }
+    const std::vector<int32_t> inputs = tensors_of(model_.inputs);
+    const std::vector<int32_t> outputs = tensors_of(model_.outputs);
+    const std::vector subgraphs = {
+        tflite::CreateSubgraphDirect(builder_, &tensors, &inputs, &outputs, &operators)};
+    tflite::FinishModelBuffer(
+        builder_, tflite::CreateModelDirect(builder_, 3, &codes, &subgraphs, "neutrond", &buffers_));
+
+    const auto file = std::make_shared<flatbuffers::DetachedBuffer>(builder_.Release());
+    return {file, {file->data(), file->size()}};
+  }
+
+ private:
+  /// Enough that the builder never grows, which would copy the weights.
+  static size_t expected_size(const Model& model) {
+    size_t size = 1024 + model.weight_bytes();
+    for (const Model::Tensor& tensor : model.tensors) size += 192 + 12 * tensor.scales.size();
+    for (const Model::Operator& op : model.operators) size += 128 + 4 * op.inputs.size();
+    return size;
+  }
+
+  static std::vector<int32_t> tensors_of(const std::vector<Model::Port>& ports) {
+    std::vector<int32_t> tensors(ports.size());
+    std::ranges::transform(ports, tensors.begin(), &Model::Port::tensor);
+    return tensors;
+  }
+
+  uint32_t buffer_for(const Array& data) {
+    const auto [entry, is_new] = buffer_indices_.try_emplace(data.identity(), buffers_.size());
+    if (is_new) {
+      uint8_t* target = nullptr;
+      const auto bytes = builder_.CreateUninitializedVector(data.byte_size(), &target);
+      data.copy_to(target);
+      buffers_.push_back(tflite::CreateBuffer(builder_, bytes));
+    }
+    return entry->second;
+  }
+
+  Offset<tflite::Tensor> write(const Model::Tensor& tensor) {
+    const uint32_t buffer = tensor.data ? buffer_for(*tensor.data) : 0;
+    Offset<tflite::Quantization> quantization;
+    if (!tensor.scales.empty()) {
+      const std::vector<int64_t> zero_points(tensor.scales.size(), tensor.zero_point);
+      quantization =
+          tflite::CreateQuantizationDirect(builder_, &tensor.scales, &zero_points, tensor.channel_axis);
+    }
+    const std::vector<int32_t> shape(tensor.shape.begin(), tensor.shape.end());
+    const bool is_int32 = tensor.data && tensor.data->dtype() == DType::i32;
+    return tflite::CreateTensorDirect(builder_, &shape,
+                                      is_int32 ? tflite::ElementType::i32 : tflite::ElementType::i8, buffer,
+                                      tensor.name.c_str(), quantization);
+  }
+
+  Offset<tflite::Operator> write(const Model::Operator& op) {
+    const auto code_index = static_cast<uint32_t>(std::ranges::find(codes_, op.code) - codes_.begin());
+    if (code_index == codes_.size()) codes_.push_back(op.code);
+    const auto [kind, options] = write_options(op);
+    const std::vector<int32_t> outputs = {op.output};
+    return tflite::CreateOperatorDirect(builder_, code_index, &op.inputs, &outputs, kind, options);
+  }
+
+  std::pair<Options, Offset<void>> write_options(const Model::Operator& op) {
+    constexpr auto kValid = tflite::Padding::valid;
+    const auto [size, stride, dilation] = op.window;
+    const auto defaults = [&](Options kind) {
+      return std::pair(kind, tflite::CreateDefaults(builder_).Union());
+    };
+    const auto tagged = []<typename T>(Offset<T> table) {
+      return std::pair(tflite::OptionsTraits<T>::enum_value, table.Union());
+    };
+    switch (op.code) {
+      case Code::conv_2d:
+        return tagged(
+            tflite::CreateConvOptions(builder_, kValid, stride[1], stride[0], dilation[1], dilation[0]));
+      case Code::depthwise_conv_2d:
+        return tagged(tflite::CreateDepthwiseOptions(builder_, kValid, stride[1], stride[0], 1, dilation[1],
+                                                     dilation[0]));
+      case Code::transpose_conv:
+        return tagged(tflite::CreateTransposeConvOptions(builder_, kValid, stride[1], stride[0]));
+      case Code::average_pool_2d:
+      case Code::max_pool_2d:
+        return tagged(tflite::CreatePoolOptions(builder_, kValid, stride[1], stride[0], size[1], size[0]));
+      case Code::fully_connected: return tagged(tflite::CreateFullyConnectedOptions(builder_));
+      case Code::softmax: return tagged(tflite::CreateSoftmaxOptions(builder_, 1));
+      case Code::concatenation: return tagged(tflite::CreateConcatOptions(builder_, op.axis));
+      case Code::leaky_relu: return tagged(tflite::CreateLeakyReluOptions(builder_, op.slope));
+      case Code::resize_bilinear:
+        return tagged(tflite::CreateResizeBilinearOptions(builder_, op.align_corners, !op.align_corners));
+      case Code::reshape: {
+        const Shape& shape = model_.tensors[op.output].shape;
+        const std::vector<int32_t> sizes(shape.begin(), shape.end());
+        return tagged(tflite::CreateReshapeOptionsDirect(builder_, &sizes));
+      }
+      case Code::mean:
+      case Code::sum:
+      case Code::reduce_max:
+      case Code::reduce_min: return tagged(tflite::CreateReduceOptions(builder_, true));
+      case Code::maximum:
+      case Code::minimum: return defaults(Options::MaximumMinimum);
+      case Code::add: return defaults(Options::Add);
+      case Code::sub: return defaults(Options::Sub);
+      case Code::mul: return defaults(Options::Mul);
+      case Code::abs: return defaults(Options::Abs);
+      case Code::exp: return defaults(Options::Exp);
+      case Code::hard_swish: return defaults(Options::HardSwish);
+      case Code::pad: return defaults(Options::Pad);
+      case Code::padv2: return defaults(Options::PadV2);
+      case Code::mirror_pad: return defaults(Options::MirrorPad);
+      case Code::slice: return defaults(Options::Slice);
+      case Code::transpose: return defaults(Options::Transpose);
+      case Code::batch_matmul: return defaults(Options::BatchMatMul);
+      case Code::resize_nearest_neighbor: return defaults(Options::ResizeNearest);
+      default: return {Options::NONE, 0};
+    }
+  }
+
+  const Model& model_;
+  flatbuffers::FlatBufferBuilder builder_;
+  std::vector<Offset<tflite::Buffer>> buffers_;
+  std::map<std::vector<int64_t>, uint32_t> buffer_indices_;
+  std::vector<Code> codes_;
+};
+
+}  // namespace
+
+Bytes write_tflite(const Model& model) { return TfliteWriter(model).run(); }
+
+}  // namespace neutrond::litert
