@@ -1,6 +1,7 @@
 #include "compiler/graph/movement.h"
 
 #include <algorithm>
+#include <utility>
 #include <array>
 #include <string_view>
 

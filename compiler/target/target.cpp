@@ -37,6 +37,7 @@ Result<Target> find_target(std::string_view chip, std::optional<SdkVersion> sdk)
   Target target{.chip = std::string(chip), .rules = version < kNewestSdk ? kOldestSdk : kNewestSdk};
   if (target.rules == kOldestSdk) {
     target.softmax_channel_multiple = target.macs;
+    target.has_newer_operators = false;
   }
   if (SdkVersion{version.major, version.minor, 0} > kNewestSdk) {
     target.warning =

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/ops/site.h"
+
+// The steps that many lowerings use. Each adds nothing where it would change nothing, and works on
+// constants at compile time where it can.
+namespace neutrond::ops {
+
+TensorId reshape(Site& site, TensorId x, const Shape& shape);
+/// Adds leading axes of size 1.
+TensorId with_rank(Site& site, TensorId x, size_t rank);
+TensorId permute(Site& site, TensorId x, const Axes& axes);
+TensorId slice(Site& site, TensorId x, const Shape& begin, const Shape& size);
+TensorId slice(Site& site, TensorId x, int axis, int64_t start, int64_t count);
+/// The parts must share their parameters.
+TensorId concatenate(Site& site, const std::vector<TensorId>& parts, int axis);
+/// A negative amount crops.
+TensorId pad(Site& site, TensorId x, const Shape& before, const Shape& after, int8_t fill, Code code = Code::padv2);
+/// Broadcasts to a shape of the same rank.
+TensorId expand(Site& site, TensorId x, const Shape& shape);
+
+TensorId pointwise(Site& site, Code code, TensorId x, Quantization out);
+/// Clips to real bounds, and keeps the parameters.
+TensorId clip(Site& site, TensorId x, Range bounds);
+/// The same real numbers, with other parameters.
+TensorId requantize(Site& site, TensorId x, Quantization out);
+/// Gives a result that its operator has already rounded the site's parameters, if the slack covers that.
+TensorId finish(Site& site, TensorId rounded, double rounding_error);
+
+/// Refuses scales so far apart that LiteRT's arithmetic would overflow.
+void check_ratio(Site& site, double input_scale, Quantization out);
+
+}  // namespace neutrond::ops

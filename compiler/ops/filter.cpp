@@ -1,0 +1,129 @@
+#include "compiler/ops/filter.h"
+
+#include <algorithm>
+
+namespace neutrond::ops {
+namespace {
+
+int64_t filter_volume(const Target& target, int64_t window, int64_t channels) {
+  return window * round_up(channels, target.macs);
+}
+
+double sum_of_magnitudes(const Array& weights) {
+  double sum = 0;
+  for (const double weight : weights.numbers()) sum += std::abs(weight);
+  return sum;
+}
+
+}  // namespace
+
+Layer Layer::channels(int64_t first, int64_t count) const {
+  const auto part = [&](const auto& all) {
+    return all.size() <= 1 ? all : std::decay_t<decltype(all)>(all.begin() + first, all.begin() + first + count);
+  };
+  return {weights.slice(0, first, count), part(scales), part(bias)};
+}
+
+std::optional<Layer> layer_of(Site& site, ValueId weights, int channel_axis) {
+  const std::optional<QuantizedConstant> constant = site.quantized_constant(weights);
+  if (!constant || constant->values.dtype() != DType::i8) {
+    const bool is_plain = site.graph[weights].constant.has_value();
+    site.refuse(kConstantWeights,
+                constant || is_plain
+                    ? fmt::format("{} weights", name_of(constant ? constant->values.dtype() : site.graph.type(weights).dtype))
+                    : "computed weights");
+    return std::nullopt;
+  }
+  const auto skewed = std::ranges::find_if(constant->zero_points, [](double zero) { return zero != 0; });
+  if (skewed != constant->zero_points.end()) site.refuse(kSymmetricWeights, fmt::format("zero point {}", *skewed), "0");
+  if (constant->scales.size() > 1 && constant->axis != channel_axis) {
+    site.refuse(kSymmetricWeights, fmt::format("scales along axis {}", *constant->axis),
+                fmt::format("axis {}", channel_axis));
+    return std::nullopt;
+  }
+  Axes order = identity_order(constant->values.shape().size());
+  std::swap(order[0], order[channel_axis]);
+  return Layer{constant->values.permute(order), {constant->scales.begin(), constant->scales.end()}};
+}
+
+std::optional<std::vector<double>> bias_of(Site& site, const Argument& bias, int64_t channels) {
+  const auto* id = std::get_if<ValueId>(&bias);
+  if (!id) return std::vector<double>(channels);
+  std::optional<std::vector<double>> numbers = site.constant_numbers(*id);
+  if (!numbers) {
+    site.refuse(kConstantWeights, "a computed or infinite bias");
+  } else if (numbers->size() == 1) {
+    numbers->resize(channels, numbers->front());
+  } else if (std::ssize(*numbers) != channels || site.shape_of(*id).back() != channels) {
+    site.refuse(kWellFormed, fmt::format("a bias of shape {}", to_text(site.shape_of(*id))), fmt::format("[{}]", channels));
+    return std::nullopt;
+  }
+  return numbers;
+}
+
+Layer summing_layer(const Shape& shape, double factor) {
+  // LiteRT rounds twice when it rescales a sum. Weights well above 1 make the first rounding negligible.
+  constexpr int8_t kWeight = 64;
+  return {Array::of(DType::i8, {}, std::vector{kWeight}).broadcast(shape),
+          {static_cast<float>(factor / kWeight)},
+          std::vector<double>(shape[0])};
+}
+
+bool fits_filter_volume(const Target& target, int64_t window, int64_t channels) {
+  return window <= target.max_filter_volume && filter_volume(target, window, channels) <= target.max_filter_volume;
+}
+
+litert::Filter filter_of(Site& site, const Layer& layer, Quantization in, Quantization out) {
+  const int64_t channels = layer.weights.shape()[0];
+  const int64_t terms = layer.weights.elements() / channels;
+  std::vector<int32_t> bias(layer.bias.size());
+  double worst_bias_error = 0;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const double scale = layer.scales[layer.scales.size() == 1 ? 0 : channel];
+    const double unit = in.scale * scale;
+    const double real_bias = bias.empty() ? 0 : layer.bias[channel];
+    const double stored_bias = std::round(real_bias / unit);
+    // LiteRT applies a multiplier above 1 by shifting the sum left first.
+    const double growth = unit < 0.99 * out.scale ? 1 : 2.02 * unit / out.scale;
+    const auto peak = [&](double magnitudes) { return (255 * magnitudes + std::abs(stored_bias)) * growth; };
+    const auto own_peak = [&] { return peak(sum_of_magnitudes(layer.weights.slice(0, channel, 1))); };
+    if (!is_usable_scale(scale) || !(peak(128.0 * static_cast<double>(terms)) < 0x1p31 || own_peak() < 0x1p31)) {
+      site.refuse(kAccumulator, fmt::format("up to {:.3g} in channel {}", own_peak(), channel), "2^31");
+      break;
+    }
+    if (!bias.empty()) bias[channel] = static_cast<int32_t>(stored_bias);
+    worst_bias_error = std::max(worst_bias_error, std::abs(stored_bias * unit - real_bias));
+  }
+  site.afford(worst_bias_error, out.scale / 2);
+  litert::Filter filter{layer.weights, layer.scales};
+  if (!bias.empty()) filter.bias = Array::of(DType::i32, {channels}, bias);
+  return filter;
+}
+
+TensorId convolve(Site& site, Code code, TensorId x, const Layer& layer, litert::Window window, Quantization out) {
+  const Shape& weights = layer.weights.shape();
+  Shape shape = site.shape_of(x);
+  window.size = {weights[2], weights[3]};
+  site.at_most(kFilterVolume, static_cast<double>(weights[2] * weights[3]) *
+                                  static_cast<double>(round_up(shape[1], site.target.macs)));
+  shape[1] = weights[0];
+  for (const int i : {0, 1}) {
+    const int64_t reach = (window.size[i] - 1) * window.dilation[i] + 1;
+    int64_t& size = shape[2 + i];
+    if (code == Code::transpose_conv) {
+      size = (size - 1) * window.stride[i] + reach;
+    } else {
+      size = size < reach ? 0 : (size - reach) / window.stride[i] + 1;
+    }
+  }
+  return site.add(litert::Convolution{code, filter_of(site, layer, site.parameters_of(x), out), window}, {x}, shape, out);
+}
+
+TensorId dense(Site& site, TensorId x, size_t first_feature_axis, const Layer& layer, Quantization out) {
+  Shape shape = site.shape_of(x);
+  shape.resize(first_feature_axis);
+  shape.push_back(layer.weights.shape()[0]);
+  return site.add(litert::Dense{filter_of(site, layer, site.parameters_of(x), out)}, {x}, shape, out);
+}
+
+}  // namespace neutrond::ops

@@ -1,0 +1,262 @@
+#include "compiler/ops/lower.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "compiler/graph/movement.h"
+#include "compiler/ops/attempt.h"
+#include "compiler/ops/build.h"
+#include "compiler/ops/registry.h"
+#include "compiler/ops/site.h"
+
+namespace neutrond::ops {
+namespace {
+
+/// What rounding the tensors without parameters may cost, in steps of a unit's result.
+constexpr double kSlackInSteps = 2;
+
+std::optional<Movement> int8_movement_of(const Graph& graph, const Node& node) {
+  if (node.outputs.empty() || graph.type(node.outputs[0]).dtype != DType::i8) return std::nullopt;
+  return movement_of(graph, node);
+}
+
+class GraphLowerer {
+ public:
+  GraphLowerer(const Graph& graph, const Uses& uses, const Policy& policy)
+      : graph_(graph),
+        uses_(uses),
+        context_{graph, uses, policy, infer_parameters(graph)},
+        was_tried_(graph.nodes.size()) {
+    context_.lowered.tensor_of.resize(graph.values.size());
+    context_.lowered.reasons.resize(graph.nodes.size());
+    int epoch = 0;
+    for (const Node& node : graph.nodes) context_.epoch.push_back(is_pure(node) ? epoch : ++epoch);
+  }
+
+  Lowered run() && {
+    for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
+      const Node& node = graph_.nodes[index];
+      if (const std::optional<Quantizer> quantize = as_quantize(graph_, node)) {
+        try_quantize(index, *quantize);
+      } else if (int8_movement_of(graph_, node)) {
+        try_movement(index);
+      }
+    }
+    give_up_what_the_cpu_needs();
+    return std::move(context_.lowered);
+  }
+
+ private:
+  void try_quantize(int index, const Quantizer& quantize) {
+    const std::optional<int> source = uses_.producer(quantize.source);
+    if (!source) return;
+    const Node& before = graph_.nodes[*source];
+    if (!is_dequantize(before) && !find_lowering(graph_, before)) return;
+
+    Attempt attempt{context_, {.root = index}};
+    const Quantization out = quantize.parameters;
+    Site site(attempt, index, graph_.nodes[index].outputs[0], out, kSlackInSteps * out.scale);
+    if (element_count(site.shape) == 0) return;
+    TensorId result = site.like_result(quantize.source);
+    if (!is_dequantize(before)) site.absorb(before);
+    result = clip(site, result, {out.real(quantize.low), out.real(quantize.high)});
+    conclude(attempt, {as_new_tensor(site, attempt, result)});
+  }
+
+  void try_movement(int index) {
+    const Node& node = graph_.nodes[index];
+    const std::optional<Quantization> out = context_.parameters[index_of(node.outputs[0])];
+    const Lowering* lowering = find_lowering(graph_, node);
+    if (!lowering) return;
+    Attempt attempt{context_, {.root = index}};
+    std::vector<TensorId> results;
+    for (const ValueId output : node.outputs) {
+      Site site(attempt, index, output, out.value_or(Quantization{}), 0);
+      if (!out) site.refuse(kQuantizedInput, "int8 without a scale");
+      if (!site.at_most(kPorts, static_cast<double>(node.outputs.size())) || !out) break;
+      results.push_back(as_new_tensor(site, attempt, site.lower(*lowering)));
+    }
+    conclude(attempt, results);
+  }
+
+  /// A unit may come to nothing, but its result still needs a tensor of its own.
+  static TensorId as_new_tensor(Site& site, const Attempt& attempt, TensorId result) {
+    const TensorType& type = site.graph.type(site.result);
+    if (type.rank() > litert::kMaxTransposeRank && !type.is_contiguous()) {
+      site.refuse(kRank, std::to_string(type.rank()), std::to_string(litert::kMaxTransposeRank));
+    }
+    const std::vector<litert::Step>& steps = attempt.unit.steps;
+    if (!steps.empty() && steps.back().output == result) return result;
+    return site.add(litert::Reshape{}, {result}, site.shape, site.out);
+  }
+
+  void conclude(Attempt& attempt, const std::vector<TensorId>& results) {
+    Unit& unit = attempt.unit;
+    sort_without_repeats(unit.inputs);
+    sort_without_repeats(unit.nodes);
+    if (const int64_t limit = context_.policy.target.max_ports; std::ssize(unit.inputs) > limit) {
+      attempt.violations.emplace_back(unit.nodes.front(),
+                                      reason_for(kPorts, std::to_string(unit.inputs.size()), std::to_string(limit)));
+    }
+    for (const int index : unit.nodes) was_tried_[index] = true;
+
+    if (attempt.violations.empty()) {
+      const std::vector<ValueId>& outputs = graph_.nodes[unit.root].outputs;
+      for (size_t i = 0; i < outputs.size(); ++i) context_.lowered.tensor_of[index_of(outputs[i])] = results[i];
+      context_.lowered.units.push_back(std::move(unit));
+      return;
+    }
+    const int culprit = attempt.violations.front().first;
+    for (auto& [index, reason] : attempt.violations) {
+      // Only a quantize node that requantizes is in the report.
+      record(index == unit.root && unit.nodes.size() > 1 ? unit.nodes.rbegin()[1] : index, std::move(reason));
+    }
+    for (const int index : unit.nodes) blame_neighbour(index, culprit);
+  }
+
+  template <typename T>
+  static void sort_without_repeats(std::vector<T>& items) {
+    std::ranges::sort(items);
+    items.erase(std::ranges::unique(items).begin(), items.end());
+  }
+
+  void record(int index, Reason reason) {
+    std::vector<Reason>& reasons = context_.lowered.reasons[index];
+    const auto is_same = [&](const Reason& other) { return other.rule == reason.rule && other.seen == reason.seen; };
+    constexpr size_t kMostReasons = 16;
+    if (reasons.size() < kMostReasons && std::ranges::none_of(reasons, is_same)) reasons.push_back(std::move(reason));
+  }
+
+  void blame_neighbour(int index, int culprit) {
+    if (!context_.lowered.reasons[index].empty()) return;
+    record(index, reason_for(kNeighbour, fmt::format("{} is on the CPU", graph_.nodes[culprit].name)));
+  }
+
+  /// A float node whose result the CPU reads must run there, and running it twice would gain nothing.
+  void give_up_what_the_cpu_needs() {
+    std::vector<Unit>& units = context_.lowered.units;
+    std::vector<std::vector<int>> units_of(graph_.nodes.size());
+    for (int i = 0; i < std::ssize(units); ++i) {
+      for (const int index : units[i].nodes) units_of[index].push_back(i);
+    }
+    std::vector<bool> on_cpu(graph_.nodes.size());
+    std::vector<int> pending;
+    const auto send_to_cpu = [&](int index) {
+      if (!on_cpu[index]) pending.push_back(index);
+      on_cpu[index] = true;
+    };
+    const auto read_on_cpu = [&](ValueId id, std::string_view reader) {
+      const std::optional<int> source = uses_.producer(id);
+      if (!source || on_cpu[*source] || units[units_of[*source][0]].root == *source) return;
+      record(*source, reason_for(kQuantizedOutput, fmt::format("{} reads it in float", reader)));
+      send_to_cpu(*source);
+    };
+
+    for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
+      if (units_of[index].empty()) send_to_cpu(index);
+      if (!was_tried_[index]) diagnose(index);
+    }
+    for (const ValueId id : tensors_in(graph_.outputs)) read_on_cpu(id, "the caller");
+    std::vector<bool> given_up(units.size());
+    while (!pending.empty()) {
+      const int index = pending.back();
+      pending.pop_back();
+      for (const int unit : units_of[index]) {
+        if (given_up[unit]) continue;
+        given_up[unit] = true;
+        for (const int member : units[unit].nodes) {
+          blame_neighbour(member, index);
+          send_to_cpu(member);
+        }
+      }
+      for (const ValueId id : tensors_in(graph_.nodes[index].arguments)) read_on_cpu(id, graph_.nodes[index].name);
+    }
+    std::erase_if(units, [&](const Unit& unit) { return on_cpu[unit.root]; });
+  }
+
+  /// Finds the reasons of a node that no attempt reached.
+  void diagnose(int index) {
+    const Node& node = graph_.nodes[index];
+    if (node.delegate || is_dequantize(node)) return;
+    if (is_quantize(node)) return record(index, reason_for(kQuantizedInput, "another kind of quantization"));
+    const Lowering* lowering = find_lowering(graph_, node);
+    if (!lowering) {
+      if (const auto entry = context_.policy.exclusions.find(node.name); entry != context_.policy.exclusions.end()) {
+        record(index, entry->second);
+      }
+      return record(index, is_known_operator(node.op)
+                               ? reason_for(kWellFormed, fmt::format("{}.{}", node.op, node.overload))
+                               : reason_for(kKnownOperator, node.op));
+    }
+    Attempt attempt{.context = context_, .unit = {.root = index}, .is_diagnosis = true};
+    Site site(attempt, index, node.outputs[0], lowering->fixed_output.value_or(Quantization{}), 0);
+    site.lower(*lowering);
+    for (auto& [culprit, reason] : attempt.violations) {
+      if (culprit == index) record(index, std::move(reason));
+    }
+    diagnose_float_operands(index, site);
+    diagnose_float_results(index);
+    if (context_.lowered.reasons[index].empty()) record(index, reason_for(kQuantizedOutput, "no int8 reader"));
+  }
+
+  void diagnose_float_operands(int index, const Site& site) {
+    for (const ValueId id : tensors_in(graph_.nodes[index].arguments)) {
+      if (graph_[id].constant || site.quantized_constant(id) || site.is_exact(id)) continue;
+      const Node* source = site.producer(id);
+      const bool is_dequantized = source && is_dequantize(*source) && !tensors_in(source->arguments).empty();
+ const DType dtype = graph_.type(is_dequantized ? tensors_in(source->arguments)[0] : id).dtype;
+      record(index, reason_for(kQuantizedInput,
+                               fmt::format("{} from {}", name_of(dtype), source ? source->name : "an input or a buffer")));
+    }
+  }
+
+  void diagnose_float_results(int index) {
+    const ValueId result = graph_.nodes[index].outputs[0];
+    if (uses_.is_output(result)) return record(index, reason_for(kQuantizedOutput, "the caller reads it in float"));
+    for (const int user : uses_.users(result)) {
+      if (as_quantize(graph_, graph_.nodes[user])) continue;
+      return record(index, reason_for(kQuantizedOutput, fmt::format("{} reads it in float", graph_.nodes[user].name)));
+    }
+  }
+
+  const Graph& graph_;
+  const Uses& uses_;
+  Context context_;
+  std::vector<bool> was_tried_;
+};
+
+}  // namespace
+
+Lowered lower(const Graph& graph, const Uses& uses, const Policy& policy) {
+  return GraphLowerer(graph, uses, policy).run();
+}
+
+Reason reason_for(const Rule& rule, std::string seen, std::string limit) {
+  return {std::string(rule.id), std::string(rule.demand), std::move(seen), std::move(limit), std::string(rule.remedy)};
+}
+
+std::vector<std::optional<Quantization>> infer_parameters(const Graph& graph) {
+  std::vector<std::optional<Quantization>> parameters(graph.values.size());
+  const auto of = [&](ValueId id) -> auto& { return parameters[index_of(id)]; };
+  // Readers speak for inputs and buffers. Where a value has a writer, the writer has the last word.
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    if (const std::optional<Quantizer> dequantize = as_dequantize(graph, node)) {
+      of(dequantize->source) = dequantize->parameters;
+    } else if (const std::optional<Movement> movement = int8_movement_of(graph, node)) {
+      const auto known = std::ranges::find_if(node.outputs, [&](ValueId id) { return of(id).has_value(); });
+      for (const ValueId source : movement->sources) {
+        if (known != node.outputs.end() && !of(source)) of(source) = of(*known);
+      }
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    if (const std::optional<Quantizer> quantize = as_quantize(graph, node)) {
+      of(node.outputs[0]) = quantize->parameters;
+    } else if (const std::optional<Movement> movement = int8_movement_of(graph, node)) {
+      for (const ValueId output : node.outputs) of(output) = of(movement->sources[0]);
+    }
+  }
+  return parameters;
+}
+
+}  // namespace neutrond::ops

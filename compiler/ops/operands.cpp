@@ -1,0 +1,156 @@
+#include <algorithm>
+
+#include "compiler/ops/attempt.h"
+#include "compiler/ops/build.h"
+#include "compiler/ops/registry.h"
+#include "compiler/ops/site.h"
+
+// How a site gets its operands, and what parameters they have when the quantizer gave them none.
+namespace neutrond::ops {
+namespace {
+
+/// Bounds the work on a long stretch of float nodes. An operand is lowered once for each use.
+constexpr size_t kMostNodesInUnit = 32;
+
+/// The finest parameters that cover a range and zero. Nothing, if the range is unbounded.
+std::optional<Quantization> covering(Range range) {
+  const double low = std::min(range.low, 0.0);
+  const double high = std::max(range.high, 0.0);
+  // One step to spare, because the zero point is a whole number.
+  const double scale = std::max((high - low) / (low < 0 && high > 0 ? 254 : 255), 0x1p-40);
+  if (!is_usable_scale(scale)) return std::nullopt;
+  const double zero_point = std::clamp(std::ceil(-low / scale - 1e-6) - 128, -128.0, 127.0);
+  return Quantization{static_cast<float>(scale), static_cast<int32_t>(zero_point)};
+}
+
+Array quantized(const std::vector<double>& numbers, const Shape& shape, Quantization parameters) {
+  std::vector<int8_t> stored(numbers.size());
+  std::ranges::transform(numbers, stored.begin(), [&](double x) { return parameters.quantize(x); });
+  return Array::of(DType::i8, shape, stored);
+}
+
+bool selects(const Lowering& lowering, const Node& node) {
+  return lowering.selects || (node.op == "aten::constant_pad_nd" && number_at(node, 2) == 0);
+}
+
+}  // namespace
+
+const Node* Site::producer(ValueId id) const {
+  const Uses& uses = attempt_.context.uses;
+  const std::optional<int> index = uses.producer(id);
+  return index && !uses.is_mutable(id) ? &graph.nodes[*index] : nullptr;
+}
+
+const Node* Site::producer(ValueId id, std::string_view op, std::string_view signature) const {
+  const Node* found = attempt_.unit.nodes.size() < kMostNodesInUnit ? producer(id) : nullptr;
+  const DType dtype = graph.type(id).dtype;
+  const bool fits = found && found->op == op && has_signature(*found, signature) && found->outputs[0] == id &&
+                    (dtype == DType::f32 || dtype == DType::boolean);
+  return fits ? found : nullptr;
+}
+
+std::optional<QuantizedConstant> Site::quantized_constant(ValueId id) const {
+  const Node* source = producer(id);
+  return source && is_dequantize(*source) ? as_quantized_constant(graph, *source) : std::nullopt;
+}
+
+std::optional<std::vector<double>> Site::constant_numbers(ValueId id) const {
+  std::optional<std::vector<double>> numbers;
+  if (const std::optional<Array>& plain = graph[id].constant; plain && Array::is_numeric(plain->dtype())) {
+    numbers = plain->numbers();
+  } else if (const std::optional<QuantizedConstant> constant = quantized_constant(id)) {
+    numbers = constant->real_numbers();
+  }
+  const bool is_finite = numbers && std::ranges::all_of(*numbers, [](double x) { return std::isfinite(x); });
+  return is_finite && !numbers->empty() ? numbers : std::nullopt;
+}
+
+std::optional<Quantization> Site::own_parameters(ValueId id) const {
+  if (graph.type(id).dtype == DType::i8) return std::nullopt;
+  for (size_t depth = 0; depth < kMostNodesInUnit; ++depth) {
+    const Node* source = producer(id);
+    if (!source) break;
+    if (const std::optional<Quantizer> dequantize = as_dequantize(graph, *source)) return dequantize->parameters;
+    const Lowering* lowering = find_lowering(graph, *source);
+    if (!lowering || !selects(*lowering, *source)) break;
+    id = tensor_at(*source, 0);
+  }
+  return std::nullopt;
+}
+
+Range Site::range_of(ValueId id) const {
+  if (const auto numbers = constant_numbers(id)) return {std::ranges::min(*numbers), std::ranges::max(*numbers)};
+  if (const std::optional<Quantization> own = own_parameters(id)) return Range::of(*own);
+  const Lowering* lowering = producer(id) ? find_lowering(graph, *producer(id)) : nullptr;
+  if (!lowering || !lowering->fixed_output) return {};
+  return {lowering->fixed_output->lowest(), lowering->fixed_output->real(128)};
+}
+
+std::optional<TensorId> Site::leaf(ValueId id) {
+  const Node* source = producer(id);
+  const std::optional<Quantizer> dequantize = source ? as_dequantize(graph, *source) : std::nullopt;
+  if (!dequantize) return std::nullopt;
+  const Context& context = attempt_.context;
+  if (context.uses.is_mutable(dequantize->source) &&
+      context.epoch[*context.uses.producer(id)] != context.epoch[attempt_.unit.root]) {
+    refuse(kStableState, fmt::format("a write after {}", source->name));
+  }
+  return port(dequantize->source, dequantize->parameters);
+}
+
+TensorId Site::refuse_operand(ValueId id, Quantization parameters) {
+  if (!attempt_.is_diagnosis) {
+    const Node* source = producer(id);
+    refuse(kQuantizedInput, fmt::format("{} from {}", name_of(graph.type(id).dtype),
+                                        source ? source->name : "an input, a buffer or a constant"));
+  }
+  return stand_in(shape_of(id), parameters);
+}
+
+TensorId Site::produce(ValueId id, Quantization parameters, double allowed_error) {
+  const Node* source = producer(id);
+  const Lowering* lowering = source ? find_lowering(graph, *source) : nullptr;
+  if (!lowering || attempt_.is_diagnosis || graph.type(id).dtype != DType::f32 ||
+      attempt_.unit.nodes.size() >= kMostNodesInUnit) {
+    return refuse_operand(id, parameters);
+  }
+  return Site(attempt_, *attempt_.context.uses.producer(id), id, parameters, allowed_error).lower(*lowering);
+}
+
+TensorId Site::like_result(ValueId id) {
+  if (graph.type(id).dtype == DType::i8 && graph.type(result).dtype == DType::i8 && !is_quantize(node)) {
+    return port(id, out);
+  }
+  if (const auto numbers = constant_numbers(id)) return add_constant(quantized(*numbers, shape_of(id), out), out);
+  if (const std::optional<TensorId> own = leaf(id)) return requantize(*this, *own, out);
+  return produce(id, out, slack);
+}
+
+TensorId Site::approximate(const std::vector<double>& numbers, const Shape& sizes, double tolerance) {
+  rewrite(kDerivedRange);
+  const auto [low, high] = std::ranges::minmax(numbers);
+  const Quantization parameters = covering({low, high}).value_or(Quantization{});
+  double error = 0;
+  for (const double x : numbers) error = std::max(error, std::abs(parameters.real(parameters.quantize(x)) - x));
+  afford(error, tolerance);
+  return add_constant(quantized(numbers, sizes, parameters), parameters);
+}
+
+TensorId Site::within(ValueId id, Need need) {
+  if (const std::optional<TensorId> own = leaf(id)) return *own;
+  if (const std::optional<Quantization> own = own_parameters(id)) return produce(id, *own, 0);
+
+  if (const auto numbers = constant_numbers(id)) return approximate(*numbers, shape_of(id), need.tolerance);
+
+  const Lowering* lowering = producer(id) ? find_lowering(graph, *producer(id)) : nullptr;
+  if (!lowering || need.tolerance <= 0) return refuse_operand(id, out);
+  const std::optional<Quantization> parameters = lowering->fixed_output ? lowering->fixed_output : covering(need.range);
+  if (!parameters) return refuse_operand(id, out);
+  // A fixed range ends one step short of 1.
+  const double error = lowering->fixed_output ? parameters->scale : parameters->scale / 2;
+  rewrite(kDerivedRange);
+  afford(error, need.tolerance);
+  return produce(id, *parameters, std::max(need.tolerance - error, 0.0));
+}
+
+}  // namespace neutrond::ops
