@@ -1,1 +1,11 @@
-neutrond_add_present_subdirectories(support graph executorch target passes litert ops partition payload)
+foreach(folder support graph executorch target passes litert ops partition payload)
+  add_subdirectory(${folder})
+endforeach()
+
+neutrond_library(
+  neutrond_compiler
+  SOURCES compiler.cpp
+          describe.cpp
+          exclusions.cpp
+  PUBLIC neutrond_executorch neutrond_graph neutrond_target
+  PRIVATE neutrond_graph_verifier neutrond_partition neutrond_passes)

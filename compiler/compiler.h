@@ -19,6 +19,7 @@ struct Plan {
   Report report;
   /// The .tflite file of each of `report.partitions`. Equal partitions give equal bytes.
   std::vector<Bytes> litert_models;
+  std::vector<CompileSpec> compile_specs;
 };
 
 /// Decides what runs on the NPU, and converts those partitions. `program` must be verified.

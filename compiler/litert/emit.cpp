@@ -202,8 +202,7 @@ class ModelEmitter {
       writers[static_cast<size_t>(step.output)] = &step;
     }
     for (const Terminal& output : network_.outputs) {
-      storage_.attribute_to(writers[static_cast<size_t>(output.tensor)]->nodes);
-      add_output(output);
+      add_output(output, writers[static_cast<size_t>(output.tensor)]->nodes);
     }
     return std::move(model_);
   }
@@ -241,7 +240,8 @@ class ModelEmitter {
     }
   }
 
-  void add_output(const Terminal& output) {
+  void add_output(const Terminal& output, const std::vector<int>& nodes) {
+    storage_.attribute_to(nodes);
     auto [port, order] = port_for(output, is_nhwc(output.tensor, storage_.stored_order(output.tensor)));
     port.tensor = storage_.read(output.tensor, order);
     // Each port needs a tensor of its own.
@@ -251,6 +251,10 @@ class ModelEmitter {
     }
     model_.tensors[port.tensor].name = "output_" + std::to_string(model_.outputs.size());
     model_.outputs.push_back(port);
+    // A final view leaves no operator of its own, but the port holds its value.
+    auto last = std::ranges::find(model_.operators.rbegin(), model_.operators.rend(), port.tensor,
+                                  &Model::Operator::output);
+    last->nodes.insert(last->nodes.end(), nodes.begin(), nodes.end());
   }
 
   const Network& network_;

@@ -97,36 +97,42 @@ class TfliteWriter {
     const auto defaults = [&](Options kind) {
       return std::pair(kind, tflite::CreateDefaults(builder_).Union());
     };
-    const auto tagged = []<typename T>(Offset<T> table) {
-      return std::pair(tflite::OptionsTraits<T>::enum_value, table.Union());
-    };
+    const auto tagged = [](Options kind, auto table) { return std::pair(kind, table.Union()); };
     switch (op.code) {
       case Code::conv_2d:
-        return tagged(
-            tflite::CreateConvOptions(builder_, kValid, stride[1], stride[0], dilation[1], dilation[0]));
+        return tagged(Options::ConvOptions, tflite::CreateConvOptions(builder_, kValid, stride[1], stride[0],
+                                                                      dilation[1], dilation[0]));
       case Code::depthwise_conv_2d:
-        return tagged(tflite::CreateDepthwiseOptions(builder_, kValid, stride[1], stride[0], 1, dilation[1],
+        return tagged(Options::DepthwiseOptions,
+                      tflite::CreateDepthwiseOptions(builder_, kValid, stride[1], stride[0], 1, dilation[1],
                                                      dilation[0]));
       case Code::transpose_conv:
-        return tagged(tflite::CreateTransposeConvOptions(builder_, kValid, stride[1], stride[0]));
+        return tagged(Options::TransposeConvOptions,
+                      tflite::CreateTransposeConvOptions(builder_, kValid, stride[1], stride[0]));
       case Code::average_pool_2d:
       case Code::max_pool_2d:
-        return tagged(tflite::CreatePoolOptions(builder_, kValid, stride[1], stride[0], size[1], size[0]));
-      case Code::fully_connected: return tagged(tflite::CreateFullyConnectedOptions(builder_));
-      case Code::softmax: return tagged(tflite::CreateSoftmaxOptions(builder_, 1));
-      case Code::concatenation: return tagged(tflite::CreateConcatOptions(builder_, op.axis));
-      case Code::leaky_relu: return tagged(tflite::CreateLeakyReluOptions(builder_, op.slope));
+        return tagged(Options::PoolOptions,
+                      tflite::CreatePoolOptions(builder_, kValid, stride[1], stride[0], size[1], size[0]));
+      case Code::fully_connected:
+        return tagged(Options::FullyConnectedOptions, tflite::CreateFullyConnectedOptions(builder_));
+      case Code::softmax: return tagged(Options::SoftmaxOptions, tflite::CreateSoftmaxOptions(builder_, 1));
+      case Code::concatenation:
+        return tagged(Options::ConcatOptions, tflite::CreateConcatOptions(builder_, op.axis));
+      case Code::leaky_relu:
+        return tagged(Options::LeakyReluOptions, tflite::CreateLeakyReluOptions(builder_, op.slope));
       case Code::resize_bilinear:
-        return tagged(tflite::CreateResizeBilinearOptions(builder_, op.align_corners, !op.align_corners));
+        return tagged(Options::ResizeBilinearOptions,
+                      tflite::CreateResizeBilinearOptions(builder_, op.align_corners, !op.align_corners));
       case Code::reshape: {
         const Shape& shape = model_.tensors[op.output].shape;
         const std::vector<int32_t> sizes(shape.begin(), shape.end());
-        return tagged(tflite::CreateReshapeOptionsDirect(builder_, &sizes));
+        return tagged(Options::ReshapeOptions, tflite::CreateReshapeOptionsDirect(builder_, &sizes));
       }
       case Code::mean:
       case Code::sum:
       case Code::reduce_max:
-      case Code::reduce_min: return tagged(tflite::CreateReduceOptions(builder_, true));
+      case Code::reduce_min:
+        return tagged(Options::ReduceOptions, tflite::CreateReduceOptions(builder_, true));
       case Code::maximum:
       case Code::minimum: return defaults(Options::MaximumMinimum);
       case Code::add: return defaults(Options::Add);

@@ -7,10 +7,11 @@
 namespace neutrond::ops {
 namespace {
 
-constexpr Rule kSoftmaxChannels{.id = "softmax.channels",
-                                .demand = "The softmax axis has a largest length.",
-                                .remedy = "Leave the softmax out of the model if only the largest class matters.",
-                                .limit = &Target::max_softmax_channels};
+constexpr Rule kSoftmaxChannels{
+    .id = "softmax.channels",
+    .demand = "The softmax axis has a largest length.",
+    .remedy = "Leave the softmax out of the model if only the largest class matters.",
+    .limit = &Target::max_softmax_channels};
 constexpr Rule kSoftmaxRows{.id = "softmax.rows",
                             .demand = "The product of a softmax's other axes has a limit.",
                             .remedy = "Split the tensor, and apply the softmax to each part.",
@@ -23,10 +24,11 @@ constexpr Rule kSoftmaxMultiple{.id = "softmax.multiple",
                                 .demand = "The length of the softmax axis must be a multiple of 8.",
                                 .remedy = "Pad the classes to a multiple of 8, or use SDK 3.2.",
                                 .sdks = "3.1.3"};
-constexpr Rule kSoftmaxScale{.id = "softmax.scale",
-                             .demand = "The input's scale must be at least 2^-20.",
-                             .remedy = "Calibrate with data that exercises this layer; its input range is nearly empty.",
-                             .is_numeric = true};
+constexpr Rule kSoftmaxScale{
+    .id = "softmax.scale",
+    .demand = "The input's scale must be at least 2^-20.",
+    .remedy = "Calibrate with data that exercises this layer; its input range is nearly empty.",
+    .is_numeric = true};
 constexpr Rewrite kSoftmaxAxis{"softmax_axis", "A softmax on an inner axis is transposed to the last one."};
 
 constexpr Quantization kTanhOutput{1.0F / 128, 0};
@@ -34,7 +36,8 @@ constexpr Quantization kTanhOutput{1.0F / 128, 0};
 /// An operator with a fixed output that saturates beyond `reach`, to within one step.
 TensorId saturating(Site& site, Code code, Quantization fixed, double reach, double steepest_slope) {
   const double rounding = site.out == fixed ? 0 : fixed.scale;
-  const TensorId x = site.within(site.argument(0), {{-reach, reach}, (site.slack - rounding) / steepest_slope});
+  const TensorId x =
+      site.within(site.argument(0), {{-reach, reach}, (site.slack - rounding) / steepest_slope});
   return finish(site, pointwise(site, code, x, fixed), rounding);
 }
 
@@ -66,7 +69,8 @@ TensorId lower_leaky_relu(Site& site) {
   const TensorId x = site.within(site.argument(0), {range, site.slack / steepest});
   if (!(steepest < 0x1p20)) return site.malformed(fmt::format("the slope {:g}", slope));
   check_ratio(site, site.parameters_of(x).scale * steepest, site.out);
-  return site.add(litert::Pointwise{Code::leaky_relu, static_cast<float>(slope)}, {x}, site.shape_of(x), site.out);
+  return site.add(litert::Pointwise{Code::leaky_relu, static_cast<float>(slope)}, {x}, site.shape_of(x),
+                  site.out);
 }
 
 TensorId lower_hard_swish(Site& site) { return hard_swish(site, site.argument(0)); }
@@ -92,7 +96,8 @@ TensorId lower_softmax(Site& site) {
   if (const float scale = site.parameters_of(x).scale; scale < 0x1p-20) {
     site.refuse(kSoftmaxScale, fmt::format("{:g}", scale), "2^-20");
   }
-  const TensorId y = site.add(litert::AlongAxis{Code::softmax, rank == 1 ? 1 : *axis}, {x}, site.shape_of(x), kProbability);
+  const TensorId y =
+      site.add(litert::AlongAxis{Code::softmax, rank == 1 ? 1 : *axis}, {x}, site.shape_of(x), kProbability);
   return finish(site, reshape(site, y, site.shape), kProbability.scale);
 }
 
@@ -110,8 +115,8 @@ Family activation_family() {
            {"aten::leaky_relu", "Tn", lower_leaky_relu, "LEAKY_RELU"},
            {"aten::hardswish", "T", lower_hard_swish, "HARD_SWISH, also when decomposed"},
            {"aten::silu", "T", lower_silu, "LOGISTIC and MUL, also when decomposed"}},
-          {&kSoftmaxChannels, &kSoftmaxRows, &kSoftmaxElements, &kSoftmaxMultiple, &kSoftmaxScale, &kHardSwishRatio,
-           &kNewerOperator},
+          {&kSoftmaxChannels, &kSoftmaxRows, &kSoftmaxElements, &kSoftmaxMultiple, &kSoftmaxScale,
+           &kHardSwishRatio, &kNewerOperator},
           {&kSoftmaxAxis, &kSilu}};
 }
 

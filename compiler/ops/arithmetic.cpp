@@ -15,11 +15,13 @@ constexpr Rule kConstantStatistics{.id = "batch_norm.constant",
                                    .demand = "A batch norm's parameters must be finite constants.",
                                    .remedy = "Export the model in evaluation mode."};
 constexpr Rewrite kAlpha{"alpha", "An operand's `alpha` joins its scale."};
-constexpr Rewrite kDivision{"division", "A division by a constant tensor is a multiplication by its reciprocal."};
+constexpr Rewrite kDivision{"division",
+                            "A division by a constant tensor is a multiplication by its reciprocal."};
 
 TensorId binary(Site& site, Code code, TensorId a, TensorId b) {
   if (broadcast_shape(site.shape_of(a), site.shape_of(b)) != site.shape) {
-    return site.malformed(fmt::format("operands {} and {}", to_text(site.shape_of(a)), to_text(site.shape_of(b))));
+    return site.malformed(
+        fmt::format("operands {} and {}", to_text(site.shape_of(a)), to_text(site.shape_of(b))));
   }
   a = with_rank(site, a, site.shape.size());
   b = with_rank(site, b, site.shape.size());
@@ -47,7 +49,8 @@ TensorId magnify(Site& site, TensorId x, double factor) {
 }
 
 Range times(Range range, double factor) {
-  return factor > 0 ? Range{range.low * factor, range.high * factor} : Range{range.high * factor, range.low * factor};
+  return factor > 0 ? Range{range.low * factor, range.high * factor}
+                    : Range{range.high * factor, range.low * factor};
 }
 
 /// The slack that each of two operands may use.
@@ -63,7 +66,8 @@ std::optional<TensorId> lower_with_constant(Site& site) {
   if (is_plain) return std::nullopt;
   const Chain chain = chain_to(site, site.result);
   if (!chain.nodes.empty()) return lower_chain(site, chain);
-  if (const auto number = number_at(site.node, 1)) return site.malformed(fmt::format("the operand {:g}", *number));
+  if (const auto number = number_at(site.node, 1))
+    return site.malformed(fmt::format("the operand {:g}", *number));
   return std::nullopt;
 }
 
@@ -73,13 +77,17 @@ TensorId lower_sum(Site& site) {
   const ValueId a = site.argument(is_reversed ? 1 : 0);
   const ValueId b = site.argument(is_reversed ? 0 : 1);
   const double weight = *number_at(site.node, 2) * (site.node.op == "aten::add" ? 1 : -1);
-  if (weight == 0 || !std::isfinite(weight)) return site.malformed(fmt::format("alpha {:g}", std::abs(weight)));
+  if (weight == 0 || !std::isfinite(weight))
+    return site.malformed(fmt::format("alpha {:g}", std::abs(weight)));
 
   // Beyond the result's range less the other term's, a term only saturates the result.
-  const auto remainder = [&](Range other) { return Range{site.out.lowest() - other.high, site.out.highest() - other.low}; };
+  const auto remainder = [&](Range other) {
+    return Range{site.out.lowest() - other.high, site.out.highest() - other.low};
+  };
   const double tolerance = share_of_slack(site, a, b);
   const TensorId first = site.within(a, {remainder(times(site.range_of(b), weight)), tolerance});
-  TensorId second = site.within(b, {times(remainder(site.range_of(a)), 1 / weight), tolerance / std::abs(weight)});
+  TensorId second =
+      site.within(b, {times(remainder(site.range_of(a)), 1 / weight), tolerance / std::abs(weight)});
   second = magnify(site, second, std::abs(weight));
   check_ratio(site, std::max(site.parameters_of(first).scale, site.parameters_of(second).scale), site.out);
   return binary(site, weight > 0 ? Code::add : Code::sub, first, second);

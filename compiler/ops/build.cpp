@@ -118,6 +118,8 @@ TensorId finish(Site& site, TensorId rounded, double rounding_error) {
   return requantize(site, rounded, site.out);
 }
 
-void check_ratio(Site& site, double input_scale, Quantization out) { site.at_most(kScaleRatio, input_scale / out.scale); }
+void check_ratio(Site& site, double input_scale, Quantization out) {
+  site.at_most(kScaleRatio, input_scale / out.scale);
+}
 
 }  // namespace neutrond::ops

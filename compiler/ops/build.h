@@ -17,7 +17,8 @@ TensorId slice(Site& site, TensorId x, int axis, int64_t start, int64_t count);
 /// The parts must share their parameters.
 TensorId concatenate(Site& site, const std::vector<TensorId>& parts, int axis);
 /// A negative amount crops.
-TensorId pad(Site& site, TensorId x, const Shape& before, const Shape& after, int8_t fill, Code code = Code::padv2);
+TensorId pad(Site& site, TensorId x, const Shape& before, const Shape& after, int8_t fill,
+             Code code = Code::padv2);
 /// Broadcasts to a shape of the same rank.
 TensorId expand(Site& site, TensorId x, const Shape& shape);
 

@@ -24,7 +24,8 @@ std::optional<Affine> coefficients(const Site& site, const Node& node, size_t i)
   const Shape& shape = site.shape_of(tensor_at(node, i));
   const Shape& result = site.shape_of(node.outputs[0]);
   const auto is_sized = [](int64_t size) { return size != 1; };
-  if (std::ranges::count_if(shape, is_sized) > 1 || broadcast_shape(shape, result) != result) return std::nullopt;
+  if (std::ranges::count_if(shape, is_sized) > 1 || broadcast_shape(shape, result) != result)
+    return std::nullopt;
   std::optional<std::vector<double>> numbers = site.constant_numbers(tensor_at(node, i));
   if (!numbers) return std::nullopt;
   Affine affine{.factors = *std::move(numbers)};
@@ -39,8 +40,9 @@ std::optional<Link> arithmetic_link(const Site& site, const Node& node) {
   const bool is_product = node.op == "aten::mul" || node.op == "aten::div";
   // The result is weights[0] * first + weights[1] * second.
   const double alpha = is_product ? 1 : *number_at(node, 2);
-  const std::array weights = node.op == "aten::rsub" ? std::array{-alpha, 1.0}
-                                                     : std::array{1.0, node.op == "aten::sub" ? -alpha : alpha};
+  const std::array weights = node.op == "aten::rsub"
+                                 ? std::array{-alpha, 1.0}
+                                 : std::array{1.0, node.op == "aten::sub" ? -alpha : alpha};
   for (const size_t constant : {1, 0}) {
     const auto* variable = std::get_if<ValueId>(&node.arguments[1 - constant]);
     if (!variable || (constant == 0 && node.op == "aten::div")) continue;

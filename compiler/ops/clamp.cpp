@@ -58,7 +58,8 @@ TensorId lower_hard_sigmoid(Site& site) {
 }  // namespace
 
 Family clamp_family() {
-  constexpr std::string_view kEitherForm = "RELU, RELU6, RELU_0_TO_1 or RELU_N1_TO_1; else MINIMUM and MAXIMUM";
+  constexpr std::string_view kEitherForm =
+      "RELU, RELU6, RELU_0_TO_1 or RELU_N1_TO_1; else MINIMUM and MAXIMUM";
   return {"Clamps",
           {{.op = "aten::relu", .signature = "T", .lower = lower_clamp, .becomes = "RELU", .selects = true},
            {"aten::clamp", "Tmm", lower_clamp, kEitherForm},

@@ -24,19 +24,23 @@ constexpr Rule kTransposedStride{.id = "conv.transposed_stride",
                                  .demand = "A transposed convolution has a largest stride.",
                                  .remedy = "Upsample, then convolve; or use two layers of stride 2.",
                                  .limit = &Target::max_transposed_stride};
-constexpr Rule kTransposedChannels{.id = "conv.transposed_channels",
-                                   .demand = "Each group of a transposed convolution needs two or more input channels.",
-                                   .remedy = "Upsample, then convolve."};
+constexpr Rule kTransposedChannels{
+    .id = "conv.transposed_channels",
+    .demand = "Each group of a transposed convolution needs two or more input channels.",
+    .remedy = "Upsample, then convolve."};
 constexpr Rule kConvDefect{
     .id = "conv.defect",
-    .demand = "The converter fails on kernels of length 4096, on a 32x24 kernel over 80 channels, and on a "
-              "transposed convolution of a 16x8x32x64 input (NXP's tickets AIR-14679 and AIR-14853).",
+    .demand =
+        "The converter fails on kernels of length 4096, on a 32x24 kernel over 80 channels, and on a "
+        "transposed convolution of a 16x8x32x64 input (NXP's tickets AIR-14679 and AIR-14853).",
     .remedy = "Change the kernel or the batch size.",
     .sdks = "3.1.3, 3.2"};
 
 constexpr Rewrite kConv1d{"conv_1d", "A 1-D convolution is a 2-D one of height 1."};
-constexpr Rewrite kGrouped{"grouped_conv", "A grouped convolution is a slice and a convolution for each group, concatenated."};
-constexpr Rewrite kDepthMultiplier{"depth_multiplier", "A depth multiplier repeats the input's channels first."};
+constexpr Rewrite kGrouped{
+    "grouped_conv", "A grouped convolution is a slice and a convolution for each group, concatenated."};
+constexpr Rewrite kDepthMultiplier{"depth_multiplier",
+                                   "A depth multiplier repeats the input's channels first."};
 constexpr Rewrite kZeroTaps{
     "zero_taps",
     "A transposed convolution's kernel gets zeros for its dilation, its output padding or a stride beyond "
@@ -65,11 +69,13 @@ std::optional<Geometry> geometry_of(const Site& site) {
                     .transposed = flag_at(site.node, 6),
                     .groups = int_at(site.node, 8)};
   const size_t axes = geometry.input.size() - 2;
-  if (geometry.weights.size() != geometry.input.size() || site.shape.size() != geometry.input.size()) return std::nullopt;
+  if (geometry.weights.size() != geometry.input.size() || site.shape.size() != geometry.input.size())
+    return std::nullopt;
   const std::optional<Pair> stride = spatial_pair(ints_at(site.node, 3), axes, 1);
   const std::optional<Pair> padding = spatial_pair(ints_at(site.node, 4), axes, 0);
   const std::optional<Pair> dilation = spatial_pair(ints_at(site.node, 5), axes, 1);
-  const std::optional<Pair> extra = geometry.transposed ? spatial_pair(ints_at(site.node, 7), axes, 0) : Pair{};
+  const std::optional<Pair> extra =
+      geometry.transposed ? spatial_pair(ints_at(site.node, 7), axes, 0) : Pair{};
   if (!stride || !padding || !dilation || !extra) return std::nullopt;
   if (axes == 1) {
     geometry.input.insert(geometry.input.begin() + 2, 1);
@@ -90,9 +96,11 @@ bool check_window(Site& site, const Geometry& geometry) {
   const bool is_defective = std::max(size[0], size[1]) == 4096 ||
                             (geometry.transposed ? geometry.input == Shape{16, 8, 32, 64}
                                                  : size == Pair{32, 24} && geometry.input[1] == 80);
-  if (is_defective) site.refuse(kConvDefect, fmt::format("kernel {} on {}", to_text(size), to_text(geometry.input)));
-  return site.at_most(kConvWindow, static_cast<double>(std::max(
-                                       {size[0], size[1], stride[0], stride[1], dilation[0], dilation[1]})));
+  if (is_defective)
+    site.refuse(kConvDefect, fmt::format("kernel {} on {}", to_text(size), to_text(geometry.input)));
+  return site.at_most(
+      kConvWindow,
+      static_cast<double>(std::max({size[0], size[1], stride[0], stride[1], dilation[0], dilation[1]})));
 }
 
 /// Convolves each group's channels on their own.
@@ -120,14 +128,15 @@ TensorId regular(Site& site, TensorId x, const Layer& layer, const Geometry& geo
     if (per_group > 1) {
       site.rewrite(kDepthMultiplier);
       const Shape& in = geometry.input;
-      x = expand(site, reshape(site, x, {in[0], inputs, 1, in[2], in[3]}), {in[0], inputs, per_group, in[2], in[3]});
+      x = expand(site, reshape(site, x, {in[0], inputs, 1, in[2], in[3]}),
+                 {in[0], inputs, per_group, in[2], in[3]});
       x = reshape(site, x, {in[0], inputs * per_group, in[2], in[3]});
     }
     return convolve(site, Code::depthwise_conv_2d, padded(x), layer, geometry.window, site.out);
   }
   return by_groups(site, x, geometry, [&](TensorId part, int64_t group) {
-    return convolve(site, Code::conv_2d, padded(part), layer.channels(group * per_group, per_group), geometry.window,
-                    site.out);
+    return convolve(site, Code::conv_2d, padded(part), layer.channels(group * per_group, per_group),
+                    geometry.window, site.out);
   });
 }
 
@@ -160,12 +169,15 @@ TensorId transposed(Site& site, TensorId x, const Layer& layer, const Geometry& 
   Shape cropped = {geometry.input[0], outputs, 0, 0};
   for (const int i : {0, 1}) {
     const int64_t reach = (size[i] - 1) * dilation[i] + 1;
-    kernel[i] = std::max(reach + std::max<int64_t>(geometry.output_padding[i] - geometry.padding[i], 0), stride[i]);
-    cropped[2 + i] = (geometry.input[2 + i] - 1) * stride[i] + reach + geometry.output_padding[i] - 2 * geometry.padding[i];
+    kernel[i] =
+        std::max(reach + std::max<int64_t>(geometry.output_padding[i] - geometry.padding[i], 0), stride[i]);
+    cropped[2 + i] = (geometry.input[2 + i] - 1) * stride[i] + reach + geometry.output_padding[i] -
+                     2 * geometry.padding[i];
   }
   if (kernel != size) site.rewrite(kZeroTaps);
   if (!site.at_most(kConvWindow, static_cast<double>(std::max(kernel[0], kernel[1]))) ||
-      !site.at_most(kFilterVolume, static_cast<double>(kernel[0] * kernel[1] * round_up(inputs, site.target.macs)))) {
+      !site.at_most(kFilterVolume,
+                    static_cast<double>(kernel[0] * kernel[1] * round_up(inputs, site.target.macs)))) {
     return site.stand_in();
   }
   if (const int64_t taps = kernel[0] * kernel[1] * geometry.input[1]; taps > (int64_t{1} << 28) / outputs) {
@@ -175,10 +187,12 @@ TensorId transposed(Site& site, TensorId x, const Layer& layer, const Geometry& 
 
   return by_groups(site, x, geometry, [&](TensorId part, int64_t group) {
     // All groups share one list of scales.
-    Layer own{layer.weights.slice(1, group * inputs, inputs), layer.scales,
+    Layer own{layer.weights.slice(1, group * inputs, inputs),
+              layer.scales,
               {layer.bias.begin() + group * outputs, layer.bias.begin() + (group + 1) * outputs}};
     if (kernel != size) own.weights = spread(own.weights, dilation, kernel);
-    return slice(site, convolve(site, Code::transpose_conv, part, own, {.stride = stride}, site.out), begin, cropped);
+    return slice(site, convolve(site, Code::transpose_conv, part, own, {.stride = stride}, site.out), begin,
+                 cropped);
   });
 }
 
@@ -198,10 +212,12 @@ TensorId lower_convolution(Site& site) {
   std::optional<std::vector<double>> bias = bias_of(site, site.node.arguments[2], site.shape[1]);
   if (!fits || !layer || !bias) return site.stand_in();
   const Shape& sizes = layer->weights.shape();
-  layer->weights = layer->weights.reshape({sizes[0], sizes[1], geometry->window.size[0], geometry->window.size[1]});
+  layer->weights =
+      layer->weights.reshape({sizes[0], sizes[1], geometry->window.size[0], geometry->window.size[1]});
   layer->bias = *std::move(bias);
 
-  const TensorId y = geometry->transposed ? transposed(site, x, *layer, *geometry) : regular(site, x, *layer, *geometry);
+  const TensorId y =
+      geometry->transposed ? transposed(site, x, *layer, *geometry) : regular(site, x, *layer, *geometry);
   const Shape result = site.shape_of(y);
   return rank == 3 && result.size() == 4 ? reshape(site, y, {result[0], result[1], result[3]}) : y;
 }
@@ -209,10 +225,11 @@ TensorId lower_convolution(Site& site) {
 }  // namespace
 
 Family convolution_family() {
-  return {"Convolution",
-          {{"aten::convolution", "TTtIIIbIi", lower_convolution, "CONV_2D, DEPTHWISE_CONV_2D or TRANSPOSE_CONV"}},
-          {&kDimensions, &kConvWindow, &kGroups, &kTransposedStride, &kTransposedChannels, &kConvDefect},
-          {&kConv1d, &kGrouped, &kDepthMultiplier, &kZeroTaps}};
+  return {
+      "Convolution",
+      {{"aten::convolution", "TTtIIIbIi", lower_convolution, "CONV_2D, DEPTHWISE_CONV_2D or TRANSPOSE_CONV"}},
+      {&kDimensions, &kConvWindow, &kGroups, &kTransposedStride, &kTransposedChannels, &kConvDefect},
+      {&kConv1d, &kGrouped, &kDepthMultiplier, &kZeroTaps}};
 }
 
 }  // namespace neutrond::ops

@@ -19,7 +19,8 @@ double sum_of_magnitudes(const Array& weights) {
 
 Layer Layer::channels(int64_t first, int64_t count) const {
   const auto part = [&](const auto& all) {
-    return all.size() <= 1 ? all : std::decay_t<decltype(all)>(all.begin() + first, all.begin() + first + count);
+    return all.size() <= 1 ? all
+                           : std::decay_t<decltype(all)>(all.begin() + first, all.begin() + first + count);
   };
   return {weights.slice(0, first, count), part(scales), part(bias)};
 }
@@ -30,12 +31,14 @@ std::optional<Layer> layer_of(Site& site, ValueId weights, int channel_axis) {
     const bool is_plain = site.graph[weights].constant.has_value();
     site.refuse(kConstantWeights,
                 constant || is_plain
-                    ? fmt::format("{} weights", name_of(constant ? constant->values.dtype() : site.graph.type(weights).dtype))
+                    ? fmt::format("{} weights", name_of(constant ? constant->values.dtype()
+                                                                 : site.graph.type(weights).dtype))
                     : "computed weights");
     return std::nullopt;
   }
   const auto skewed = std::ranges::find_if(constant->zero_points, [](double zero) { return zero != 0; });
-  if (skewed != constant->zero_points.end()) site.refuse(kSymmetricWeights, fmt::format("zero point {}", *skewed), "0");
+  if (skewed != constant->zero_points.end())
+    site.refuse(kSymmetricWeights, fmt::format("zero point {}", *skewed), "0");
   if (constant->scales.size() > 1 && constant->axis != channel_axis) {
     site.refuse(kSymmetricWeights, fmt::format("scales along axis {}", *constant->axis),
                 fmt::format("axis {}", channel_axis));
@@ -55,7 +58,8 @@ std::optional<std::vector<double>> bias_of(Site& site, const Argument& bias, int
   } else if (numbers->size() == 1) {
     numbers->resize(channels, numbers->front());
   } else if (std::ssize(*numbers) != channels || site.shape_of(*id).back() != channels) {
-    site.refuse(kWellFormed, fmt::format("a bias of shape {}", to_text(site.shape_of(*id))), fmt::format("[{}]", channels));
+    site.refuse(kWellFormed, fmt::format("a bias of shape {}", to_text(site.shape_of(*id))),
+                fmt::format("[{}]", channels));
     return std::nullopt;
   }
   return numbers;
@@ -70,7 +74,8 @@ Layer summing_layer(const Shape& shape, double factor) {
 }
 
 bool fits_filter_volume(const Target& target, int64_t window, int64_t channels) {
-  return window <= target.max_filter_volume && filter_volume(target, window, channels) <= target.max_filter_volume;
+  return window <= target.max_filter_volume &&
+         filter_volume(target, window, channels) <= target.max_filter_volume;
 }
 
 litert::Filter filter_of(Site& site, const Layer& layer, Quantization in, Quantization out) {
@@ -87,7 +92,8 @@ litert::Filter filter_of(Site& site, const Layer& layer, Quantization in, Quanti
     const double growth = unit < 0.99 * out.scale ? 1 : 2.02 * unit / out.scale;
     const auto peak = [&](double magnitudes) { return (255 * magnitudes + std::abs(stored_bias)) * growth; };
     const auto own_peak = [&] { return peak(sum_of_magnitudes(layer.weights.slice(0, channel, 1))); };
-    if (!is_usable_scale(scale) || !(peak(128.0 * static_cast<double>(terms)) < 0x1p31 || own_peak() < 0x1p31)) {
+    if (!is_usable_scale(scale) ||
+        !(peak(128.0 * static_cast<double>(terms)) < 0x1p31 || own_peak() < 0x1p31)) {
       site.refuse(kAccumulator, fmt::format("up to {:.3g} in channel {}", own_peak(), channel), "2^31");
       break;
     }
@@ -100,7 +106,8 @@ litert::Filter filter_of(Site& site, const Layer& layer, Quantization in, Quanti
   return filter;
 }
 
-TensorId convolve(Site& site, Code code, TensorId x, const Layer& layer, litert::Window window, Quantization out) {
+TensorId convolve(Site& site, Code code, TensorId x, const Layer& layer, litert::Window window,
+                  Quantization out) {
   const Shape& weights = layer.weights.shape();
   Shape shape = site.shape_of(x);
   window.size = {weights[2], weights[3]};
@@ -116,7 +123,8 @@ TensorId convolve(Site& site, Code code, TensorId x, const Layer& layer, litert:
       size = size < reach ? 0 : (size - reach) / window.stride[i] + 1;
     }
   }
-  return site.add(litert::Convolution{code, filter_of(site, layer, site.parameters_of(x), out), window}, {x}, shape, out);
+  return site.add(litert::Convolution{code, filter_of(site, layer, site.parameters_of(x), out), window}, {x},
+                  shape, out);
 }
 
 TensorId dense(Site& site, TensorId x, size_t first_feature_axis, const Layer& layer, Quantization out) {

@@ -20,10 +20,11 @@ inline constexpr Rule kFilterVolume{
     .demand = "A filter's height, times its width, times the input channels rounded up to 8, has a limit.",
     .remedy = "Use a smaller kernel or fewer channels, or split the layer in two.",
     .limit = &Target::max_filter_volume};
-inline constexpr Rule kAccumulator{.id = "weights.accumulator",
-                                   .demand = "A layer's sum with its bias must fit 32 bits for every input.",
-                                   .remedy = "Calibrate again: a scale is tiny beside the bias or the other scales.",
-                                   .is_numeric = true};
+inline constexpr Rule kAccumulator{
+    .id = "weights.accumulator",
+    .demand = "A layer's sum with its bias must fit 32 bits for every input.",
+    .remedy = "Calibrate again: a scale is tiny beside the bias or the other scales.",
+    .is_numeric = true};
 
 /// A layer's parameters before its input's scale is known.
 struct Layer {
@@ -47,7 +48,8 @@ bool fits_filter_volume(const Target& target, int64_t window, int64_t channels);
 
 /// CONV_2D, DEPTHWISE_CONV_2D or TRANSPOSE_CONV of an [N,C,H,W] tensor, without padding. The window's
 /// size is that of the weights.
-TensorId convolve(Site& site, Code code, TensorId x, const Layer& layer, litert::Window window, Quantization out);
+TensorId convolve(Site& site, Code code, TensorId x, const Layer& layer, litert::Window window,
+                  Quantization out);
 /// Contracts the axes of `x` from `first_feature_axis` on.
 TensorId dense(Site& site, TensorId x, size_t first_feature_axis, const Layer& layer, Quantization out);
 

@@ -23,13 +23,15 @@ bool is_hard_sigmoid(const Chain& chain, double factor) {
 
 void require_newer_sdk(Site& site, std::string_view litert_operator) {
   if (site.target.has_newer_operators) return;
-  site.refuse(kNewerOperator, fmt::format("{} with SDK {}", litert_operator, site.target.rules.text()), "SDK 3.2");
+  site.refuse(kNewerOperator, fmt::format("{} with SDK {}", litert_operator, site.target.rules.text()),
+              "SDK 3.2");
 }
 
 TensorId hard_swish(Site& site, ValueId x) {
   require_newer_sdk(site, "HARD_SWISH");
   constexpr double kSteepestSlope = 1.5;
-  const TensorId input = site.within(x, {{-3, std::max(3.0, site.out.highest())}, site.slack / kSteepestSlope});
+  const TensorId input =
+      site.within(x, {{-3, std::max(3.0, site.out.highest())}, site.slack / kSteepestSlope});
   const double ratio = site.parameters_of(input).scale / site.out.scale;
   if (ratio >= 127.9) site.refuse(kHardSwishRatio, fmt::format("{:.0f}", ratio), "128");
   return pointwise(site, Code::hard_swish, input, site.out);

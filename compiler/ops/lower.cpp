@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "compiler/graph/movement.h"
 #include "compiler/ops/attempt.h"
@@ -92,17 +93,21 @@ class GraphLowerer {
 
   void conclude(Attempt& attempt, const std::vector<TensorId>& results) {
     Unit& unit = attempt.unit;
-    sort_without_repeats(unit.inputs);
-    sort_without_repeats(unit.nodes);
+    std::set<ValueId> seen;
+    std::erase_if(unit.inputs, [&](ValueId id) { return !seen.insert(id).second; });
+    std::ranges::sort(unit.nodes);
+    unit.nodes.erase(std::ranges::unique(unit.nodes).begin(), unit.nodes.end());
     if (const int64_t limit = context_.policy.target.max_ports; std::ssize(unit.inputs) > limit) {
-      attempt.violations.emplace_back(unit.nodes.front(),
-                                      reason_for(kPorts, std::to_string(unit.inputs.size()), std::to_string(limit)));
+      attempt.violations.emplace_back(
+          unit.nodes.front(), reason_for(kPorts, std::to_string(unit.inputs.size()), std::to_string(limit)));
     }
     for (const int index : unit.nodes) was_tried_[index] = true;
 
     if (attempt.violations.empty()) {
       const std::vector<ValueId>& outputs = graph_.nodes[unit.root].outputs;
-      for (size_t i = 0; i < outputs.size(); ++i) context_.lowered.tensor_of[index_of(outputs[i])] = results[i];
+      for (size_t i = 0; i < outputs.size(); ++i)
+        context_.lowered.tensor_of[index_of(outputs[i])] = results[i];
+      attribute_idle_nodes(unit);
       context_.lowered.units.push_back(std::move(unit));
       return;
     }
@@ -114,17 +119,23 @@ class GraphLowerer {
     for (const int index : unit.nodes) blame_neighbour(index, culprit);
   }
 
-  template <typename T>
-  static void sort_without_repeats(std::vector<T>& items) {
-    std::ranges::sort(items);
-    items.erase(std::ranges::unique(items).begin(), items.end());
+  /// A node that came to nothing, such as a ReLU that the result's range implies, joins the last step.
+  static void attribute_idle_nodes(Unit& unit) {
+    std::set<int> idle(unit.nodes.begin(), unit.nodes.end());
+    for (const litert::Step& step : unit.steps) {
+      for (const int index : step.nodes) idle.erase(index);
+    }
+    unit.steps.back().nodes.insert(unit.steps.back().nodes.end(), idle.begin(), idle.end());
   }
 
   void record(int index, Reason reason) {
     std::vector<Reason>& reasons = context_.lowered.reasons[index];
-    const auto is_same = [&](const Reason& other) { return other.rule == reason.rule && other.seen == reason.seen; };
+    const auto is_same = [&](const Reason& other) {
+      return other.rule == reason.rule && other.seen == reason.seen;
+    };
     constexpr size_t kMostReasons = 16;
-    if (reasons.size() < kMostReasons && std::ranges::none_of(reasons, is_same)) reasons.push_back(std::move(reason));
+    if (reasons.size() < kMostReasons && std::ranges::none_of(reasons, is_same))
+      reasons.push_back(std::move(reason));
   }
 
   void blame_neighbour(int index, int culprit) {
@@ -169,7 +180,8 @@ class GraphLowerer {
           send_to_cpu(member);
         }
       }
-      for (const ValueId id : tensors_in(graph_.nodes[index].arguments)) read_on_cpu(id, graph_.nodes[index].name);
+      for (const ValueId id : tensors_in(graph_.nodes[index].arguments))
+        read_on_cpu(id, graph_.nodes[index].name);
     }
     std::erase_if(units, [&](const Unit& unit) { return on_cpu[unit.root]; });
   }
@@ -181,7 +193,8 @@ class GraphLowerer {
     if (is_quantize(node)) return record(index, reason_for(kQuantizedInput, "another kind of quantization"));
     const Lowering* lowering = find_lowering(graph_, node);
     if (!lowering) {
-      if (const auto entry = context_.policy.exclusions.find(node.name); entry != context_.policy.exclusions.end()) {
+      if (const auto entry = context_.policy.exclusions.find(node.name);
+          entry != context_.policy.exclusions.end()) {
         record(index, entry->second);
       }
       return record(index, is_known_operator(node.op)
@@ -196,7 +209,8 @@ class GraphLowerer {
     }
     diagnose_float_operands(index, site);
     diagnose_float_results(index);
-    if (context_.lowered.reasons[index].empty()) record(index, reason_for(kQuantizedOutput, "no int8 reader"));
+    if (context_.lowered.reasons[index].empty())
+      record(index, reason_for(kQuantizedOutput, "no int8 reader"));
   }
 
   void diagnose_float_operands(int index, const Site& site) {
@@ -204,18 +218,20 @@ class GraphLowerer {
       if (graph_[id].constant || site.quantized_constant(id) || site.is_exact(id)) continue;
       const Node* source = site.producer(id);
       const bool is_dequantized = source && is_dequantize(*source) && !tensors_in(source->arguments).empty();
- const DType dtype = graph_.type(is_dequantized ? tensors_in(source->arguments)[0] : id).dtype;
-      record(index, reason_for(kQuantizedInput,
-                               fmt::format("{} from {}", name_of(dtype), source ? source->name : "an input or a buffer")));
+      const DType dtype = graph_.type(is_dequantized ? tensors_in(source->arguments)[0] : id).dtype;
+      record(index, reason_for(kQuantizedInput, fmt::format("{} from {}", name_of(dtype),
+                                                            source ? source->name : "an input or a buffer")));
     }
   }
 
   void diagnose_float_results(int index) {
     const ValueId result = graph_.nodes[index].outputs[0];
-    if (uses_.is_output(result)) return record(index, reason_for(kQuantizedOutput, "the caller reads it in float"));
+    if (uses_.is_output(result))
+      return record(index, reason_for(kQuantizedOutput, "the caller reads it in float"));
     for (const int user : uses_.users(result)) {
       if (as_quantize(graph_, graph_.nodes[user])) continue;
-      return record(index, reason_for(kQuantizedOutput, fmt::format("{} reads it in float", graph_.nodes[user].name)));
+      return record(
+          index, reason_for(kQuantizedOutput, fmt::format("{} reads it in float", graph_.nodes[user].name)));
     }
   }
 
@@ -232,7 +248,8 @@ Lowered lower(const Graph& graph, const Uses& uses, const Policy& policy) {
 }
 
 Reason reason_for(const Rule& rule, std::string seen, std::string limit) {
-  return {std::string(rule.id), std::string(rule.demand), std::move(seen), std::move(limit), std::string(rule.remedy)};
+  return {std::string(rule.id), std::string(rule.demand), std::move(seen), std::move(limit),
+          std::string(rule.remedy)};
 }
 
 std::vector<std::optional<Quantization>> infer_parameters(const Graph& graph) {

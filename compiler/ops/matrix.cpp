@@ -12,8 +12,10 @@ constexpr Rule kBmmZeroPoints{.id = "bmm.zero_point",
 constexpr Rule kBmmDistinct{.id = "bmm.distinct",
                             .demand = "The operands of a bmm must be two tensors.",
                             .remedy = "Quantize each use of the tensor on its own."};
-constexpr Rewrite kPerChannelLinear{"per_channel_linear", "A linear layer with a scale for each output is a 1x1 convolution."};
-constexpr Rewrite kAddmmFactors{"addmm_factors", "A positive `alpha` joins the weights' scale, and `beta` the bias."};
+constexpr Rewrite kPerChannelLinear{"per_channel_linear",
+                                    "A linear layer with a scale for each output is a 1x1 convolution."};
+constexpr Rewrite kAddmmFactors{"addmm_factors",
+                                "A positive `alpha` joins the weights' scale, and `beta` the bias."};
 
 struct Product {
   ValueId input;
@@ -51,8 +53,8 @@ TensorId linear(Site& site, const Product& product) {
 }
 
 TensorId lower_addmm(Site& site) {
-  return linear(site, {site.argument(1), site.argument(2), 1, site.node.arguments[0], *number_at(site.node, 4),
-                       *number_at(site.node, 3)});
+  return linear(site, {site.argument(1), site.argument(2), 1, site.node.arguments[0],
+                       *number_at(site.node, 4), *number_at(site.node, 3)});
 }
 
 TensorId lower_mm(Site& site) { return linear(site, {site.argument(0), site.argument(1), 1}); }
@@ -74,8 +76,10 @@ TensorId lower_bmm(Site& site) {
     const int32_t zero_point = site.parameters_of(operand).zero_point;
     if (zero_point != 0) site.refuse(kBmmZeroPoints, std::to_string(zero_point), "0");
   }
-  const double multiplier = static_cast<double>(site.parameters_of(a).scale) * site.parameters_of(b).scale / site.out.scale;
-  if (const double peak = 0x1p14 * static_cast<double>(left[2]) * std::max(1.0, 2 * multiplier); peak >= 0x1p31) {
+  const double multiplier =
+      static_cast<double>(site.parameters_of(a).scale) * site.parameters_of(b).scale / site.out.scale;
+  if (const double peak = 0x1p14 * static_cast<double>(left[2]) * std::max(1.0, 2 * multiplier);
+      peak >= 0x1p31) {
     site.refuse(kAccumulator, fmt::format("up to {:.3g}", peak), "2^31");
   }
   return site.add(litert::BatchMatMul{}, {a, b}, {left[0], left[1], right[2]}, site.out);

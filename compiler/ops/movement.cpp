@@ -10,8 +10,10 @@ namespace {
 
 constexpr Rewrite kSplit{"split", "Each piece of a split, a chunk or an unbind is a slice."};
 constexpr Rewrite kSelect{"select", "A select is a slice and a reshape."};
-constexpr Rewrite kStridedSlice{"strided_slice", "A slice with a step takes the first of each group of that many."};
-constexpr Rewrite kPixelShuffle{"pixel_shuffle", "A pixel shuffle or its inverse is a transpose between two reshapes."};
+constexpr Rewrite kStridedSlice{"strided_slice",
+                                "A slice with a step takes the first of each group of that many."};
+constexpr Rewrite kPixelShuffle{"pixel_shuffle",
+                                "A pixel shuffle or its inverse is a transpose between two reshapes."};
 
 /// Whether the node is the transpose of a decomposed pixel shuffle or its inverse.
 bool shuffles_pixels(const Axes& permutation) {
@@ -46,10 +48,11 @@ TensorId lower_movement(Site& site) {
       return permute(site, sources[0], movement.permutation);
     case Movement::Kind::slice: break;
   }
-  if (site.node.op != "aten::slice_copy") site.rewrite(site.node.op == "aten::select_copy" ? kSelect : kSplit);
+  if (site.node.op != "aten::slice_copy")
+    site.rewrite(site.node.op == "aten::select_copy" ? kSelect : kSplit);
   const auto piece = std::ranges::find(site.node.outputs, site.result) - site.node.outputs.begin();
-  const TensorId part =
-      every_nth(site, sources[0], movement.axis, movement.starts[piece], movement.counts[piece], movement.step);
+  const TensorId part = every_nth(site, sources[0], movement.axis, movement.starts[piece],
+                                  movement.counts[piece], movement.step);
   return reshape(site, part, site.shape);
 }
 
@@ -67,16 +70,20 @@ TensorId lower_pixel_shuffle(Site& site) {
   const int64_t factor = int_at(site.node, 1);
   if (deep.size() != 4 || factor < 1 || deep[1] % (factor * factor) != 0 ||
       wide != Shape{deep[0], deep[1] / (factor * factor), deep[2] * factor, deep[3] * factor}) {
-    return site.malformed(fmt::format("the factor {} on {}", factor, to_text(site.shape_of(site.argument(0)))));
+    return site.malformed(
+        fmt::format("the factor {} on {}", factor, to_text(site.shape_of(site.argument(0)))));
   }
   site.rewrite(kPixelShuffle);
   const Shape blocks = {deep[0], wide[1], factor, factor, deep[2], deep[3]};
   const Axes interleave = {0, 1, 4, 2, 5, 3};
-  const TensorId x = reshape(site, site.like_result(site.argument(0)), spreads ? blocks : permuted(blocks, interleave));
+  const TensorId x =
+      reshape(site, site.like_result(site.argument(0)), spreads ? blocks : permuted(blocks, interleave));
   return reshape(site, permute(site, x, spreads ? interleave : inverse(interleave)), site.shape);
 }
 
-Lowering moving(std::string_view op, std::string_view becomes) { return {op, "", lower_movement, becomes, true}; }
+Lowering moving(std::string_view op, std::string_view becomes) {
+  return {op, "", lower_movement, becomes, true};
+}
 
 }  // namespace
 

@@ -70,7 +70,8 @@ std::optional<Quantization> Site::own_parameters(ValueId id) const {
   for (size_t depth = 0; depth < kMostNodesInUnit; ++depth) {
     const Node* source = producer(id);
     if (!source) break;
-    if (const std::optional<Quantizer> dequantize = as_dequantize(graph, *source)) return dequantize->parameters;
+    if (const std::optional<Quantizer> dequantize = as_dequantize(graph, *source))
+      return dequantize->parameters;
     const Lowering* lowering = find_lowering(graph, *source);
     if (!lowering || !selects(*lowering, *source)) break;
     id = tensor_at(*source, 0);
@@ -79,7 +80,8 @@ std::optional<Quantization> Site::own_parameters(ValueId id) const {
 }
 
 Range Site::range_of(ValueId id) const {
-  if (const auto numbers = constant_numbers(id)) return {std::ranges::min(*numbers), std::ranges::max(*numbers)};
+  if (const auto numbers = constant_numbers(id))
+    return {std::ranges::min(*numbers), std::ranges::max(*numbers)};
   if (const std::optional<Quantization> own = own_parameters(id)) return Range::of(*own);
   const Lowering* lowering = producer(id) ? find_lowering(graph, *producer(id)) : nullptr;
   if (!lowering || !lowering->fixed_output) return {};
@@ -121,7 +123,8 @@ TensorId Site::like_result(ValueId id) {
   if (graph.type(id).dtype == DType::i8 && graph.type(result).dtype == DType::i8 && !is_quantize(node)) {
     return port(id, out);
   }
-  if (const auto numbers = constant_numbers(id)) return add_constant(quantized(*numbers, shape_of(id), out), out);
+  if (const auto numbers = constant_numbers(id))
+    return add_constant(quantized(*numbers, shape_of(id), out), out);
   if (const std::optional<TensorId> own = leaf(id)) return requantize(*this, *own, out);
   return produce(id, out, slack);
 }
@@ -131,7 +134,8 @@ TensorId Site::approximate(const std::vector<double>& numbers, const Shape& size
   const auto [low, high] = std::ranges::minmax(numbers);
   const Quantization parameters = covering({low, high}).value_or(Quantization{});
   double error = 0;
-  for (const double x : numbers) error = std::max(error, std::abs(parameters.real(parameters.quantize(x)) - x));
+  for (const double x : numbers)
+    error = std::max(error, std::abs(parameters.real(parameters.quantize(x)) - x));
   afford(error, tolerance);
   return add_constant(quantized(numbers, sizes, parameters), parameters);
 }
@@ -144,7 +148,8 @@ TensorId Site::within(ValueId id, Need need) {
 
   const Lowering* lowering = producer(id) ? find_lowering(graph, *producer(id)) : nullptr;
   if (!lowering || need.tolerance <= 0) return refuse_operand(id, out);
-  const std::optional<Quantization> parameters = lowering->fixed_output ? lowering->fixed_output : covering(need.range);
+  const std::optional<Quantization> parameters =
+      lowering->fixed_output ? lowering->fixed_output : covering(need.range);
   if (!parameters) return refuse_operand(id, out);
   // A fixed range ends one step short of 1.
   const double error = lowering->fixed_output ? parameters->scale : parameters->scale / 2;

@@ -15,7 +15,8 @@ constexpr Rule kIndexRuns{.id = "index.runs",
                           .remedy = "Express a regular pattern with view and permute.",
                           .limit = &Target::max_index_runs};
 constexpr Rewrite kNegativePadding{"negative_padding", "Negative padding is a slice."};
-constexpr Rewrite kGather{"gather", "Constant indices, as in replicate and circular padding, are concatenated slices."};
+constexpr Rewrite kGather{"gather",
+                          "Constant indices, as in replicate and circular padding, are concatenated slices."};
 
 struct Margins {
   Shape before;
@@ -49,8 +50,8 @@ TensorId lower_constant_pad(Site& site) {
   if (!margins) return site.malformed("padding that does not fit the shapes");
   if (crops(*margins)) site.rewrite(kNegativePadding);
   const double value = number_at(site.node, site.node.arguments.size() - 1).value_or(0);
-  return pad(site, site.like_result(site.argument(0)), margins->before, margins->after, site.out.quantize(value),
-             value == 0 ? Code::pad : Code::padv2);
+  return pad(site, site.like_result(site.argument(0)), margins->before, margins->after,
+             site.out.quantize(value), value == 0 ? Code::pad : Code::padv2);
 }
 
 /// Takes the given indices along an axis, as slices.
@@ -129,7 +130,8 @@ bool reflects(const IntList& indices, int64_t size) {
 TensorId index_along(Site& site, int axis, ValueId list) {
   const Shape& input = site.shape_of(site.argument(0));
   const std::optional<Array>& constant = site.graph[list].constant;
-  if (!constant || constant->shape().size() != 1 || (constant->dtype() != DType::i64 && constant->dtype() != DType::i32)) {
+  if (!constant || constant->shape().size() != 1 ||
+      (constant->dtype() != DType::i64 && constant->dtype() != DType::i32)) {
     site.refuse(kConstantIndices, constant ? "a mask or a table of indices" : "computed indices");
     return site.stand_in();
   }
@@ -177,7 +179,8 @@ Family padding_family() {
            {"aten::reflection_pad2d", "TI", lower_reflection_pad, "MIRROR_PAD", true},
            {"aten::replication_pad1d", "TI", lower_replication_pad, "SLICE and CONCATENATION", true},
            {"aten::replication_pad2d", "TI", lower_replication_pad, "SLICE and CONCATENATION", true},
-           {"aten::index", "TO", lower_index, "MIRROR_PAD for decomposed reflect padding; else SLICE and CONCATENATION", true},
+           {"aten::index", "TO", lower_index,
+            "MIRROR_PAD for decomposed reflect padding; else SLICE and CONCATENATION", true},
            {"aten::index_select", "TiT", lower_index_select, "as `index`", true}},
           {&kConstantIndices, &kIndexRuns},
           {&kNegativePadding, &kGather}};

@@ -14,14 +14,17 @@ constexpr Rule kPoolWindow{.id = "pool.window",
 constexpr Rule kPoolIndices{.id = "pool.indices",
                             .demand = "Nothing may read a max pool's indices.",
                             .remedy = "Pool without `return_indices`."};
-constexpr Rule kPoolDilation{.id = "pool.dilation", .demand = "A max pool must not be dilated.", .remedy = "Use dilation 1."};
-constexpr Rule kPoolDivisors{.id = "pool.divisors",
-                             .demand = "An average pool's windows may have only so many runs of equal divisors along an axis.",
-                             .remedy = "Use `count_include_pad=True`, or less padding.",
-                             .limit = &Target::max_divisor_runs};
-constexpr Rule kAdaptiveRatio{.id = "pool.adaptive",
-                              .demand = "An adaptive pool's input size must be a multiple of its output size.",
-                              .remedy = "Choose an input size that divides evenly, or use avg_pool2d."};
+constexpr Rule kPoolDilation{
+    .id = "pool.dilation", .demand = "A max pool must not be dilated.", .remedy = "Use dilation 1."};
+constexpr Rule kPoolDivisors{
+    .id = "pool.divisors",
+    .demand = "An average pool's windows may have only so many runs of equal divisors along an axis.",
+    .remedy = "Use `count_include_pad=True`, or less padding.",
+    .limit = &Target::max_divisor_runs};
+constexpr Rule kAdaptiveRatio{
+    .id = "pool.adaptive",
+    .demand = "An adaptive pool's input size must be a multiple of its output size.",
+    .remedy = "Choose an input size that divides evenly, or use avg_pool2d."};
 
 constexpr Rewrite kCeilMode{"ceil_mode", "A pool with `ceil_mode` gets more padding at the far edges."};
 constexpr Rewrite kUnbatchedPool{"unbatched_pool", "A pool of rank 3 gets a batch axis."};
@@ -64,7 +67,8 @@ std::optional<Tracks> tracks_of(const Site& site, bool ceil_mode) {
   Tracks tracks = {Track{input.end()[-2], size.front(), stride.front(), padding.front()},
                    Track{input.back(), size.back(), stride.back(), padding.back()}};
   for (Track& track : tracks) {
-    if (track.size < 1 || track.stride < 1 || track.padding < 0 || track.padding > track.size / 2) return std::nullopt;
+    if (track.size < 1 || track.stride < 1 || track.padding < 0 || track.padding > track.size / 2)
+      return std::nullopt;
     const int64_t room = track.input + 2 * track.padding - track.size + (ceil_mode ? track.stride - 1 : 0);
     if (room < 0) return std::nullopt;
     track.count = room / track.stride + 1;
@@ -100,7 +104,8 @@ TensorId without_batch(Site& site, TensorId y) {
 }
 
 TensorId lower_max_pool(Site& site) {
-  if (site.node.outputs.size() > 1 && site.is_used(site.node.outputs[1])) site.refuse(kPoolIndices, "they are read");
+  if (site.node.outputs.size() > 1 && site.is_used(site.node.outputs[1]))
+    site.refuse(kPoolIndices, "they are read");
   const IntList dilation = ints_at(site.node, 4);
   if (std::ranges::any_of(dilation, [](int64_t step) { return step != 1; })) {
     site.refuse(kPoolDilation, to_text(dilation), "1");
@@ -121,7 +126,8 @@ TensorId average(Site& site, TensorId x, const litert::Window& window, int64_t d
     return finish(site, pool(site, Code::average_pool_2d, x, window), in.scale / 2);
   }
   site.rewrite(kAverageByWeights);
-  const Layer layer = summing_layer({channels, 1, window.size[0], window.size[1]}, 1 / static_cast<double>(divisor));
+  const Layer layer =
+      summing_layer({channels, 1, window.size[0], window.size[1]}, 1 / static_cast<double>(divisor));
   return convolve(site, Code::depthwise_conv_2d, x, layer, window, site.out);
 }
 
@@ -149,7 +155,8 @@ std::vector<DivisorRun> runs_of(const Track& track, bool counts_padding) {
 TensorId average_pool(Site& site, const Tracks& tracks, bool counts_padding, std::optional<int64_t> divisor) {
   const auto& [rows, columns] = tracks;
   TensorId x = site.exact(site.argument(0));
-  if (!site.at_most(kPoolWindow, static_cast<double>(std::max({rows.size, rows.stride, columns.size, columns.stride})))) {
+  if (!site.at_most(kPoolWindow,
+                    static_cast<double>(std::max({rows.size, rows.stride, columns.size, columns.stride})))) {
     return site.stand_in();
   }
   x = padded_image(site, x, tracks, site.parameters_of(x).quantize(0));
@@ -157,7 +164,8 @@ TensorId average_pool(Site& site, const Tracks& tracks, bool counts_padding, std
   const std::vector<DivisorRun> row_runs = runs_of(rows, counts_padding);
   const std::vector<DivisorRun> column_runs = runs_of(columns, counts_padding);
   if (divisor || row_runs.size() * column_runs.size() == 1) {
-    return without_batch(site, average(site, x, window, divisor.value_or(row_runs[0].divisor * column_runs[0].divisor)));
+    return without_batch(
+        site, average(site, x, window, divisor.value_or(row_runs[0].divisor * column_runs[0].divisor)));
   }
   if (!site.at_most(kPoolDivisors, static_cast<double>(std::max(row_runs.size(), column_runs.size())))) {
     return site.stand_in();
@@ -180,7 +188,8 @@ TensorId average_pool(Site& site, const Tracks& tracks, bool counts_padding, std
 TensorId lower_average_pool(Site& site) {
   const std::optional<Tracks> tracks = tracks_of(site, flag_at(site.node, 4));
   if (!tracks) return site.malformed("a window that does not fit the input");
-  const std::optional<int64_t> divisor = is_none_at(site.node, 6) ? std::nullopt : std::optional(int_at(site.node, 6));
+  const std::optional<int64_t> divisor =
+      is_none_at(site.node, 6) ? std::nullopt : std::optional(int_at(site.node, 6));
   if (divisor && *divisor < 1) return site.malformed(fmt::format("the divisor {}", *divisor));
   return average_pool(site, *tracks, flag_at(site.node, 5), divisor);
 }

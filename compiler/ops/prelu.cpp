@@ -16,7 +16,8 @@ constexpr Rule kPreluSize{.id = "prelu.defect",
                           .limit = &Target::max_prelu_elements,
                           .sdks = "3.1.3, 3.2"};
 constexpr Rewrite kPreluBySigns{
-    "prelu_by_signs", "A PReLU that is large, or has float slopes, is the sum of its positive and negative parts."};
+    "prelu_by_signs",
+    "A PReLU that is large, or has float slopes, is the sum of its positive and negative parts."};
 
 /// `axis` is the one along which the slopes vary, if they do.
 TensorId prelu(Site& site, ValueId source, ValueId slopes, std::optional<int> axis) {
@@ -29,7 +30,8 @@ TensorId prelu(Site& site, ValueId source, ValueId slopes, std::optional<int> ax
 
   const int64_t elements = element_count(site.shape);
   const bool has_int8_slopes = site.is_exact(slopes);
-  if (has_int8_slopes && site.shape.size() <= 4 && (elements <= site.target.max_prelu_elements || !site.may_rewrite())) {
+  if (has_int8_slopes && site.shape.size() <= 4 &&
+      (elements <= site.target.max_prelu_elements || !site.may_rewrite())) {
     site.at_most(kPreluSize, static_cast<double>(elements));
     const int innermost = axis.value_or(site.shape.size() == 4 ? 1 : static_cast<int>(site.shape.size()) - 1);
     Shape along(site.shape.size(), 1);
@@ -41,8 +43,8 @@ TensorId prelu(Site& site, ValueId source, ValueId slopes, std::optional<int> ax
   // One of the two parts is exactly zero in each element, so the sum adds no rounding.
   site.rewrite(kPreluBySigns);
   const TensorId positive = apply_affine(site, clip(site, x, {.low = 0}), {}, site.out);
-  const TensorId negative =
-      apply_affine(site, clip(site, x, {.high = 0}), {*numbers, std::vector<double>(numbers->size()), axis}, site.out);
+  const TensorId negative = apply_affine(site, clip(site, x, {.high = 0}),
+                                         {*numbers, std::vector<double>(numbers->size()), axis}, site.out);
   return site.add(litert::Pointwise{Code::add}, {positive, negative}, site.shape, site.out);
 }
 
@@ -75,7 +77,8 @@ TensorId lower_where(Site& site) {
 
 Family prelu_family() {
   return {"PReLU",
-          {{"aten::prelu", "TT", lower_prelu, "PRELU"}, {"aten::where", "TTT", lower_where, "PRELU, with its `gt` and `mul`"}},
+          {{"aten::prelu", "TT", lower_prelu, "PRELU"},
+           {"aten::where", "TTT", lower_where, "PRELU, with its `gt` and `mul`"}},
           {&kOnlyPrelu, &kPreluSize},
           {&kPreluBySigns}};
 }

@@ -11,10 +11,11 @@ namespace neutrond::ops {
 namespace {
 
 constexpr Rewrite kSumByWeights{
-    "sum_by_weights", "A sum or mean with its own range is a depthwise convolution or FULLY_CONNECTED with equal weights."};
+    "sum_by_weights",
+    "A sum or mean with its own range is a depthwise convolution or FULLY_CONNECTED with equal weights."};
 
 struct Reduction {
-  Axes axes;  // Sorted, and without those of size 1.
+  Axes axes;   // Sorted, and without those of size 1.
   Shape kept;  // The result's shape if it keeps its axes.
   int64_t terms = 1;
 };
@@ -45,14 +46,16 @@ std::optional<Reduction> reduction_of(const Site& site) {
 }
 
 TensorId reduce(Site& site, Code code, TensorId x, const Reduction& reduction) {
-  if (!reduction.axes.empty()) x = site.add(litert::Reduce{code, reduction.axes}, {x}, reduction.kept, site.out);
+  if (!reduction.axes.empty())
+    x = site.add(litert::Reduce{code, reduction.axes}, {x}, reduction.kept, site.out);
   return reshape(site, x, site.shape);
 }
 
 TensorId sum_by_weights(Site& site, TensorId x, const Reduction& reduction, double factor) {
   site.rewrite(kSumByWeights);
   Shape input = site.shape_of(x);
-  if ((input.size() == 3 || input.size() == 4) && reduction.axes[0] >= 2 && reduction.terms < site.target.max_window &&
+  if ((input.size() == 3 || input.size() == 4) && reduction.axes[0] >= 2 &&
+      reduction.terms < site.target.max_window &&
       fits_filter_volume(site.target, reduction.terms, input[1])) {
     Shape kept = reduction.kept;
     input.resize(4, 1);
@@ -61,7 +64,8 @@ TensorId sum_by_weights(Site& site, TensorId x, const Reduction& reduction, doub
     return convolve(site, Code::depthwise_conv_2d, reshape(site, x, input), layer, {}, site.out);
   }
   Axes order = identity_order(input.size());
-  std::ranges::stable_partition(order, [&](int axis) { return !std::ranges::binary_search(reduction.axes, axis); });
+  std::ranges::stable_partition(order,
+                                [&](int axis) { return !std::ranges::binary_search(reduction.axes, axis); });
   return dense(site, permute(site, x, order), input.size() - reduction.axes.size(),
                summing_layer({1, reduction.terms}, factor), site.out);
 }

@@ -11,10 +11,27 @@ namespace {
 
 Family shared_family() {
   return {.title = "All operators",
-          .rules = {&kKnownOperator, &kWellFormed, &kQuantizedInput, &kQuantizedOutput, &kNeighbour,
-                    &kSameParameters, &kPrecision, &kScaleRatio, &kConstantWeights, &kSymmetricWeights,
-                    &kFilterVolume, &kAccumulator, &kRank, &kSize, &kVariable, &kStableState, &kPorts, &kComputes,
-                    &kNotExcluded, &kRewritesAllowed, &kConverterAccepts},
+          .rules = {&kKnownOperator,
+                    &kWellFormed,
+                    &kQuantizedInput,
+                    &kQuantizedOutput,
+                    &kNeighbour,
+                    &kSameParameters,
+                    &kPrecision,
+                    &kScaleRatio,
+                    &kConstantWeights,
+                    &kSymmetricWeights,
+                    &kFilterVolume,
+                    &kAccumulator,
+                    &kRank,
+                    &kSize,
+                    &kVariable,
+                    &kStableState,
+                    &kPorts,
+                    &kComputes,
+                    &kNotExcluded,
+                    &kRewritesAllowed,
+                    &kConverterAccepts},
           .rewrites = {&kRequantize, &kDerivedRange, &kBroadcast}};
 }
 
@@ -44,7 +61,8 @@ const Lowering* find_lowering(const Graph& graph, const Node& node) {
   for (auto entry = first; entry != last; ++entry) {
     const Lowering& lowering = *entry->second;
     // Data movement has no signature here, because movement_of() knows its forms.
-    if (lowering.signature.empty() ? movement_of(graph, node).has_value() : has_signature(node, lowering.signature)) {
+    if (lowering.signature.empty() ? movement_of(graph, node).has_value()
+                                   : has_signature(node, lowering.signature)) {
       return &lowering;
     }
   }

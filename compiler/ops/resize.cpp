@@ -4,10 +4,11 @@
 namespace neutrond::ops {
 namespace {
 
-constexpr Rule kResizeFactor{
-    .id = "resize.factor",
-    .demand = "Height and width must each grow by exactly 1, 2, 4 or 8; with `align_corners`, the gaps between pixels must.",
-    .remedy = "Resize by a power of two, in several stages if need be."};
+constexpr Rule kResizeFactor{.id = "resize.factor",
+                             .demand =
+                                 "Height and width must each grow by exactly 1, 2, 4 or 8; with "
+                                 "`align_corners`, the gaps between pixels must.",
+                             .remedy = "Resize by a power of two, in several stages if need be."};
 
 /// Returns whether the node changes the size at all.
 bool check_factors(Site& site, bool align_corners) {
@@ -19,8 +20,10 @@ bool check_factors(Site& site, bool align_corners) {
     const int64_t to = site.shape[axis] - corners;
     const int64_t factor = from > 0 && to % from == 0 ? to / from : 0;
     if (factor != 1 && factor != 2 && factor != 4 && factor != 8) {
-      site.refuse(kResizeFactor, fmt::format("{} to {}", input[axis], site.shape[axis]), "1, 2, 4 or 8 times");
-    } else if (given && !align_corners && (given->size() != 2 || (*given)[axis - 2] != static_cast<double>(factor))) {
+      site.refuse(kResizeFactor, fmt::format("{} to {}", input[axis], site.shape[axis]),
+                  "1, 2, 4 or 8 times");
+    } else if (given && !align_corners &&
+               (given->size() != 2 || (*given)[axis - 2] != static_cast<double>(factor))) {
       // PyTorch samples by the factor that it was given, not by the one that the sizes show.
       site.refuse(kResizeFactor, "a fractional scale factor", "1, 2, 4 or 8 times");
     }
@@ -30,7 +33,8 @@ bool check_factors(Site& site, bool align_corners) {
 
 bool has_image_shapes(const Site& site) {
   const Shape& input = site.shape_of(site.argument(0));
-  return input.size() == 4 && site.shape.size() == 4 && input[0] == site.shape[0] && input[1] == site.shape[1];
+  return input.size() == 4 && site.shape.size() == 4 && input[0] == site.shape[0] &&
+         input[1] == site.shape[1];
 }
 
 TensorId lower_nearest(Site& site) {
@@ -46,7 +50,8 @@ TensorId lower_bilinear(Site& site) {
   if (!check_factors(site, align_corners)) return site.like_result(site.argument(0));
   const TensorId x = site.exact(site.argument(0));
   const Quantization in = site.parameters_of(x);
-  return finish(site, site.add(litert::Resize{Code::resize_bilinear, align_corners}, {x}, site.shape, in), in.scale / 2);
+  return finish(site, site.add(litert::Resize{Code::resize_bilinear, align_corners}, {x}, site.shape, in),
+                in.scale / 2);
 }
 
 }  // namespace

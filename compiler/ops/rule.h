@@ -29,10 +29,12 @@ struct Rewrite {
 inline constexpr Rule kKnownOperator{
     .id = "operator.known",
     .demand = "The NPU must have the operator, or a combination that computes it.",
-    .remedy = "Replace it with an operator from docs/operators.md, or move it to the start or end of the model."};
-inline constexpr Rule kWellFormed{.id = "operator.form",
-                                  .demand = "The arguments and the shapes must be those of a form that we lower.",
-                                  .remedy = "Use one of the forms in docs/operators.md."};
+    .remedy =
+        "Replace it with an operator from docs/operators.md, or move it to the start or end of the model."};
+inline constexpr Rule kWellFormed{
+    .id = "operator.form",
+    .demand = "The arguments and the shapes must be those of a form that we lower.",
+    .remedy = "Use one of the forms in docs/operators.md."};
 inline constexpr Rule kNotExcluded{.id = "option.excluded",
                                    .demand = "The options must not exclude the node.",
                                    .remedy = "Remove the exclusion."};
@@ -47,9 +49,10 @@ inline constexpr Rule kQuantizedInput{
     .id = "quantization.input",
     .demand = "Each operand must be quantized to int8 per tensor, or have a range that can be derived.",
     .remedy = "Use a quantizer that observes this operator's inputs."};
-inline constexpr Rule kQuantizedOutput{.id = "quantization.output",
-                                       .demand = "The result must be quantized to int8 before anything else reads it.",
-                                       .remedy = "Use a quantizer that observes this operator's output."};
+inline constexpr Rule kQuantizedOutput{
+    .id = "quantization.output",
+    .demand = "The result must be quantized to int8 before anything else reads it.",
+    .remedy = "Use a quantizer that observes this operator's output."};
 inline constexpr Rule kNeighbour{
     .id = "quantization.neighbour",
     .demand = "Nodes with no quantization between them run on the NPU together or not at all.",
@@ -66,7 +69,8 @@ inline constexpr Rule kPrecision{
     .is_numeric = true};
 inline constexpr Rule kScaleRatio{
     .id = "quantization.ratio",
-    .demand = "An input's scale may be only so many times the output's, or LiteRT's integer arithmetic overflows.",
+    .demand =
+        "An input's scale may be only so many times the output's, or LiteRT's integer arithmetic overflows.",
     .remedy = "Calibrate with data that exercises this layer; its output range is nearly empty.",
     .limit = &Target::max_scale_ratio,
     .is_numeric = true};
@@ -79,9 +83,10 @@ inline constexpr Rule kSize{.id = "tensor.size",
 inline constexpr Rule kVariable{.id = "tensor.variable",
                                 .demand = "Some operand must depend on the model's inputs.",
                                 .remedy = "Compute the constant before exporting the model."};
-inline constexpr Rule kStableState{.id = "tensor.state",
-                                   .demand = "A buffer must not be overwritten between being read and being used.",
-                                   .remedy = "Update the buffer at the end of the method."};
+inline constexpr Rule kStableState{
+    .id = "tensor.state",
+    .demand = "A buffer must not be overwritten between being read and being used.",
+    .remedy = "Update the buffer at the end of the method."};
 inline constexpr Rule kPorts{.id = "partition.ports",
                              .demand = "A payload has room for only so many inputs, and as many outputs.",
                              .remedy = "Concatenate or split in several stages.",
@@ -91,10 +96,11 @@ inline constexpr Rule kComputes{
     .demand = "A partition must compute something, or the converter fails on it.",
     .remedy = "Remove the node if it changes nothing, or bring a neighbour onto the NPU."};
 
-inline constexpr Rewrite kRequantize{"requantize",
-                                     "A change of scale or zero point is a 1x1 depthwise convolution with equal weights."};
+inline constexpr Rewrite kRequantize{
+    "requantize", "A change of scale or zero point is a 1x1 depthwise convolution with equal weights."};
 inline constexpr Rewrite kDerivedRange{
     "derived_range", "A tensor without parameters gets a range that costs at most two steps of the result."};
-inline constexpr Rewrite kBroadcast{"broadcast", "A broadcast that the NPU lacks is a concatenation of copies."};
+inline constexpr Rewrite kBroadcast{"broadcast",
+                                    "A broadcast that the NPU lacks is a concatenation of copies."};
 
 }  // namespace neutrond::ops

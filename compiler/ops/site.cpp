@@ -59,7 +59,8 @@ TensorId Site::lower(const Lowering& lowering) {
   const TensorId built = lowering.lower(*this);
   if (shape_of(built) == shape && parameters_of(built) == out) return built;
   if (attempt_.violations.size() > violations) return stand_in();
-  return malformed(fmt::format("a result of shape {}, where the arguments give {}", to_text(shape), to_text(shape_of(built))));
+  return malformed(fmt::format("a result of shape {}, where the arguments give {}", to_text(shape),
+                               to_text(shape_of(built))));
 }
 
 bool Site::is_used(ValueId id) const { return attempt_.context.uses.is_used(id); }
@@ -124,7 +125,8 @@ TensorId Site::port(ValueId id, Quantization parameters) {
   const Value& value = graph[id];
   if (value.constant) return add_constant(*value.constant, parameters);
   if (context.parameters[index_of(id)] != parameters) {
-    refuse(kSameParameters, fmt::format("scale {:g} and zero point {}", parameters.scale, parameters.zero_point));
+    refuse(kSameParameters,
+           fmt::format("scale {:g} and zero point {}", parameters.scale, parameters.zero_point));
     return stand_in(value.type.shape, parameters);
   }
   if (value.type.rank() > litert::kMaxTransposeRank && !value.type.is_contiguous()) {

@@ -98,7 +98,8 @@ class Site {
   /// Makes a matched node part of this one.
   void absorb(const Node& other);
 
-  TensorId add(litert::Operation operation, std::vector<TensorId> inputs, Shape result_shape, Quantization parameters);
+  TensorId add(litert::Operation operation, std::vector<TensorId> inputs, Shape result_shape,
+               Quantization parameters);
   TensorId add_constant(Array values, Quantization parameters);
   /// The tensor of an int8 value that another unit, or the CPU, writes.
   TensorId port(ValueId id, Quantization parameters);

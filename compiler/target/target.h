@@ -36,9 +36,9 @@ struct Target {
   int64_t max_window = 4096;
   int64_t max_filter_volume = 65535;
   int64_t max_transposed_stride = 2;
-  int64_t max_groups = 128;  // Ours: each group becomes several operators.
+  int64_t max_groups = 128;      // Ours: each group becomes several operators.
   int64_t max_divisor_runs = 7;  // Ours, likewise.
-  int64_t max_index_runs = 32;  // Ours, likewise.
+  int64_t max_index_runs = 32;   // Ours, likewise.
   int64_t max_softmax_channels = 2040;
   int64_t max_softmax_rows = 4096;
   int64_t max_softmax_elements = 524288;
@@ -46,7 +46,7 @@ struct Target {
   int64_t max_prelu_elements = 4096;  // Well below the smallest size known to give wrong values.
   int64_t max_scale_ratio = 16384;
   bool has_newer_operators = true;  // HARD_SWISH, RSQRT and MIRROR_PAD.
-  int64_t max_ports = 255;  // The payload header counts them in one byte.
+  int64_t max_ports = 255;          // The payload header counts them in one byte.
 };
 
 /// With no SDK version, the newest rules apply. Refuses an unknown chip, and an SDK before kOldestSdk.

@@ -1,0 +1,195 @@
+#include "compiler/describe.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "compiler/graph/arguments.h"
+#include "compiler/graph/quantizers.h"
+
+namespace neutrond {
+namespace {
+
+template <typename T>
+void add_once(std::vector<T>& items, T item) {
+  if (std::ranges::find(items, item) == items.end()) items.push_back(std::move(item));
+}
+
+int64_t multiply_accumulates(const Graph& graph, const Node& node) {
+  const auto type = [&](size_t i) -> const TensorType& { return graph.type(tensor_at(node, i)); };
+  const auto per_result = [&](int64_t terms) { return graph.type(node.outputs[0]).elements() * terms; };
+  if (node.op == "aten::convolution" && has_signature(node, "TT____b__") && type(1).elements() > 0 &&
+      type(1).rank() > 0) {
+    const int64_t taps = type(1).elements() / type(1).shape[0];
+    return flag_at(node, 6) ? type(0).elements() * taps : per_result(taps);
+  }
+  const bool is_addmm = node.op == "aten::addmm" && has_signature(node, "_TT__");
+  const bool is_product = ((node.op == "aten::mm" || node.op == "aten::bmm") && has_signature(node, "TT")) ||
+                          (node.op == "aten::linear" && has_signature(node, "TT_"));
+  if (!is_addmm && !is_product) return 0;
+  const TensorType& left = type(is_addmm ? 1 : 0);
+  return left.elements() == 0 || left.rank() == 0 ? 0 : per_result(left.shape.back());
+}
+
+class Describer {
+ public:
+  Describer(const Graph& simplified, const partition::Placed& placed, Report& report)
+      : simplified_(simplified),
+        placed_(placed),
+        report_(report),
+        first_partition_(report.partitions.size()) {}
+
+  void list_nodes(const Graph& original) {
+    const std::unordered_set<std::string_view> requantizing = requantizing_nodes();
+    // For each value, the listed node that it comes from, through any that are not listed.
+    std::vector<std::optional<int>> origin(original.values.size());
+    for (const Node& node : original.nodes) {
+      std::vector<int> predecessors;
+      for (const ValueId id : tensors_in(node.arguments)) {
+        if (origin[index_of(id)]) predecessors.push_back(*origin[index_of(id)]);
+      }
+      std::ranges::sort(predecessors);
+      predecessors.erase(std::ranges::unique(predecessors).begin(), predecessors.end());
+
+      std::optional<int> entry = predecessors.empty() ? std::nullopt : std::optional(predecessors[0]);
+      if ((!is_quantize(node) && !is_dequantize(node)) || requantizing.contains(node.name)) {
+        entry = add_entry(original, node);
+        report_.nodes.back().predecessors = std::move(predecessors);
+      }
+      for (const ValueId id : node.outputs) origin[index_of(id)] = entry;
+    }
+    // The options add copies for channels-last inputs and outputs.
+    for (const Node& node : simplified_.nodes) {
+      if (!is_quantize(node) && !is_dequantize(node) && !entries_.contains(node.name))
+        add_entry(simplified_, node);
+    }
+  }
+
+  void record_verdicts(const MethodNeeds& needs) {
+    std::unordered_set<std::string_view> elided;
+    for (size_t i = 0; i < needs.elided.size(); ++i) {
+      if (needs.elided[i]) elided.insert(placed_.graph.nodes[i].name);
+    }
+    for (size_t i = 0; i < simplified_.nodes.size(); ++i) {
+      const Node& node = simplified_.nodes[i];
+      const partition::Verdict& verdict = placed_.verdicts[i];
+      NodeReport* entry = entry_of(node);
+      if (!entry) continue;
+      if (node.delegate) {
+        entry->placement = Placement::other_delegate;
+      } else if (verdict.on_cpu && !elided.contains(node.name)) {
+        entry->placement = Placement::cpu;
+        entry->reasons = verdict.reasons;
+      } else if (verdict.partition) {
+        entry->placement = Placement::npu;
+        entry->partition = first_partition_ + *verdict.partition;
+        for (const std::string_view rewrite : verdict.rewrites)
+          add_once(entry->rewrites, std::string(rewrite));
+      }
+    }
+    credit_rewrites_of_unlisted_nodes();
+  }
+
+  void list_partitions() {
+    for (const litert::Model& model : placed_.models) {
+      PartitionReport partition{.method = simplified_.name,
+                                .inputs = ports_of(model, model.inputs),
+                                .outputs = ports_of(model, model.outputs),
+                                .weight_bytes = model.weight_bytes(),
+                                .transposed_bytes = model.transposed_bytes(),
+                                .estimated_scratch_bytes = model.peak_intermediate_bytes(),
+                                .transposition_buffer_bytes = model.cpu_transposed_bytes()};
+      for (const litert::Model::Operator& op : model.operators) {
+        partition.operators.push_back({name_of(op.code), names_of(op.nodes), model.tensors[op.output].name});
+      }
+      report_.partitions.push_back(std::move(partition));
+    }
+  }
+
+ private:
+  std::unordered_set<std::string_view> requantizing_nodes() const {
+    std::vector<bool> is_dequantized(simplified_.values.size());
+    std::unordered_set<std::string_view> names;
+    for (const Node& node : simplified_.nodes) {
+      for (const ValueId id : node.outputs) is_dequantized[index_of(id)] = is_dequantize(node);
+      if (!is_quantize(node)) continue;
+      const std::vector<ValueId> operands = tensors_in(node.arguments);
+      if (!operands.empty() && is_dequantized[index_of(operands[0])]) names.insert(node.name);
+    }
+    return names;
+  }
+
+  int add_entry(const Graph& graph, const Node& node) {
+    NodeReport entry{.method = graph.name,
+                     .name = node.name,
+                     .op = node.delegate ? node.delegate->backend : node.op,
+                     .placement = Placement::removed,
+                     .multiply_accumulates = multiply_accumulates(graph, node)};
+    for (const ValueId id : node.outputs) entry.results.push_back(graph.type(id));
+    if (node.source) entry.source = *node.source;
+    report_.nodes.push_back(std::move(entry));
+    return entries_[node.name] = static_cast<int>(report_.nodes.size() - 1);
+  }
+
+  NodeReport* entry_of(const Node& node) {
+    const auto entry = entries_.find(node.name);
+    return entry == entries_.end() ? nullptr : &report_.nodes[entry->second];
+  }
+
+  /// What a quantize node that is not listed needed goes to the node before it.
+  void credit_rewrites_of_unlisted_nodes() {
+    std::vector<NodeReport*> writer(simplified_.values.size());
+    for (size_t i = 0; i < simplified_.nodes.size(); ++i) {
+      const Node& node = simplified_.nodes[i];
+      NodeReport* entry = entry_of(node);
+      for (const ValueId id : node.outputs) writer[index_of(id)] = entry;
+      if (entry || placed_.verdicts[i].rewrites.empty()) continue;
+      NodeReport* before = writer[index_of(tensor_at(node, 0))];
+      for (const std::string_view rewrite : placed_.verdicts[i].rewrites) {
+        if (before) add_once(before->rewrites, std::string(rewrite));
+      }
+    }
+  }
+
+  /// In execution order, so that the last is the one whose value the operator writes.
+  std::vector<std::string> names_of(std::vector<int> nodes) {
+    std::ranges::sort(nodes);
+    std::vector<std::string> names;
+    for (const int index : nodes) {
+      if (entry_of(simplified_.nodes[index])) add_once(names, simplified_.nodes[index].name);
+    }
+    if (names.empty()) names.push_back(simplified_.nodes[nodes.back()].name);
+    return names;
+  }
+
+  static std::vector<Port> ports_of(const litert::Model& model,
+                                    const std::vector<litert::Model::Port>& ports) {
+    std::vector<Port> result;
+    for (const litert::Model::Port& port : ports) {
+      const litert::Model::Tensor& tensor = model.tensors[port.tensor];
+      result.push_back(
+          {tensor.name, tensor.shape, {tensor.scales[0], tensor.zero_point}, port.channels_last});
+    }
+    return result;
+  }
+
+  const Graph& simplified_;
+  const partition::Placed& placed_;
+  Report& report_;
+  int first_partition_;
+  std::unordered_map<std::string_view, int> entries_;  // Indices into the report's nodes, by name.
+};
+
+}  // namespace
+
+void describe(const Graph& original, const Graph& simplified, const partition::Placed& placed,
+              const MethodNeeds& needs, Report& report) {
+  Describer describer(simplified, placed, report);
+  describer.list_nodes(original);
+  describer.record_verdicts(needs);
+  describer.list_partitions();
+  for (const std::string& kernel : needs.kernels) add_once(report.cpu_kernels, kernel);
+  std::ranges::sort(report.cpu_kernels);
+}
+
+}  // namespace neutrond
