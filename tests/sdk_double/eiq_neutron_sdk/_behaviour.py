@@ -32,6 +32,8 @@ class Behaviour:
     rendezvous: int = 0
     gate: str = ""
     repeatable: bool = True
+    # The NeutronGraph's ports are always reordered; this reorders the model's own too.
+    reorder_model: bool = True
 
 
 BEHAVIOUR = Behaviour(**json.loads((HERE / "behaviour.json").read_text()))

@@ -122,8 +122,8 @@ def convert(byte_values: list[int], context: CompilationContext) -> list[int]:
         op.outputs[0].name = BEHAVIOUR.leftover_name.format(op.outputs[0].name)
     version = f"{BEHAVIOUR.version.partition('+')[0]}+0X{build():08x}"
     converted = Model(
-        rotated(model.inputs, 2),
-        rotated(model.outputs, 2),
+        rotated(model.inputs, 2 * BEHAVIOUR.reorder_model),
+        rotated(model.outputs, 2 * BEHAVIOUR.reorder_model),
         ([graph] if len(leftovers) < len(names) else []) + leftovers,
         f"A test double of eIQ neutron-converter\nVersion: {version}\nTarget: {context.targetOpts.name}\n",
     )
