@@ -22,8 +22,10 @@ struct Attempt {
   Context& context;
   Unit unit;
   std::vector<std::pair<int, Reason>> violations;  // By node.
-  /// Only the root's own rules are wanted. Its operands and their parameters are made up.
+  /// Only the root's own rules are wanted, so its float operands are not followed.
   bool is_diagnosis = false;
+  /// Some stand-in has parameters that mean nothing. The attempt has failed for another reason.
+  bool has_made_up_parameters = false;
 };
 
 }  // namespace neutrond::ops

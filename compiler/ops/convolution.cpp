@@ -31,8 +31,8 @@ constexpr Rule kTransposedChannels{
 constexpr Rule kConvDefect{
     .id = "conv.defect",
     .demand =
-        "The converter fails on kernels of length 4096, on a 32x24 kernel over 80 channels, and on a "
-        "transposed convolution of a 16x8x32x64 input (NXP's tickets AIR-14679 and AIR-14853).",
+        "The converter fails on a 4096x1 kernel and on a 32x24 kernel over 80 channels; if transposed, on "
+        "any kernel of length 4096 and on a 16x8x32x64 input (NXP's tickets AIR-14679 and AIR-14853).",
     .remedy = "Change the kernel or the batch size.",
     .sdks = "3.1.3, 3.2"};
 
@@ -93,9 +93,9 @@ std::optional<Geometry> geometry_of(const Site& site) {
 
 bool check_window(Site& site, const Geometry& geometry) {
   const auto& [size, stride, dilation] = geometry.window;
-  const bool is_defective = std::max(size[0], size[1]) == 4096 ||
-                            (geometry.transposed ? geometry.input == Shape{16, 8, 32, 64}
-                                                 : size == Pair{32, 24} && geometry.input[1] == 80);
+  const bool is_defective = geometry.transposed
+                                ? std::max(size[0], size[1]) == 4096 || geometry.input == Shape{16, 8, 32, 64}
+                                : size[0] == 4096 || (size == Pair{32, 24} && geometry.input[1] == 80);
   if (is_defective)
     site.refuse(kConvDefect, fmt::format("kernel {} on {}", to_text(size), to_text(geometry.input)));
   return site.at_most(

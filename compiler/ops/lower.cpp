@@ -201,7 +201,8 @@ class GraphLowerer {
                                ? reason_for(kWellFormed, fmt::format("{}.{}", node.op, node.overload))
                                : reason_for(kKnownOperator, node.op));
     }
-    Attempt attempt{.context = context_, .unit = {.root = index}, .is_diagnosis = true};
+    Attempt attempt{
+        .context = context_, .unit = {.root = index}, .is_diagnosis = true, .has_made_up_parameters = true};
     Site site(attempt, index, node.outputs[0], lowering->fixed_output.value_or(Quantization{}), 0);
     site.lower(*lowering);
     for (auto& [culprit, reason] : attempt.violations) {

@@ -106,6 +106,7 @@ TensorId Site::refuse_operand(ValueId id, Quantization parameters) {
     refuse(kQuantizedInput, fmt::format("{} from {}", name_of(graph.type(id).dtype),
                                         source ? source->name : "an input, a buffer or a constant"));
   }
+  attempt_.has_made_up_parameters = true;
   return stand_in(shape_of(id), parameters);
 }
 

@@ -74,9 +74,10 @@ inline constexpr Rule kScaleRatio{
     .remedy = "Calibrate with data that exercises this layer; its output range is nearly empty.",
     .limit = &Target::max_scale_ratio,
     .is_numeric = true};
-inline constexpr Rule kRank{.id = "tensor.rank",
-                            .demand = "A tensor may have at most 5 axes; 6 in a transpose, and 7 in a view.",
-                            .remedy = "Merge axes with a view first."};
+inline constexpr Rule kRank{
+    .id = "tensor.rank",
+    .demand = "A tensor may have at most 5 axes; 6 in a transpose or a reduction, and 7 in a view.",
+    .remedy = "Merge axes with a view first."};
 inline constexpr Rule kSize{.id = "tensor.size",
                             .demand = "A tensor must have at least one element, and fewer than 2^31.",
                             .remedy = "Remove the empty tensor, or split the large one."};

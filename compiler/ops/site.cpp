@@ -10,7 +10,9 @@ namespace {
 
 size_t most_axes(const litert::Operation& operation) {
   if (std::holds_alternative<litert::Reshape>(operation)) return 7;
-  return std::holds_alternative<litert::Permute>(operation) ? litert::kMaxTransposeRank : 5;
+  const bool goes_deeper =
+      std::holds_alternative<litert::Permute>(operation) || std::holds_alternative<litert::Reduce>(operation);
+  return goes_deeper ? litert::kMaxTransposeRank : 5;
 }
 
 bool has_usable_size(const Shape& shape) {
@@ -68,7 +70,7 @@ bool Site::is_used(ValueId id) const { return attempt_.context.uses.is_used(id);
 const litert::Tensor& Site::tensor(TensorId id) const { return attempt_.context.lowered.tensors[id]; }
 
 void Site::refuse(const Rule& rule, std::string seen, std::string limit) {
-  if (attempt_.is_diagnosis && rule.is_numeric) return;
+  if (attempt_.has_made_up_parameters && rule.is_numeric) return;
   attempt_.violations.emplace_back(nodes_[0], reason_for(rule, std::move(seen), std::move(limit)));
 }
 
@@ -96,7 +98,7 @@ TensorId Site::stand_in(Shape of, Quantization parameters) {
 bool Site::may_rewrite() const { return attempt_.context.policy.rewrites; }
 
 void Site::rewrite(const Rewrite& rewrite) {
-  if (attempt_.is_diagnosis && (&rewrite == &kRequantize || &rewrite == &kDerivedRange)) return;
+  if (attempt_.has_made_up_parameters && (&rewrite == &kRequantize || &rewrite == &kDerivedRange)) return;
   if (!may_rewrite()) refuse(kRewritesAllowed, std::string(rewrite.id));
   attempt_.unit.rewrites.emplace_back(nodes_[0], rewrite.id);
 }

@@ -4,6 +4,7 @@ neutrond_library(
           constants.cpp
           duplicates.cpp
           evaluate.cpp
+          identities.cpp
           quantization.cpp
           rewriter.cpp
           simplify.cpp

@@ -20,6 +20,9 @@ void merge_duplicates(Graph& graph);
 /// folded, and data movement behind one is applied to the quantized constant.
 void fold_constants(Graph& graph);
 
+/// A reduction over axes of size 1, a 1x1 pool or an empty padding is a view, which costs nothing.
+void turn_identities_into_views(Graph& graph);
+
 /// movement(dequantize(x)) becomes dequantize(movement(x)).
 void sink_dequantize(Graph& graph);
 

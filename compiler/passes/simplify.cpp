@@ -6,7 +6,8 @@
 namespace neutrond::passes {
 
 void simplify(Graph& graph) {
-  // First, so that an unrolled loop transposes its weights once.
+  turn_identities_into_views(graph);
+  // Before folding, so that an unrolled loop transposes its weights once.
   merge_duplicates(graph);
   fold_constants(graph);
   sink_dequantize(graph);

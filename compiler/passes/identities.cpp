@@ -1,0 +1,49 @@
+#include <algorithm>
+
+#include "compiler/graph/arguments.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriter.h"
+
+namespace neutrond::passes {
+namespace {
+
+bool all_are(const IntList& numbers, int64_t expected) {
+  return std::ranges::all_of(numbers, [&](int64_t number) { return number == expected; });
+}
+
+/// For a node whose result has as many elements as its first operand.
+bool keeps_every_number(const Node& node, const Uses& uses) {
+  if (node.op == "aten::mean" || node.op == "aten::sum" || node.op == "aten::amax" ||
+      node.op == "aten::amin") {
+    return node.outputs.size() == 1;
+  }
+  if (node.op == "aten::constant_pad_nd") return has_signature(node, "TI_") && all_are(ints_at(node, 1), 0);
+  const bool is_max_pool = node.op == "aten::max_pool2d_with_indices" && has_signature(node, "TIII__") &&
+                           node.outputs.size() == 2 && !uses.is_used(node.outputs[1]);
+  const bool is_average_pool =
+      node.op == "aten::avg_pool2d" && has_signature(node, "TIII___") && is_none_at(node, 6);
+  return (is_max_pool || is_average_pool) && all_are(ints_at(node, 1), 1) && all_are(ints_at(node, 2), 1) &&
+         all_are(ints_at(node, 3), 0);
+}
+
+}  // namespace
+
+void turn_identities_into_views(Graph& graph) {
+  Rewriter::sweep(graph, [&](Rewriter& rewriter, const Node& node) {
+    const auto* source = node.arguments.empty() ? nullptr : std::get_if<ValueId>(node.arguments.data());
+    if (!source) return false;
+    const TensorType& from = graph.type(*source);
+    const TensorType& to = graph.type(node.outputs[0]);
+    if (from.dtype != to.dtype || from.elements() != to.elements() || to.elements() == 0) return false;
+    if (!keeps_every_number(node, rewriter.uses())) return false;
+    rewriter.add({.name = node.name,
+                  .op = "aten::view_copy",
+                  .overload = "out",
+                  .arguments = {*source, to.shape},
+                  .outputs = {node.outputs[0]},
+                  .source = node.source});
+    return true;
+  });
+}
+
+}  // namespace neutrond::passes
