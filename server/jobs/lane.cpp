@@ -1,0 +1,82 @@
+#include "server/jobs/lane.h"
+
+#include <algorithm>
+
+#include "common/quantities.h"
+
+namespace neutrond::jobs {
+
+using namespace std::chrono_literals;
+
+Lane::Lane(std::string name, LaneLimits limits) : name_(std::move(name)), limits_(limits) {
+  for (int i = 0; i < limits.workers; ++i) {
+    workers_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
+  }
+}
+
+Lane::~Lane() {
+  for (auto& worker : workers_) worker.request_stop();
+}
+
+Result<> Lane::submit(std::function<void()> task) {
+  {
+    const std::lock_guard lock(mutex_);
+    RETURN_IF_ERROR(check_room_locked());
+    queue_.push_back(std::move(task));
+  }
+  wake_.notify_one();
+  return {};
+}
+
+Result<> Lane::check_room() const {
+  const std::lock_guard lock(mutex_);
+  return check_room_locked();
+}
+
+Result<> Lane::check_room_locked() const {
+  if (running_ + std::ssize(queue_) < limits_.workers + limits_.max_queued) return {};
+  return fail(ErrorCode::busy, "the daemon is busy: its {} queue is full, with {} running and {} waiting", name_,
+              limits_.workers, limits_.max_queued);
+}
+
+Result<Reservation> Lane::reserve(int64_t bytes) {
+  int64_t taken = reserved_->load();
+  do {
+    if (taken > 0 && taken + bytes > limits_.memory_bytes) {
+      return fail(ErrorCode::busy, "the daemon is busy: this job needs {}, and others hold {} of the {} for {} jobs",
+                  size_text(bytes), size_text(taken), size_text(limits_.memory_bytes), name_);
+    }
+  } while (!reserved_->compare_exchange_weak(taken, taken + bytes));
+  return Reservation(nullptr, [reserved = reserved_, bytes](const void*) { *reserved -= bytes; });
+}
+
+std::chrono::milliseconds Lane::retry_hint() const {
+  const std::lock_guard lock(mutex_);
+  return std::clamp(std::chrono::ceil<std::chrono::milliseconds>(typical_task_ / limits_.workers), 50ms, 5000ms);
+}
+
+LaneLoad Lane::load() const {
+  const std::lock_guard lock(mutex_);
+  return {name_, limits_, running_, static_cast<int>(queue_.size()), reserved_->load()};
+}
+
+void Lane::serve(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (wake_.wait(lock, stop, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
+    auto task = std::move(queue_.front());
+    queue_.pop_front();
+    ++running_;
+    lock.unlock();
+
+    const auto start = std::chrono::steady_clock::now();
+    task();
+    task = nullptr;  // Its captures may call back into this lane.
+    const auto took = std::chrono::steady_clock::now() - start;
+
+    lock.lock();
+    --running_;
+    typical_task_ += (took - typical_task_) / 4;
+  }
+}
+
+}  // namespace neutrond::jobs

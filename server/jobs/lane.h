@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "compiler/support/error.h"
+
+namespace neutrond::jobs {
+
+struct LaneLimits {
+  int workers = 1;
+  int max_queued = 0;
+  int64_t memory_bytes = 0;
+};
+
+struct LaneLoad {
+  std::string name;
+  LaneLimits limits;
+  int running = 0;
+  int queued = 0;
+  int64_t reserved_bytes = 0;
+};
+
+/// A share of a lane's memory, given back when its last copy goes. It may outlive the lane.
+using Reservation = std::shared_ptr<const void>;
+
+/// A pool of threads with a bounded queue and a memory budget. When it is full it refuses at once, as
+/// `busy`. Thread-safe.
+class Lane {
+ public:
+  Lane(std::string name, LaneLimits limits);
+  /// Waits for the running tasks and drops the queued ones.
+  ~Lane();
+
+  Result<> submit(std::function<void()> task);
+  /// Whether submit() would take a task now.
+  Result<> check_room() const;
+  /// A job larger than the whole budget is admitted while it is alone, or it could never run.
+  Result<Reservation> reserve(int64_t bytes);
+
+  /// About when a worker will next come free.
+  std::chrono::milliseconds retry_hint() const;
+  LaneLoad load() const;
+
+ private:
+  Result<> check_room_locked() const;
+  void serve(const std::stop_token& stop);
+
+  const std::string name_;
+  const LaneLimits limits_;
+  const std::shared_ptr<std::atomic<int64_t>> reserved_ = std::make_shared<std::atomic<int64_t>>(0);
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any wake_;
+  std::deque<std::function<void()>> queue_;
+  int running_ = 0;
+  std::chrono::nanoseconds typical_task_{};
+  std::vector<std::jthread> workers_;  // Last, so that they end before the rest goes.
+};
+
+}  // namespace neutrond::jobs

@@ -1,0 +1,138 @@
+#include "server/jobs/order.h"
+
+#include <algorithm>
+
+#include "common/quantities.h"
+
+namespace neutrond::jobs {
+namespace {
+
+constexpr size_t kMaxLabelBytes = 256;
+
+/// Ignoring a newer client's setting would give it a result that it did not ask for.
+Result<> check_understood(const v1::Job& job) {
+  const auto has_unknown_fields = [](const auto& message) {
+    return !message.GetReflection()->GetUnknownFields(message).empty();
+  };
+  if (has_unknown_fields(job) || has_unknown_fields(job.input()) || has_unknown_fields(job.options()) ||
+      !v1::InputFormat_IsValid(job.input().format()) ||
+      !v1::LayoutConversion_IsValid(job.options().layout_conversion()) ||
+      !std::ranges::all_of(job.artifacts(), v1::ArtifactKind_IsValid)) {
+    return fail(ErrorCode::invalid_option,
+                "the request has a setting that this daemon does not know; upgrade the daemon, or leave it out");
+  }
+  return {};
+}
+
+Result<> check_size(uint64_t size, int64_t limit) {
+  if (size <= static_cast<uint64_t>(limit)) return {};
+  return std::unexpected(Error{
+      .code = ErrorCode::limit_exceeded,
+      .message = fmt::format("the model has {} bytes, and this daemon takes at most {} ({}); its --max-upload "
+                             "sets the limit",
+                             size, limit, size_text(limit)),
+      .seen = std::to_string(size),
+      .limit = std::to_string(limit)});
+}
+
+/// One spelling for options that mean the same.
+v1::Options normalized(v1::Options options) {
+  for (auto* names : {options.mutable_excluded_operators(), options.mutable_excluded_nodes()}) {
+    std::sort(names->begin(), names->end());
+    names->erase(std::unique(names->begin(), names->end()), names->end());
+  }
+  if (options.target().empty()) options.set_target(Options{}.target);
+  if (options.layout_conversion() == v1::LAYOUT_CONVERSION_NPU) options.clear_layout_conversion();
+  return options;
+}
+
+Result<Options> compiler_options(const v1::Options& given) {
+  const auto sdk = SdkVersion::parse(given.rules());
+  if (!sdk && !given.rules().empty()) {
+    return fail(ErrorCode::invalid_option, "the rules '{}' name no SDK release; write one such as {}",
+                given.rules(), kNewestSdk.text());
+  }
+  const bool on_cpu = given.layout_conversion() == v1::LAYOUT_CONVERSION_CPU;
+  return Options{
+      .target = given.target(),
+      .sdk = sdk,
+      .excluded_operators = {given.excluded_operators().begin(), given.excluded_operators().end()},
+      .excluded_nodes = {given.excluded_nodes().begin(), given.excluded_nodes().end()},
+      .rewrites = !given.no_rewrites(),
+      .int8_inputs = given.int8_inputs(),
+      .int8_outputs = given.int8_outputs(),
+      .channels_last_inputs = given.channels_last_inputs(),
+      .channels_last_outputs = given.channels_last_outputs(),
+      .layout_conversion = on_cpu ? LayoutConversion::cpu : LayoutConversion::npu,
+      .converter = {.fetch_constants_to_sram = given.fetch_constants_to_sram(),
+                    .dump_kernel_selection_code = given.dump_kernel_selection_code(),
+                    .use_profiling = given.use_profiling()},
+  };
+}
+
+/// Serializing the whole message means that no new option can be forgotten here.
+std::string canonical_form(v1::Options options) {
+  options.clear_toolchain();  // Its identity is in the key.
+  options.clear_diagnose();
+  return options.SerializeAsString();
+}
+
+cache::Key request_key(const Order& order, std::string_view build_id) {
+  cache::KeyBuilder key(cache::Level::request, order.tenant);
+  key.text("build", build_id)
+      .flag("edge_graph", order.edge_graph)
+      .digest("input", order.input_digest)
+      .text("options", order.canonical_options)
+      .text("rules", order.options.sdk ? order.options.sdk->text() : "");
+  if (order.is_analysis()) return key.build();
+
+  // These change only failures, but a call that wants them must not share a run that leaves them out.
+  key.flag("diagnose", order.policy.diagnose).flag("bundle", order.policy.bundle);
+  const ToolchainInfo& toolchain = order.toolchain->info();
+  return key.text("toolchain", toolchain.identity).sdk_version(toolchain.version).build();
+}
+
+}  // namespace
+
+Result<Order> check_order(const v1::Job& job, std::string tenant, const Environment& environment) {
+  RETURN_IF_ERROR(check_understood(job));
+  RETURN_IF_ERROR(check_size(job.input().size(), environment.max_upload_bytes));
+  const auto digest = cache::Digest::from_raw(job.input().sha256());
+  if (!digest) {
+    return fail(ErrorCode::invalid_option, "input.sha256 has {} bytes; it must be the digest's 32 raw bytes",
+                job.input().sha256().size());
+  }
+  if (job.label().size() > kMaxLabelBytes) {
+    return fail(ErrorCode::invalid_option, "the label has {} bytes, and may have {}", job.label().size(),
+                kMaxLabelBytes);
+  }
+
+  Order order{.tenant = std::move(tenant),
+              .label = job.label(),
+              .edge_graph = job.input().format() == v1::INPUT_FORMAT_EDGE_GRAPH,
+              .input_digest = *digest,
+              .input_size = static_cast<int64_t>(job.input().size()),
+              .bypass_cache = job.no_cache()};
+  for (const int kind : job.artifacts()) order.wanted.set(kind);
+  if (job.artifacts().empty()) {
+    order.wanted.set(v1::ARTIFACT_KIND_PROGRAM).set(v1::ARTIFACT_KIND_REPORT).set(v1::ARTIFACT_KIND_PAYLOAD);
+  }
+
+  const v1::Options given = normalized(job.options());
+  ASSIGN_OR_RETURN(order.options, compiler_options(given));
+  if (!job.analyze_only() || !order.options.sdk) {
+    ASSIGN_OR_RETURN(const Toolchain* toolchain, environment.toolchains.select(given.toolchain()));
+    ASSIGN_OR_RETURN(order.options, options_for(toolchain->info(), std::move(order.options)));
+    if (!job.analyze_only()) order.toolchain = toolchain;
+  }
+  RETURN_IF_ERROR(find_target(order.options.target, order.options.sdk));
+
+  order.policy = {.strict = given.strict(),
+                  .diagnose = given.diagnose(),
+                  .bundle = order.wanted[v1::ARTIFACT_KIND_REPRODUCTION]};
+  order.canonical_options = canonical_form(given);
+  order.key = request_key(order, environment.build_id);
+  return order;
+}
+
+}  // namespace neutrond::jobs

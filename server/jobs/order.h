@@ -1,0 +1,36 @@
+#pragma once
+
+#include <bitset>
+#include <string>
+
+#include "neutrond/v1/service.pb.h"
+#include "server/jobs/compile/compile.h"
+#include "server/jobs/environment.h"
+
+namespace neutrond::jobs {
+
+/// A client's job, checked, with its defaults filled in.
+struct Order {
+  std::string tenant;
+  std::string label;
+  bool edge_graph = false;  // Otherwise the input is a .pte.
+  cache::Digest input_digest;
+  int64_t input_size = 0;
+
+  const Toolchain* toolchain = nullptr;  // Null for an analysis.
+  Options options;
+  FailurePolicy policy;
+  /// Bytes that differ whenever the options ask for something else.
+  std::string canonical_options;
+
+  bool bypass_cache = false;
+  std::bitset<v1::ArtifactKind_ARRAYSIZE> wanted;
+  cache::Key key;
+
+  bool is_analysis() const { return toolchain == nullptr; }
+};
+
+/// Refuses all that can be refused without seeing the input.
+Result<Order> check_order(const v1::Job& job, std::string tenant, const Environment& environment);
+
+}  // namespace neutrond::jobs

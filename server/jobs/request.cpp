@@ -1,0 +1,199 @@
+#include "server/jobs/request.h"
+
+#include <algorithm>
+
+#include "common/files.h"
+#include "server/jobs/work.h"
+
+namespace neutrond::jobs {
+namespace {
+
+/// A compile holds the input, the LiteRT models, the payloads and the program at once.
+int64_t memory_needed(const Order& order) {
+  constexpr int64_t kOverhead = 256 << 10;
+  return order.input_size * (order.is_analysis() ? 2 : 4) + kOverhead;
+}
+
+v1::CacheOutcome outcome_message(cache::Source source) {
+  switch (source) {
+    case cache::Source::memory:
+    case cache::Source::disk:
+    case cache::Source::redis: return v1::CACHE_OUTCOME_HIT;
+    case cache::Source::shared: return v1::CACHE_OUTCOME_SHARED;
+    case cache::Source::computed: return v1::CACHE_OUTCOME_MISS;
+    case cache::Source::bypassed: return v1::CACHE_OUTCOME_BYPASSED;
+  }
+  std::unreachable();
+}
+
+}  // namespace
+
+Request::Request(Dispatcher& dispatcher, std::string id, std::shared_ptr<Listener> listener)
+    : dispatcher_(dispatcher), id_(std::move(id)), holdings_{.listener = std::move(listener)} {}
+
+void Request::start(const v1::Job& job, std::string tenant) {
+  if (auto admitted = admit(job, std::move(tenant)); !admitted) conclude(std::unexpected(admitted.error()));
+}
+
+Result<> Request::admit(const v1::Job& job, std::string tenant) {
+  ASSIGN_OR_RETURN(Order order, check_order(job, std::move(tenant), dispatcher_.environment()));
+  order_ = std::make_shared<Order>(std::move(order));
+  if (!order_->bypass_cache) {
+    if (auto hit = dispatcher_.environment().cache.lookup_in_memory(order_->key)) {
+      conclude(*std::move(hit));
+      return {};
+    }
+  }
+
+  const auto listener = holdings().listener;
+  if (!listener) return {};
+  bulletin_ = order_->bypass_cache ? std::make_shared<Bulletin>()
+                                   : dispatcher_.bulletins().find_or_make(order_->key.digest);
+  auto subscription = bulletin_->subscribe([listener](const Progress& now) { listener->progressed(now); });
+  if (const std::lock_guard lock(mutex_); holdings_.listener) holdings_.subscription = std::move(subscription);
+  if (join_flight()) return {};
+
+  ASSIGN_OR_RETURN(Reservation memory, lane().reserve(memory_needed(*order_)));
+  if (const std::lock_guard lock(mutex_); holdings_.listener) holdings_.memory = std::move(memory);
+  return dispatcher_.lookup_lane().submit([self = shared_from_this()] { self->look_up(); });
+}
+
+void Request::look_up() {
+  const auto listener = holdings().listener;
+  if (!listener || join_flight()) return;
+  if (!order_->bypass_cache) {
+    if (auto hit = dispatcher_.environment().cache.lookup(order_->key)) return conclude(*std::move(hit));
+  }
+  // Refusing now spares the client an upload.
+  if (auto room = lane().check_room(); !room) return conclude(std::unexpected(room.error()));
+
+  input_ = allocate_bytes(order_->input_size);
+  hash_.emplace();
+  if (order_->input_size == 0) return submit();
+  listener->input_wanted();
+}
+
+bool Request::receive(std::string_view chunk) {
+  if (stop_.stop_requested()) return false;
+  if (chunk.size() > order_->input_size - received_) {
+    conclude(fail(ErrorCode::invalid_option, "the upload is longer than the {} bytes that the job announced",
+                  order_->input_size));
+    return false;
+  }
+  std::ranges::copy(chunk, input_.get() + received_);
+  received_ += chunk.size();
+  hash_->update(chunk);
+  if (received_ < order_->input_size) return true;
+  submit();
+  return false;
+}
+
+bool Request::join_flight() {
+  if (order_->bypass_cache) return false;
+  const auto done = [self = shared_from_this()](auto outcome) { self->conclude(std::move(outcome)); };
+  if (!dispatcher_.environment().cache.join(cache_call(), done)) return false;
+  const std::lock_guard lock(mutex_);
+  holdings_.memory.reset();
+  return true;
+}
+
+void Request::submit() {
+  Bytes input(input_, {input_.get(), received_});
+  input_.reset();
+  if (hash_->digest() != order_->input_digest) {
+    return conclude(fail(ErrorCode::invalid_option, "the upload's SHA-256 is {}, but the job announced {}",
+                         hash_->digest().hex(), order_->input_digest.hex()));
+  }
+  if (join_flight()) return;
+  Holdings held = holdings();
+  if (!held.listener) return;
+  held.listener->progressed({"queued"});
+
+  // The work may outlive this request, when others wait for it.
+  const Environment& environment = dispatcher_.environment();
+  const auto run = std::make_shared<v1::Run>();
+  auto work = [order = order_, input = std::move(input), &environment, bulletin = bulletin_, run,
+               memory = std::move(held.memory)](const std::stop_token& stop) -> Result<cache::Parts> {
+    ASSIGN_OR_RETURN(const Product product, produce(*order, input, environment, *bulletin, *run, stop));
+    return pack(product);
+  };
+  environment.cache.get_or_compute(
+      cache_call(), std::move(work), [&lane = lane()](auto task) { return lane.submit(std::move(task)); },
+      [self = shared_from_this(), run](Result<cache::Outcome> outcome) {
+        const bool ran = outcome && !outcome->reused();
+        self->conclude(std::move(outcome), ran ? *run : v1::Run());
+      });
+}
+
+Lane& Request::lane() const {
+  return order_->is_analysis() ? dispatcher_.analyze_lane() : dispatcher_.compile_lane();
+}
+
+cache::Call Request::cache_call() const { return {order_->key, stop_.get_token(), order_->bypass_cache}; }
+
+Request::Holdings Request::holdings() const {
+  const std::lock_guard lock(mutex_);
+  return holdings_;
+}
+
+void Request::abort(Error error) {
+  const auto self = shared_from_this();
+  finish({.error = std::move(error)});
+  stop_.request_stop();
+}
+
+void Request::conclude(Result<cache::Outcome> outcome, v1::Run run) {
+  auto reply = outcome ? reply_from(*outcome, std::move(run)) : std::unexpected(std::move(outcome).error());
+  if (reply) return finish(*std::move(reply));
+
+  Reply failure{.error = std::move(reply).error()};
+  if (failure.error->code == ErrorCode::busy && order_) failure.retry_after = lane().retry_hint();
+  if (failure.error->code == ErrorCode::toolchain_failed && bulletin_) {
+    if (Bytes bundle = bulletin_->reproduction(); !bundle.empty()) {
+      failure.artifacts.push_back({v1::ARTIFACT_KIND_REPRODUCTION, {}, std::move(bundle)});
+    }
+  }
+  finish(std::move(failure));
+}
+
+void Request::finish(Reply reply) {
+  Holdings held;
+  {
+    const std::lock_guard lock(mutex_);
+    std::swap(held, holdings_);
+  }
+  if (!held.listener) return;
+  held.subscription.reset();
+  if (reply.error) *reply.report.mutable_run() = identified({});
+  reply.memory = std::move(held.memory);
+  held.listener->finished(std::move(reply));
+}
+
+Result<Reply> Request::reply_from(const cache::Outcome& outcome, v1::Run run) const {
+  ASSIGN_OR_RETURN(Product product, unpack(outcome.parts));
+  run.set_cache(outcome_message(outcome.source));
+  run.set_cache_key(order_->key.digest.hex());
+  v1::Report personal;
+  personal.set_label(order_->label);
+  *personal.mutable_run() = identified(std::move(run));
+
+  Reply reply{.report = std::move(product.brief)};
+  reply.report.MergeFrom(personal);
+  for (Artifact& artifact : product.artifacts) {
+    if (!order_->wanted[artifact.kind]) continue;
+    if (artifact.kind == v1::ARTIFACT_KIND_REPORT) {
+      // Two serialized messages, joined, parse as their merge.
+      artifact.bytes = Bytes(std::string(artifact.bytes.view()) + personal.SerializeAsString());
+    }
+    reply.artifacts.push_back(std::move(artifact));
+  }
+  return reply;
+}
+
+v1::Run Request::identified(v1::Run run) const {
+  run.set_request_id(id_);
+  run.set_seconds(std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count());
+  return run;
+}
+
+}  // namespace neutrond::jobs

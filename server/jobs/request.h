@@ -1,0 +1,91 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/jobs/dispatcher.h"
+#include "server/jobs/order.h"
+#include "server/jobs/product.h"
+
+namespace neutrond::jobs {
+
+/// How a request ended.
+struct Reply {
+  std::optional<Error> error;
+  /// Without its lists. After an error it holds only `run`.
+  v1::Report report;
+  /// Those that the job asked for. After an error there may be a reproduction.
+  std::vector<Artifact> artifacts;
+  std::chrono::milliseconds retry_after{};  // For `busy`.
+  Reservation memory;                       // Covers the artifacts until they are sent.
+};
+
+/// The transport's side of a request. Calls come from any thread, perhaps from inside a call to the
+/// request, and must not block.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  /// The result is neither stored nor on its way: pass the input to Request::receive().
+  virtual void input_wanted() = 0;
+  /// Must not call the request.
+  virtual void progressed(const Progress& progress) = 0;
+  /// Called exactly once.
+  virtual void finished(Reply reply) = 0;
+};
+
+/// One job on its way: through the cache, then an identical job in flight, and only then an upload and a
+/// lane. It holds no thread while it waits.
+class Request : public std::enable_shared_from_this<Request> {
+ public:
+  /// Keeps `listener` until it has finished.
+  Request(Dispatcher& dispatcher, std::string id, std::shared_ptr<Listener> listener);
+
+  void start(const v1::Job& job, std::string tenant);
+  /// Takes the next bytes of the input, one call at a time, and returns whether more are needed.
+  bool receive(std::string_view chunk);
+  /// Finishes with `error` unless it has finished. Work that no other request waits for stops.
+  /// Any thread may call this at any time.
+  void abort(Error error);
+
+ private:
+  Result<> admit(const v1::Job& job, std::string tenant);
+  void look_up();
+  bool join_flight();
+  void submit();
+  Lane& lane() const;
+  cache::Call cache_call() const;
+
+  void conclude(Result<cache::Outcome> outcome, v1::Run run = {});
+  void finish(Reply reply);
+  Result<Reply> reply_from(const cache::Outcome& outcome, v1::Run run) const;
+  v1::Run identified(v1::Run run) const;
+
+  /// What the request holds until it finishes. Finishing races with every other step.
+  struct Holdings {
+    std::shared_ptr<Listener> listener;
+    std::shared_ptr<const void> subscription;
+    Reservation memory;
+  };
+  Holdings holdings() const;
+
+  Dispatcher& dispatcher_;
+  const std::string id_;
+  const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  std::stop_source stop_;
+  std::shared_ptr<const Order> order_;
+  std::shared_ptr<Bulletin> bulletin_;
+
+  std::shared_ptr<uint8_t[]> input_;
+  size_t received_ = 0;
+  std::optional<cache::Sha256> hash_;
+
+  mutable std::mutex mutex_;
+  Holdings holdings_;  // Empty once finished.
+};
+
+}  // namespace neutrond::jobs
