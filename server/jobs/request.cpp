@@ -180,6 +180,7 @@ Result<Reply> Request::reply_from(const cache::Outcome& outcome, v1::Run run) co
   Reply reply{.report = std::move(product.brief)};
   reply.report.MergeFrom(personal);
   for (Artifact& artifact : product.artifacts) {
+    if (artifact.kind == v1::ARTIFACT_KIND_REPORT) reply.stored_report = artifact.bytes;
     if (!order_->wanted[artifact.kind]) continue;
     if (artifact.kind == v1::ARTIFACT_KIND_REPORT) {
       // Two serialized messages, joined, parse as their merge.

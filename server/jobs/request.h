@@ -19,9 +19,11 @@ struct Reply {
   std::optional<Error> error;
   /// Without its lists. After an error it holds only `run`.
   v1::Report report;
+  /// The whole report, serialized, without its label and run.
+  Bytes stored_report;
   /// Those that the job asked for. After an error there may be a reproduction.
   std::vector<Artifact> artifacts;
-  std::chrono::milliseconds retry_after{};  // For `busy`.
+  std::chrono::milliseconds retry_after{1000};  // For `busy`.
   Reservation memory;                       // Covers the artifacts until they are sent.
 };
 

@@ -1,0 +1,15 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(tomlplusplus CONFIG REQUIRED)
+
+add_executable(
+  neutrond
+  command_line.cpp
+  main.cpp
+  serve.cpp
+  settings.cpp
+  toml_files.cpp)
+target_link_libraries(neutrond PRIVATE neutrond_rpc CLI11::CLI11 tomlplusplus::tomlplusplus)
+# Request keys hold the build id, so that no other build's results are served.
+target_link_options(neutrond PRIVATE -Wl,--build-id=sha1)
+# They run once, and optimising their libraries' headers is slow.
+set_source_files_properties(command_line.cpp toml_files.cpp PROPERTIES COMPILE_OPTIONS -O0)

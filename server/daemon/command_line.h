@@ -1,0 +1,18 @@
+#pragma once
+
+#include "server/daemon/settings.h"
+
+namespace neutrond::startup {
+
+struct Command {
+  enum class Action { serve, check_sdk, print };
+
+  Action action = Action::serve;
+  Settings settings;
+  std::string text;  // To print: the help or the version.
+};
+
+/// A flag beats the environment, which beats the configuration file, which beats the default.
+Result<Command> parse_command_line(int count, const char* const* words);
+
+}  // namespace neutrond::startup

@@ -1,0 +1,51 @@
+#include <cstdio>
+
+#include "common/text.h"
+#include "server/daemon/command_line.h"
+#include "server/daemon/serve.h"
+#include "server/jobs/compile/sdk_check.h"
+
+namespace neutrond::startup {
+namespace {
+
+/// Returns whether every SDK passed.
+Result<bool> check_sdks(const ToolchainSettings& settings) {
+  if (settings.sdk_interpreters.empty()) return fail(ErrorCode::invalid_option, "--check-sdk needs --sdk PYTHON");
+  ASSIGN_OR_RETURN(const Toolchains toolchains, Toolchains::probe(settings));
+  const auto print = [](const std::string& line) {
+    fmt::print("{}\n", terminal_lines(line));
+    std::fflush(stdout);
+  };
+  bool all_passed = true;
+  for (const ToolchainInfo& info : toolchains.list()) {
+    if (!info.for_board()) continue;
+    ASSIGN_OR_RETURN(const Toolchain* toolchain, toolchains.select(info.name));
+    ASSIGN_OR_RETURN(const bool passed, jobs::check_sdk(*toolchain, print));
+    all_passed &= passed;
+  }
+  return all_passed;
+}
+
+Result<bool> run(int count, const char* const* words) {
+  ASSIGN_OR_RETURN(const Command command, parse_command_line(count, words));
+  switch (command.action) {
+    case Command::Action::print: fmt::print("{}", command.text); return true;
+    case Command::Action::check_sdk: return check_sdks(command.settings.toolchains);
+    case Command::Action::serve: RETURN_IF_ERROR(serve(command.settings)); return true;
+  }
+  std::unreachable();
+}
+
+}  // namespace
+}  // namespace neutrond::startup
+
+int main(int count, char** words) try {
+  using namespace neutrond;
+  const auto succeeded = startup::run(count, words);
+  if (succeeded) return *succeeded ? 0 : 1;
+  fmt::print(stderr, "neutrond: {}\n", terminal_lines(succeeded.error().message));
+  return succeeded.error().code == ErrorCode::invalid_option ? 2 : 1;
+} catch (const std::exception& exception) {
+  std::fprintf(stderr, "neutrond: %s\n", exception.what());
+  return 1;
+}

@@ -1,0 +1,13 @@
+neutrond_library(
+  neutrond_rpc
+  SOURCES access.cpp
+          exchange.cpp
+          inline_call.cpp
+          open_calls.cpp
+          server.cpp
+          service.cpp
+          stream_call.cpp
+  PUBLIC neutrond_jobs neutrond_telemetry
+  PRIVATE neutrond_grpc)
+# These files are small, and reading gRPC's headers is nearly all of their build time.
+set_target_properties(neutrond_rpc PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+
+#include <chrono>
+#include <string>
+
+#include "server/jobs/request.h"
+#include "server/rpc/access.h"
+#include "server/rpc/open_calls.h"
+#include "server/telemetry/metrics.h"
+
+namespace neutrond::rpc {
+
+inline constexpr size_t kMaxChunkBytes = 4 << 20;
+
+/// What every call uses. It outlives them.
+struct Daemon {
+  jobs::Dispatcher& dispatcher;
+  telemetry::Metrics& metrics;
+  Access access;
+  std::chrono::milliseconds stream_idle;
+  OpenCalls open_calls;
+};
+
+/// What all RPCs share: a call's id, its caller, its status and its one line in the log.
+class Exchange {
+ public:
+  Exchange(Daemon& daemon, grpc::CallbackServerContext& context, std::string_view rpc);
+
+  grpc::Status authenticate();
+  grpc::Status authenticate_admin();
+
+  const std::string& id() const { return id_; }
+  const Caller& caller() const { return caller_; }
+
+  /// Notes a job and its end for the log. The second gives the call's status, and sets its retry hint.
+  void note(const v1::Job& job);
+  grpc::Status note(const jobs::Reply& reply);
+
+  /// The status of a call whose client has gone.
+  grpc::Status departure() const;
+  /// Counts and logs the call, and returns `status`.
+  grpc::Status close(grpc::Status status) const;
+
+ private:
+  Daemon& daemon_;
+  grpc::CallbackServerContext& context_;
+  const std::string_view rpc_;
+  const std::string id_;
+  const Clock::time_point began_ = Clock::now();
+  Caller caller_{.tenant = ""};
+  std::string label_;
+  std::string_view kind_;
+  v1::Run run_;
+};
+
+/// The one place where errors become gRPC's.
+grpc::Status status_of(const Error& error);
+
+/// Lists the reply's artifacts without their bytes.
+v1::Result result_of(const jobs::Reply& reply);
+
+}  // namespace neutrond::rpc

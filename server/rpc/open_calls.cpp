@@ -1,0 +1,54 @@
+#include "server/rpc/open_calls.h"
+
+namespace neutrond::rpc {
+
+/// A call that only waits costs some tens of kilobytes, which no lane's budget counts.
+constexpr size_t kMaxOpenCalls = 10'000;
+
+Result<> OpenCalls::add(std::shared_ptr<OpenCall> call) {
+  const std::lock_guard lock(mutex_);
+  const OpenCall* key = call.get();
+  calls_.emplace(key, std::move(call));
+  if (draining_) return fail(ErrorCode::cancelled, "the daemon is shutting down");
+  if (calls_.size() > kMaxOpenCalls) {
+    return fail(ErrorCode::busy, "the daemon is busy: it has {} open calls", kMaxOpenCalls);
+  }
+  return {};
+}
+
+void OpenCalls::remove(const OpenCall* call) {
+  decltype(calls_)::node_type removed;  // Destroyed after the lock is released.
+  const std::lock_guard lock(mutex_);
+  removed = calls_.extract(call);
+  last_ended_ = Clock::now();
+}
+
+void OpenCalls::drain() {
+  const std::lock_guard lock(mutex_);
+  draining_ = true;
+}
+
+bool OpenCalls::draining() const {
+  const std::lock_guard lock(mutex_);
+  return draining_;
+}
+
+size_t OpenCalls::size() const {
+  const std::lock_guard lock(mutex_);
+  return calls_.size();
+}
+
+Clock::duration OpenCalls::idle_time() const {
+  const std::lock_guard lock(mutex_);
+  return calls_.empty() ? Clock::now() - last_ended_ : Clock::duration::zero();
+}
+
+std::vector<std::shared_ptr<OpenCall>> OpenCalls::list() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<OpenCall>> calls;
+  calls.reserve(calls_.size());
+  for (const auto& [key, call] : calls_) calls.push_back(call);
+  return calls;
+}
+
+}  // namespace neutrond::rpc

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/support/error.h"
+
+namespace neutrond::rpc {
+
+using Clock = std::chrono::steady_clock;
+
+/// A compile or an analysis, from its call's start to its end. Any thread may call it.
+class OpenCall {
+ public:
+  virtual ~OpenCall() = default;
+  virtual void abort(Error error) = 0;
+  /// Ends the call if it has been waiting for its client for longer than the daemon allows.
+  virtual void expire_if_idle(Clock::time_point now) = 0;
+};
+
+/// Owns the open calls, so that they can be counted, watched and drained. Thread-safe.
+class OpenCalls {
+ public:
+  /// Owns `call` even if it refuses it.
+  Result<> add(std::shared_ptr<OpenCall> call);
+  void remove(const OpenCall* call);
+  /// Makes add() refuse from now on.
+  void drain();
+
+  bool draining() const;
+  size_t size() const;
+  /// Zero while any call is open.
+  Clock::duration idle_time() const;
+  std::vector<std::shared_ptr<OpenCall>> list() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::unordered_map<const OpenCall*, std::shared_ptr<OpenCall>> calls_;
+  Clock::time_point last_ended_ = Clock::now();
+  bool draining_ = false;
+};
+
+}  // namespace neutrond::rpc

@@ -1,0 +1,223 @@
+#include <deque>
+#include <mutex>
+#include <optional>
+
+#include "common/quantities.h"
+#include "server/rpc/calls.h"
+
+namespace neutrond::rpc {
+namespace {
+
+/// Small enough to stay in a core's cache between being copied, hashed and sent.
+constexpr size_t kChunkBytes = 256 << 10;
+/// The least upload that counts as progress, so that a trickle cannot hold a job's memory for ever.
+constexpr size_t kProgressBytes = 16 << 10;
+
+/// One Compile call. gRPC allows one read and one write at a time, so each event only changes the state
+/// and calls write_next(). The request calls back into this class, so it is never called under `mutex_`.
+class StreamCall final : public CompileReactor,
+                         public OpenCall,
+                         public jobs::Listener,
+                         public std::enable_shared_from_this<StreamCall> {
+ public:
+  StreamCall(Daemon& daemon, grpc::CallbackServerContext& context)
+      : daemon_(daemon), context_(context), exchange_(daemon, context, "Compile") {}
+
+  void begin() {
+    const grpc::Status identified = exchange_.authenticate();
+    if (identified.ok()) {
+      request_ = std::make_shared<jobs::Request>(daemon_.dispatcher, exchange_.id(), shared_from_this());
+    }
+    const auto admitted = daemon_.open_calls.add(shared_from_this());
+    if (identified.ok() && !admitted) return abort(admitted.error());
+
+    const std::lock_guard lock(mutex_);
+    if (!identified.ok()) return end(identified);
+    if (!status_) read_next();
+  }
+
+  void abort(Error error) override {
+    if (request_) request_->abort(std::move(error));
+  }
+
+  void expire_if_idle(Clock::time_point now) override {
+    const auto expired = [&](auto since) { return since && now - *since > daemon_.stream_idle; };
+    {
+      const std::lock_guard lock(mutex_);
+      if (done_) return;
+      // A client that does not read cannot be told why.
+      if (expired(writing_since_)) return context_.TryCancel();
+      if (!expired(reading_since_)) return;
+    }
+    abort({ErrorCode::deadline_exceeded,
+           fmt::format("the client left the stream idle for {}; the daemon's --stream-idle sets the limit",
+                       duration_text(daemon_.stream_idle))});
+  }
+
+ private:
+  void OnReadDone(bool ok) override {
+    const bool first = !std::exchange(has_job_, true);
+    {
+      const std::lock_guard lock(mutex_);
+      if (status_ || ended_) return;
+      if (first && ok && incoming_.has_job()) exchange_.note(incoming_.job());
+      uncredited_bytes_ += incoming_.chunk().size();
+      paused_since_ = std::exchange(reading_since_, std::nullopt);
+      if (first || uncredited_bytes_ >= kProgressBytes) {
+        paused_since_.reset();
+        uncredited_bytes_ = 0;
+      }
+    }
+    if (!ok && context_.IsCancelled()) return;  // OnCancel() follows.
+    if (!ok) return refuse(first ? "the stream has no readable job" : "the stream ended before the input did");
+    if (first != incoming_.has_job()) return refuse("a stream must have one job, as its first message");
+    // Once started, the request may have the next message read over this one.
+    if (first) return request_->start(v1::Job(incoming_.job()), exchange_.caller().tenant);
+
+    daemon_.metrics.received(incoming_.chunk().size());
+    if (!request_->receive(incoming_.chunk())) return incoming_.Clear();
+    const std::lock_guard lock(mutex_);
+    if (!status_) read_next();
+  }
+
+  void OnWriteDone(bool ok) override {
+    const std::lock_guard lock(mutex_);
+    writing_since_.reset();
+    broken_ |= !ok;
+    write_next();
+  }
+
+  void OnCancel() override {
+    {
+      const std::lock_guard lock(mutex_);
+      broken_ = true;
+    }
+    abort({ErrorCode::cancelled, "the client left"});
+  }
+
+  void OnDone() override {
+    {
+      const std::lock_guard lock(mutex_);
+      done_ = true;
+      memory_.reset();
+    }
+    daemon_.open_calls.remove(this);
+  }
+
+  void input_wanted() override {
+    const std::lock_guard lock(mutex_);
+    if (status_) return;
+    upload_wanted_ = true;
+    read_next();
+    write_next();
+  }
+
+  void progressed(const jobs::Progress& progress) override {
+    const std::lock_guard lock(mutex_);
+    if (status_) return;
+    progress_ = progress;
+    write_next();
+  }
+
+  void finished(jobs::Reply reply) override {
+    const std::lock_guard lock(mutex_);
+    status_ = exchange_.note(reply);
+    result_ = result_of(reply);
+    for (jobs::Artifact& artifact : reply.artifacts) {
+      if (!artifact.bytes.empty()) unsent_.push_back(std::move(artifact.bytes));
+    }
+    memory_ = std::move(reply.memory);
+    reading_since_.reset();
+    write_next();
+  }
+
+  void refuse(std::string why) { abort({ErrorCode::invalid_option, std::move(why)}); }
+
+  void read_next() {
+    reading_since_ = paused_since_.value_or(Clock::now());
+    StartRead(&incoming_);
+  }
+
+  void write_next() {
+    if (writing_since_ || ended_) return;
+    if (broken_) {
+      if (status_) end(exchange_.departure());
+      return;
+    }
+    if (!compose()) return;
+    writing_since_ = Clock::now();
+    if (!status_ || !unsent_.empty()) return StartWrite(&outgoing_);
+    ended_ = true;
+    StartWriteAndFinish(&outgoing_, {}, exchange_.close(*status_));
+  }
+
+  /// Fills `outgoing_` with whatever is due, and returns whether anything is.
+  bool compose() {
+    if (result_) {
+      *outgoing_.mutable_result() = *std::exchange(result_, std::nullopt);
+    } else if (status_) {
+      compose_chunk(*outgoing_.mutable_chunk());
+    } else if (std::exchange(upload_wanted_, false)) {
+      outgoing_.mutable_upload()->set_chunk_bytes(kChunkBytes);
+    } else if (const auto progress = std::exchange(progress_, std::nullopt)) {
+      outgoing_.mutable_progress()->set_stage(progress->stage);
+      outgoing_.mutable_progress()->set_done(progress->done);
+      outgoing_.mutable_progress()->set_total(progress->total);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void compose_chunk(std::string& chunk) {
+    chunk.clear();
+    while (!unsent_.empty() && chunk.size() < kChunkBytes) {
+      Bytes& next = unsent_.front();
+      const size_t count = std::min(next.size(), kChunkBytes - chunk.size());
+      chunk += next.view().substr(0, count);
+      next = next.slice(count, next.size() - count);
+      if (next.empty()) unsent_.pop_front();
+    }
+    daemon_.metrics.sent(chunk.size());
+  }
+
+  void end(const grpc::Status& status) {
+    ended_ = true;
+    Finish(exchange_.close(status));
+  }
+
+  Daemon& daemon_;
+  grpc::CallbackServerContext& context_;  // Gone once `done_`.
+  std::shared_ptr<jobs::Request> request_;  // Null for a caller who was not let in.
+  v1::CompileRequest incoming_;
+  bool has_job_ = false;
+
+  std::mutex mutex_;
+  Exchange exchange_;
+  std::optional<Clock::time_point> reading_since_;
+  std::optional<Clock::time_point> paused_since_;  // A wait that too small a chunk did not end.
+  size_t uncredited_bytes_ = 0;
+  std::optional<Clock::time_point> writing_since_;
+
+  v1::CompileResponse outgoing_;
+  bool upload_wanted_ = false;
+  std::optional<jobs::Progress> progress_;  // Only the latest, so that a slow reader costs nothing.
+  std::optional<v1::Result> result_;
+  std::deque<Bytes> unsent_;
+  jobs::Reservation memory_;
+  std::optional<grpc::Status> status_;  // Set once the request has finished.
+
+  bool broken_ = false;  // Nothing more can be written.
+  bool ended_ = false;   // gRPC has the status.
+  bool done_ = false;
+};
+
+}  // namespace
+
+CompileReactor* serve_stream(Daemon& daemon, grpc::CallbackServerContext& context) {
+  const auto call = std::make_shared<StreamCall>(daemon, context);
+  call->begin();
+  return call.get();
+}
+
+}  // namespace neutrond::rpc
