@@ -1,1 +1,9 @@
-neutrond_add_present_subdirectories(cache toolchain import jobs)
+foreach(folder cache toolchain import jobs)
+  add_subdirectory(${folder})
+endforeach()
+
+if(NEUTROND_SERVICE)
+  foreach(folder telemetry rpc daemon)
+    add_subdirectory(${folder})
+  endforeach()
+endif()

@@ -12,7 +12,8 @@
 namespace neutrond::startup {
 namespace {
 
-constexpr const char* kFooter = R"(Each setting is also a variable (NEUTROND_CACHE_DIR) and a key of the configuration file (cache-dir).
+constexpr const char* kFooter =
+    R"(Each setting is also a variable (NEUTROND_CACHE_DIR) and a key of the configuration file (cache-dir).
 A SIZE is 4096, 64KiB or 2GiB. A TIME is seconds, or 250ms, 10m, 14d.
 
 Examples:
@@ -36,9 +37,10 @@ void declare(CLI::App& app, const Setting& setting) {
   const std::string help = setting.default_value.empty()
                                ? std::string(setting.help)
                                : fmt::format("{} [{}]", setting.help, setting.default_value);
-  CLI::Option* option = setting.form == Setting::Form::toggle
-                            ? app.add_flag(flag, help)
-                            : app.add_option(flag, CLI::callback_t(), help)->type_name(std::string(setting.value_name));
+  CLI::Option* option =
+      setting.form == Setting::Form::toggle
+          ? app.add_flag(flag, help)
+          : app.add_option(flag, CLI::callback_t(), help)->type_name(std::string(setting.value_name));
   option->group(std::string(setting.group))->take_all();
 }
 
@@ -71,9 +73,11 @@ Result<Command> parse_command_line(int count, const char* const* words) {
   CLI::App app("Compiles ExecuTorch models for NXP's eIQ Neutron NPU, as a gRPC service.", "neutrond");
   app.footer(kFooter);
   app.set_version_flag("--version", fmt::format("neutrond {}", version()), "Print the version and exit");
-  CLI::Option* configuration =
-      app.add_option("--config", CLI::callback_t(), "A TOML file of settings")->type_name("FILE")->envname("NEUTROND_CONFIG");
-  const CLI::Option* check = app.add_flag("--check-sdk", "Convert a sample of every operator with each SDK, and exit");
+  CLI::Option* configuration = app.add_option("--config", CLI::callback_t(), "A TOML file of settings")
+                                   ->type_name("FILE")
+                                   ->envname("NEUTROND_CONFIG");
+  const CLI::Option* check =
+      app.add_flag("--check-sdk", "Convert a sample of every operator with each SDK, and exit");
   for (const Setting& setting : settings_table()) declare(app, setting);
 
   try {

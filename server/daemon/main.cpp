@@ -1,6 +1,6 @@
 #include <cstdio>
 
-#include "common/text.h"
+#include "compiler/support/printable.h"
 #include "server/daemon/command_line.h"
 #include "server/daemon/serve.h"
 #include "server/jobs/compile/sdk_check.h"
@@ -10,10 +10,11 @@ namespace {
 
 /// Returns whether every SDK passed.
 Result<bool> check_sdks(const ToolchainSettings& settings) {
-  if (settings.sdk_interpreters.empty()) return fail(ErrorCode::invalid_option, "--check-sdk needs --sdk PYTHON");
+  if (settings.sdk_interpreters.empty())
+    return fail(ErrorCode::invalid_option, "--check-sdk needs --sdk PYTHON");
   ASSIGN_OR_RETURN(const Toolchains toolchains, Toolchains::probe(settings));
   const auto print = [](const std::string& line) {
-    fmt::print("{}\n", terminal_lines(line));
+    fmt::print("{}\n", printable(line, "\n"));
     std::fflush(stdout);
   };
   bool all_passed = true;
@@ -43,7 +44,7 @@ int main(int count, char** words) try {
   using namespace neutrond;
   const auto succeeded = startup::run(count, words);
   if (succeeded) return *succeeded ? 0 : 1;
-  fmt::print(stderr, "neutrond: {}\n", terminal_lines(succeeded.error().message));
+  fmt::print(stderr, "neutrond: {}\n", printable(succeeded.error().message, "\n"));
   return succeeded.error().code == ErrorCode::invalid_option ? 2 : 1;
 } catch (const std::exception& exception) {
   std::fprintf(stderr, "neutrond: %s\n", exception.what());

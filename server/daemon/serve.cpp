@@ -45,7 +45,8 @@ Result<std::optional<rpc::Tls>> read_tls(const Settings& settings) {
   ASSIGN_OR_RETURN(tls.private_key, read_pem(settings.tls_key_file));
   ASSIGN_OR_RETURN(tls.client_authorities, read_pem(settings.tls_client_ca_file));
   if (!tls.certificate_chain.empty() && !tls.private_key.empty()) return tls;
-  if (tls.certificate_chain.empty() && tls.private_key.empty() && tls.client_authorities.empty()) return std::nullopt;
+  if (tls.certificate_chain.empty() && tls.private_key.empty() && tls.client_authorities.empty())
+    return std::nullopt;
   return fail(ErrorCode::invalid_option, "TLS needs both --tls-cert and --tls-key");
 }
 
@@ -60,10 +61,11 @@ Result<rpc::ServerSettings> server_settings(const Settings& settings) {
   const bool has_tokens = !server.access.tokens.empty();
   const bool has_certificates = !settings.tls_client_ca_file.empty();
   if (!local && !has_tokens && !has_certificates && !settings.insecure) {
-    return fail(ErrorCode::invalid_option,
-                "other machines can reach {}, and nothing checks who calls; add --tokens or --tls-client-ca, or "
-                "accept that with --insecure",
-                server.address.text());
+    return fail(
+        ErrorCode::invalid_option,
+        "other machines can reach {}, and nothing checks who calls; add --tokens or --tls-client-ca, or "
+        "accept that with --insecure",
+        server.address.text());
   }
   if (!local && has_tokens && !server.tls) {
     log(Severity::warning, "no_tls", {{"message", "tokens travel in the clear unless a proxy adds TLS"}});
@@ -110,13 +112,15 @@ Result<> serve(Settings settings) {
   // A worker mostly waits for converters, so even a small machine needs a few.
   if (settings.jobs.workers == 0) settings.jobs.workers = std::max(4U, std::thread::hardware_concurrency());
   jobs::Dispatcher dispatcher(
-      {toolchains, *cache, build_id, settings.max_upload_bytes, settings.graph_limits, observer}, settings.jobs);
+      {toolchains, *cache, build_id, settings.max_upload_bytes, settings.graph_limits, observer},
+      settings.jobs);
   ASSIGN_OR_RETURN(const auto server, rpc::Server::start(rpc_settings, dispatcher, metrics));
 
   std::unique_ptr<telemetry::HttpServer> http;
   if (settings.http) {
     const auto scrape = [&] {
-      return metrics.text({cache->statistics(), dispatcher.load(), static_cast<int64_t>(server->open_calls().size())});
+      return metrics.text(
+          {cache->statistics(), dispatcher.load(), static_cast<int64_t>(server->open_calls().size())});
     };
     const auto ready = [&] { return !server->open_calls().draining(); };
     ASSIGN_OR_RETURN(http, telemetry::HttpServer::start(*settings.http, {scrape, ready}));

@@ -98,15 +98,22 @@ constexpr Setting kSettings[] = {
      [](Settings& s, Text text) { return assign(s.cache.redis.lease, time_limit(text)); }},
 
     {"SDK", "sdk", "PYTHON", "", "An interpreter that has NXP's eIQ Neutron SDK; repeat it for several",
-     [](Settings& s, Text text) { return assign(s.toolchains.sdk_interpreters.emplace_back(), text); }, programs},
+     [](Settings& s, Text text) { return assign(s.toolchains.sdk_interpreters.emplace_back(), text); },
+     programs},
     {"SDK", "sdk-timeout", "TIME", "300s", "The time limit of one converter run",
      [](Settings& s, Text text) { return assign(s.toolchains.limits.timeout, time_limit(text)); }},
     {"SDK", "sdk-memory", "SIZE", "8GiB", "The memory limit of one run",
-     [](Settings& s, Text text) { return assign(s.toolchains.limits.memory_bytes, positive(parse_size(text))); }},
+     [](Settings& s, Text text) {
+       return assign(s.toolchains.limits.memory_bytes, positive(parse_size(text)));
+     }},
     {"SDK", "sdk-output", "SIZE", "512MiB", "The most that one run may write",
-     [](Settings& s, Text text) { return assign(s.toolchains.limits.output_bytes, positive(parse_size(text))); }},
+     [](Settings& s, Text text) {
+       return assign(s.toolchains.limits.output_bytes, positive(parse_size(text)));
+     }},
     {"SDK", "sdk-runs", "N", "0", "Runs at once; 0 is one for each core",
-     [](Settings& s, Text text) { return assign(s.toolchains.limits.parallel_runs, parse_count(text, 0, 1024)); }},
+     [](Settings& s, Text text) {
+       return assign(s.toolchains.limits.parallel_runs, parse_count(text, 0, 1024));
+     }},
     {"SDK", "work-dir", "DIR", "", "Where runs get their private folders; by default $TMPDIR",
      [](Settings& s, Text text) { return assign(s.toolchains.work_directory, text); }, path},
 
@@ -119,9 +126,13 @@ constexpr Setting kSettings[] = {
     {"Limits", "max-upload", "SIZE", "256MiB", "The largest model",
      [](Settings& s, Text text) { return assign(s.max_upload_bytes, size_up_to(text, kTwoGiB / 2)); }},
     {"Limits", "max-nodes", "N", "200000", "The most nodes in a model",
-     [](Settings& s, Text text) { return assign(s.graph_limits.max_nodes, parse_count(text, 1, 10'000'000)); }},
+     [](Settings& s, Text text) {
+       return assign(s.graph_limits.max_nodes, parse_count(text, 1, 10'000'000));
+     }},
     {"Limits", "max-tensor", "SIZE", "2GiB", "The largest tensor",
-     [](Settings& s, Text text) { return assign(s.graph_limits.max_tensor_bytes, size_up_to(text, kTwoGiB)); }},
+     [](Settings& s, Text text) {
+       return assign(s.graph_limits.max_tensor_bytes, size_up_to(text, kTwoGiB));
+     }},
     {"Limits", "stream-idle", "TIME", "30s", "How long a client may keep a stream waiting",
      [](Settings& s, Text text) { return assign(s.stream_idle, time_limit(text)); }},
 

@@ -29,15 +29,17 @@ Result<toml::table> read_versioned(const std::string& path) {
   try {
     table = toml::parse(text.view());
   } catch (const toml::parse_error& error) {
-    return fail(ErrorCode::invalid_option,
-                "{}:{}:{}: this is not valid TOML; write each key once, and put text in quotes, as in key = \"text\"",
-                path, error.source().begin.line, error.source().begin.column);
+    return fail(
+        ErrorCode::invalid_option,
+        "{}:{}:{}: this is not valid TOML; write each key once, and put text in quotes, as in key = \"text\"",
+        path, error.source().begin.line, error.source().begin.column);
   }
   const auto version = table["version"].value_exact<int64_t>();
-  if (!version) return fail(ErrorCode::invalid_option, "{} must begin with `version = {}`", path, kFormatVersion);
+  if (!version)
+    return fail(ErrorCode::invalid_option, "{} must begin with `version = {}`", path, kFormatVersion);
   if (*version != kFormatVersion) {
-    return fail(ErrorCode::invalid_option, "{} has version {}, and this neutrond reads version {}", path, *version,
-                kFormatVersion);
+    return fail(ErrorCode::invalid_option, "{} has version {}, and this neutrond reads version {}", path,
+                *version, kFormatVersion);
   }
   table.erase("version");
   return table;
@@ -61,7 +63,8 @@ Result<Given> given_by(const toml::node& node, const Setting& setting, const std
   }
   for (const toml::node* item : items) {
     auto text = scalar_text(*item);
-    if (!text) return fail(ErrorCode::invalid_option, "{} takes one text, number or truth value", given.origin);
+    if (!text)
+      return fail(ErrorCode::invalid_option, "{} takes one text, number or truth value", given.origin);
     const bool names_file = (setting.form == Setting::Form::path && !text->empty()) ||
                             (setting.form == Setting::Form::programs && text->contains('/'));
     given.values.push_back(names_file ? (std::filesystem::path(path).parent_path() / *text).string() : *text);
@@ -79,10 +82,12 @@ Result<cache::Digest> token_digest(const toml::table& token, const std::string& 
     if (const auto parsed = cache::Digest::from_hex(*digest)) return *parsed;
     return fail(ErrorCode::invalid_option, "{}: `sha256` must be 64 hexadecimal digits", place);
   }
-  if (secret->size() < kShortestSecret || !std::ranges::all_of(*secret, [](char c) { return c > ' ' && c <= '~'; })) {
-    return fail(ErrorCode::invalid_option,
-                "{}: a secret needs at least {} ASCII characters and no spaces; `openssl rand -hex 32` makes one",
-                place, kShortestSecret);
+  if (secret->size() < kShortestSecret ||
+      !std::ranges::all_of(*secret, [](char c) { return c > ' ' && c <= '~'; })) {
+    return fail(
+        ErrorCode::invalid_option,
+        "{}: a secret needs at least {} ASCII characters and no spaces; `openssl rand -hex 32` makes one",
+        place, kShortestSecret);
   }
   return cache::sha256(*secret);
 }
@@ -90,11 +95,13 @@ Result<cache::Digest> token_digest(const toml::table& token, const std::string& 
 Result<rpc::Caller> token_owner(const toml::table& token, const std::string& place) {
   for (const auto& [key, value] : token) {
     if (key != "tenant" && key != "secret" && key != "sha256" && key != "admin") {
-      return fail(ErrorCode::invalid_option, "{}: a token has only `tenant`, `secret`, `sha256` and `admin`", place);
+      return fail(ErrorCode::invalid_option, "{}: a token has only `tenant`, `secret`, `sha256` and `admin`",
+                  place);
     }
   }
   const std::string tenant = token["tenant"].value_exact<std::string>().value_or("");
-  if (tenant.empty()) return fail(ErrorCode::invalid_option, "{}: a token needs a `tenant`, in quotes", place);
+  if (tenant.empty())
+    return fail(ErrorCode::invalid_option, "{}: a token needs a `tenant`, in quotes", place);
   if (token.contains("admin") && !token["admin"].is_boolean()) {
     return fail(ErrorCode::invalid_option, "{}: `admin` is true or false, without quotes", place);
   }
@@ -122,8 +129,8 @@ Result<rpc::Access> read_tokens(const std::string& path) {
   ASSIGN_OR_RETURN(const toml::table table, read_versioned(path));
   const toml::array* tokens = table["token"].as_array();
   if (tokens == nullptr || !tokens->is_array_of_tables() || table.size() != 1) {
-    return fail(ErrorCode::invalid_option, "{} must hold `version` and one or more [[token]] tables, and no more",
-                path);
+    return fail(ErrorCode::invalid_option,
+                "{} must hold `version` and one or more [[token]] tables, and no more", path);
   }
   rpc::Access access;
   for (const toml::node& token : *tokens) {

@@ -1,1 +1,14 @@
-neutrond_add_present_subdirectories(compile)
+add_subdirectory(compile)
+
+neutrond_library(
+  neutrond_jobs
+  SOURCES bulletin.cpp
+          insight.cpp
+          lane.cpp
+          messages.cpp
+          order.cpp
+          product.cpp
+          request.cpp
+          work.cpp
+  PUBLIC neutrond_common neutrond_compile_job neutrond_proto
+  PRIVATE neutrond_executorch neutrond_import)

@@ -35,15 +35,16 @@ Result<> Lane::check_room() const {
 
 Result<> Lane::check_room_locked() const {
   if (running_ + std::ssize(queue_) < limits_.workers + limits_.max_queued) return {};
-  return fail(ErrorCode::busy, "the daemon is busy: its {} queue is full, with {} running and {} waiting", name_,
-              limits_.workers, limits_.max_queued);
+  return fail(ErrorCode::busy, "the daemon is busy: its {} queue is full, with {} running and {} waiting",
+              name_, limits_.workers, limits_.max_queued);
 }
 
 Result<Reservation> Lane::reserve(int64_t bytes) {
   int64_t taken = reserved_->load();
   do {
     if (taken > 0 && taken + bytes > limits_.memory_bytes) {
-      return fail(ErrorCode::busy, "the daemon is busy: this job needs {}, and others hold {} of the {} for {} jobs",
+      return fail(ErrorCode::busy,
+                  "the daemon is busy: this job needs {}, and others hold {} of the {} for {} jobs",
                   size_text(bytes), size_text(taken), size_text(limits_.memory_bytes), name_);
     }
   } while (!reserved_->compare_exchange_weak(taken, taken + bytes));
@@ -52,7 +53,8 @@ Result<Reservation> Lane::reserve(int64_t bytes) {
 
 std::chrono::milliseconds Lane::retry_hint() const {
   const std::lock_guard lock(mutex_);
-  return std::clamp(std::chrono::ceil<std::chrono::milliseconds>(typical_task_ / limits_.workers), 50ms, 5000ms);
+  return std::clamp(std::chrono::ceil<std::chrono::milliseconds>(typical_task_ / limits_.workers), 50ms,
+                    5000ms);
 }
 
 LaneLoad Lane::load() const {

@@ -18,21 +18,23 @@ Result<> check_understood(const v1::Job& job) {
       !v1::InputFormat_IsValid(job.input().format()) ||
       !v1::LayoutConversion_IsValid(job.options().layout_conversion()) ||
       !std::ranges::all_of(job.artifacts(), v1::ArtifactKind_IsValid)) {
-    return fail(ErrorCode::invalid_option,
-                "the request has a setting that this daemon does not know; upgrade the daemon, or leave it out");
+    return fail(
+        ErrorCode::invalid_option,
+        "the request has a setting that this daemon does not know; upgrade the daemon, or leave it out");
   }
   return {};
 }
 
 Result<> check_size(uint64_t size, int64_t limit) {
   if (size <= static_cast<uint64_t>(limit)) return {};
-  return std::unexpected(Error{
-      .code = ErrorCode::limit_exceeded,
-      .message = fmt::format("the model has {} bytes, and this daemon takes at most {} ({}); its --max-upload "
-                             "sets the limit",
-                             size, limit, size_text(limit)),
-      .seen = std::to_string(size),
-      .limit = std::to_string(limit)});
+  return std::unexpected(
+      Error{.code = ErrorCode::limit_exceeded,
+            .message =
+                fmt::format("the model has {} bytes, and this daemon takes at most {} ({}); its --max-upload "
+                            "sets the limit",
+                            size, limit, size_text(limit)),
+            .seen = std::to_string(size),
+            .limit = std::to_string(limit)});
 }
 
 /// One spelling for options that mean the same.

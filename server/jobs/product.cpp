@@ -20,7 +20,8 @@ struct IndexRow {
 
 bool lies_within(const Bytes& inner, const Bytes& outer) {
   const std::less_equal<> ordered;
-  return ordered(outer.data(), inner.data()) && ordered(inner.data() + inner.size(), outer.data() + outer.size());
+  return ordered(outer.data(), inner.data()) &&
+         ordered(inner.data() + inner.size(), outer.data() + outer.size());
 }
 
 }  // namespace
@@ -55,8 +56,8 @@ Result<Product> unpack(const cache::Parts& parts) {
   for (size_t at = 0; at < parts[kIndexPart].size(); at += sizeof(IndexRow)) {
     IndexRow row{};
     std::memcpy(&row, parts[kIndexPart].data() + at, sizeof row);
-    if (!v1::ArtifactKind_IsValid(row.kind) || row.part >= parts.size() || row.offset > parts[row.part].size() ||
-        row.size > parts[row.part].size() - row.offset) {
+    if (!v1::ArtifactKind_IsValid(row.kind) || row.part >= parts.size() ||
+        row.offset > parts[row.part].size() || row.size > parts[row.part].size() - row.offset) {
       return malformed();
     }
     product.artifacts.push_back({static_cast<v1::ArtifactKind>(row.kind),

@@ -50,7 +50,8 @@ Result<> Request::admit(const v1::Job& job, std::string tenant) {
   bulletin_ = order_->bypass_cache ? std::make_shared<Bulletin>()
                                    : dispatcher_.bulletins().find_or_make(order_->key.digest);
   auto subscription = bulletin_->subscribe([listener](const Progress& now) { listener->progressed(now); });
-  if (const std::lock_guard lock(mutex_); holdings_.listener) holdings_.subscription = std::move(subscription);
+  if (const std::lock_guard lock(mutex_); holdings_.listener)
+    holdings_.subscription = std::move(subscription);
   if (join_flight()) return {};
 
   ASSIGN_OR_RETURN(Reservation memory, lane().reserve(memory_needed(*order_)));

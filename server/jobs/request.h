@@ -24,7 +24,7 @@ struct Reply {
   /// Those that the job asked for. After an error there may be a reproduction.
   std::vector<Artifact> artifacts;
   std::chrono::milliseconds retry_after{1000};  // For `busy`.
-  Reservation memory;                       // Covers the artifacts until they are sent.
+  Reservation memory;                           // Covers the artifacts until they are sent.
 };
 
 /// The transport's side of a request. Calls come from any thread, perhaps from inside a call to the

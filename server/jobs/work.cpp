@@ -5,6 +5,7 @@
 #include "compiler/compiler.h"
 #include "compiler/executorch/reader.h"
 #include "server/import/edge_graph.h"
+#include "server/jobs/insight.h"
 #include "server/jobs/messages.h"
 
 namespace neutrond::jobs {
@@ -42,7 +43,8 @@ std::vector<Artifact> artifacts_of(Compiled compiled) {
     }
   }
   if (!compiled.kernel_selection.empty()) {
-    artifacts.push_back({v1::ARTIFACT_KIND_KERNEL_SELECTION, {}, Bytes(std::move(compiled.kernel_selection))});
+    artifacts.push_back(
+        {v1::ARTIFACT_KIND_KERNEL_SELECTION, {}, Bytes(std::move(compiled.kernel_selection))});
   }
   return artifacts;
 }
@@ -69,14 +71,16 @@ struct Producer {
                                                : read_pte(input, environment.graph_limits);
                      }));
     if (order.is_analysis()) {
-      ASSIGN_OR_RETURN(const Report report, stage("analyze", [&] { return analyze(program, order.options); }));
+      ASSIGN_OR_RETURN(const Report report,
+                       stage("analyze", [&] { return analyze(program, order.options); }));
       return assemble(to_message(report), {});
     }
 
     ASSIGN_OR_RETURN(Compiled compiled, compile_program(program));
     if (!order.bypass_cache && !order.label.empty()) explain_miss(program);
     for (const CompiledPartition& partition : compiled.partitions) {
-      const bool ran = partition.source == cache::Source::computed || partition.source == cache::Source::bypassed;
+      const bool ran =
+          partition.source == cache::Source::computed || partition.source == cache::Source::bypassed;
       if (!ran) run.set_reused_partitions(run.reused_partitions() + 1);
     }
     v1::Report report = to_message(compiled);
@@ -94,8 +98,9 @@ struct Producer {
             [&](std::string_view outcome, std::chrono::nanoseconds took) {
               environment.observer.toolchain_ran(order.toolchain->info().name, outcome, took);
             }};
-    auto compiled = compile(program, order.options, order.policy,
-                            {*order.toolchain, environment.cache, order.tenant, order.bypass_cache, stop, observer});
+    auto compiled =
+        compile(program, order.options, order.policy,
+                {*order.toolchain, environment.cache, order.tenant, order.bypass_cache, stop, observer});
     if (compiled) return *std::move(compiled);
     bulletin.set_reproduction(std::move(compiled.error().bundle));
     return std::unexpected(std::move(compiled.error().error));
@@ -112,6 +117,8 @@ struct Producer {
   }
 
   Product assemble(v1::Report report, std::vector<Artifact> artifacts) const {
+    add_memory_needs(report);
+    rank_cpu_nodes(report);
     report.set_input_sha256(order.input_digest.hex());
     artifacts.push_back({v1::ARTIFACT_KIND_REPORT, {}, Bytes(report.SerializeAsString())});
     report.clear_methods();

@@ -32,9 +32,10 @@ std::pair<grpc::StatusCode, v1::FailureCode> codes_of(ErrorCode code) {
 
 std::string_view code_name(grpc::StatusCode code) {
   static constexpr std::array<std::string_view, 17> kNames{
-      "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
-      "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE",
-      "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED"};
+      "OK",        "CANCELLED",      "UNKNOWN",           "INVALID_ARGUMENT",   "DEADLINE_EXCEEDED",
+      "NOT_FOUND", "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION",
+      "ABORTED",   "OUT_OF_RANGE",   "UNIMPLEMENTED",     "INTERNAL",           "UNAVAILABLE",
+      "DATA_LOSS", "UNAUTHENTICATED"};
   return kNames.at(code);
 }
 
@@ -69,7 +70,8 @@ grpc::Status Exchange::authenticate() {
   const auto& metadata = context_.client_metadata();
   const auto found = metadata.find("authorization");
   const bool given = found != metadata.end();
-  auto caller = daemon_.access.identify(given ? std::string_view(found->second.data(), found->second.size()) : "");
+  auto caller =
+      daemon_.access.identify(given ? std::string_view(found->second.data(), found->second.size()) : "");
   if (!caller) {
     return {grpc::UNAUTHENTICATED, given ? "the daemon does not know this token"
                                          : "the daemon wants a bearer token; set NEUTROND_TOKEN"};
@@ -80,7 +82,8 @@ grpc::Status Exchange::authenticate() {
 
 grpc::Status Exchange::authenticate_admin() {
   if (auto status = authenticate(); !status.ok() || caller_.admin) return status;
-  return {grpc::PERMISSION_DENIED, "this needs a token that has `admin = true` in the daemon's --tokens file"};
+  return {grpc::PERMISSION_DENIED,
+          "this needs a token that has `admin = true` in the daemon's --tokens file"};
 }
 
 void Exchange::note(const v1::Job& job) {

@@ -13,7 +13,10 @@ class InlineCall final : public grpc::ServerUnaryReactor,
                          public std::enable_shared_from_this<InlineCall> {
  public:
   InlineCall(Daemon& daemon, grpc::CallbackServerContext& context, v1::CompileInlineResponse& response)
-      : daemon_(daemon), context_(context), exchange_(daemon, context, "CompileInline"), response_(response) {}
+      : daemon_(daemon),
+        context_(context),
+        exchange_(daemon, context, "CompileInline"),
+        response_(response) {}
 
   void begin(const v1::CompileInlineRequest& message) {
     const grpc::Status identified = exchange_.authenticate();
@@ -44,12 +47,14 @@ class InlineCall final : public grpc::ServerUnaryReactor,
  private:
   static Result<v1::Job> completed_job(const v1::CompileInlineRequest& message) {
     if (message.input().size() > kMaxChunkBytes) {
-      return fail(ErrorCode::limit_exceeded, "CompileInline takes at most {}; use Compile", size_text(kMaxChunkBytes));
+      return fail(ErrorCode::limit_exceeded, "CompileInline takes at most {}; use Compile",
+                  size_text(kMaxChunkBytes));
     }
     v1::Job job = message.job();
     const cache::Digest digest = cache::sha256(message.input());
     if (!job.input().sha256().empty() && job.input().sha256() != digest.raw()) {
-      return fail(ErrorCode::invalid_option, "the input's SHA-256 is {}, which is not the job's", digest.hex());
+      return fail(ErrorCode::invalid_option, "the input's SHA-256 is {}, which is not the job's",
+                  digest.hex());
     }
     job.mutable_input()->set_sha256(std::string(digest.raw()));
     job.mutable_input()->set_size(message.input().size());

@@ -26,9 +26,10 @@ void send_library_logs_to_ours() {
     const Severity severity = entry->severity == GPR_LOG_SEVERITY_ERROR ? Severity::warning : Severity::info;
     telemetry::log(severity, "grpc", {{"message", entry->message}});
   });
-  google::protobuf::SetLogHandler([](auto /*level*/, const char* /*file*/, int /*line*/, const std::string& text) {
-    telemetry::log(Severity::warning, "protobuf", {{"message", text}});
-  });
+  google::protobuf::SetLogHandler(
+      [](auto /*level*/, const char* /*file*/, int /*line*/, const std::string& text) {
+        telemetry::log(Severity::warning, "protobuf", {{"message", text}});
+      });
 }
 
 std::shared_ptr<grpc::ServerCredentials> credentials_for(const std::optional<Tls>& tls) {

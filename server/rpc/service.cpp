@@ -49,7 +49,8 @@ Result<cache::Selection> selection_of(const v1::PurgeCacheRequest& request) {
   if (!request.sdk_version().empty()) return cache::Selection{.sdk_version = request.sdk_version()};
   if (!request.has_key()) return fail(ErrorCode::invalid_option, "name a key, an SDK version or all entries");
   if (const auto key = cache::Digest::from_hex(request.key())) return cache::Selection{.key = key};
-  return fail(ErrorCode::invalid_option, "a cache key has 64 hexadecimal digits, as run.cache_key in a report does");
+  return fail(ErrorCode::invalid_option,
+              "a cache key has 64 hexadecimal digits, as run.cache_key in a report does");
 }
 
 class CompilerService final : public v1::CompilerService::CallbackService {
@@ -71,7 +72,8 @@ class CompilerService final : public v1::CompilerService::CallbackService {
     return answer(*context, exchange.close(status));
   }
 
-  grpc::ServerUnaryReactor* GetCacheStatistics(Context* context, const v1::GetCacheStatisticsRequest* /*request*/,
+  grpc::ServerUnaryReactor* GetCacheStatistics(Context* context,
+                                               const v1::GetCacheStatisticsRequest* /*request*/,
                                                v1::GetCacheStatisticsResponse* response) override {
     // The counters would tell one tenant what the others do.
     Exchange exchange(daemon_, *context, "GetCacheStatistics");
@@ -94,7 +96,8 @@ class CompilerService final : public v1::CompilerService::CallbackService {
       for (const std::string& failure : purged.failures) response->add_failures(valid_utf8(failure));
       reactor->Finish(exchange.close(grpc::Status::OK));
     };
-    const auto queued = selection ? daemon_.dispatcher.lookup_lane().submit(purge) : std::unexpected(selection.error());
+    const auto queued =
+        selection ? daemon_.dispatcher.lookup_lane().submit(purge) : std::unexpected(selection.error());
     if (!queued) reactor->Finish(exchange.close(exchange.note(jobs::Reply{.error = queued.error()})));
     return reactor;
   }
@@ -116,7 +119,8 @@ class CompilerService final : public v1::CompilerService::CallbackService {
       v1::Toolchain& message = *out.add_toolchains() = jobs::to_message(toolchain);
       message.mutable_targets()->Assign(toolchain.targets.begin(), toolchain.targets.end());
     }
-    if (const auto usual = environment_.toolchains.select("")) out.set_default_toolchain((*usual)->info().name);
+    if (const auto usual = environment_.toolchains.select(""))
+      out.set_default_toolchain((*usual)->info().name);
 
     v1::Limits& limits = *out.mutable_limits();
     limits.set_max_upload_bytes(environment_.max_upload_bytes);
@@ -140,6 +144,8 @@ class CompilerService final : public v1::CompilerService::CallbackService {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> make_service(Daemon& daemon) { return std::make_unique<CompilerService>(daemon); }
+std::unique_ptr<grpc::Service> make_service(Daemon& daemon) {
+  return std::make_unique<CompilerService>(daemon);
+}
 
 }  // namespace neutrond::rpc

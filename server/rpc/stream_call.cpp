@@ -69,7 +69,8 @@ class StreamCall final : public CompileReactor,
       }
     }
     if (!ok && context_.IsCancelled()) return;  // OnCancel() follows.
-    if (!ok) return refuse(first ? "the stream has no readable job" : "the stream ended before the input did");
+    if (!ok)
+      return refuse(first ? "the stream has no readable job" : "the stream ended before the input did");
     if (first != incoming_.has_job()) return refuse("a stream must have one job, as its first message");
     // Once started, the request may have the next message read over this one.
     if (first) return request_->start(v1::Job(incoming_.job()), exchange_.caller().tenant);
@@ -187,7 +188,7 @@ class StreamCall final : public CompileReactor,
   }
 
   Daemon& daemon_;
-  grpc::CallbackServerContext& context_;  // Gone once `done_`.
+  grpc::CallbackServerContext& context_;    // Gone once `done_`.
   std::shared_ptr<jobs::Request> request_;  // Null for a caller who was not let in.
   v1::CompileRequest incoming_;
   bool has_job_ = false;

@@ -8,15 +8,16 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const Address& address, So
   auto server = std::make_unique<HttpServer>(std::move(sources));
   const std::string port = address.text();
   // With no document root, CivetWeb serves no files.
-  const char* options[] = {"listening_ports", port.c_str(), "num_threads", "8", "request_timeout_ms", "5000", nullptr};
+  const char* options[] = {"listening_ports",    port.c_str(), "num_threads", "8",
+                           "request_timeout_ms", "5000",       nullptr};
   mg_callbacks callbacks{};
   callbacks.begin_request = [](mg_connection* connection) {
     return static_cast<HttpServer*>(mg_get_request_info(connection)->user_data)->answer(connection);
   };
   server->context_ = mg_start(&callbacks, server.get(), options);
   if (server->context_ == nullptr) {
-    return fail(ErrorCode::internal, "cannot serve HTTP at {}: the port is taken, or the host is not this machine",
-                port);
+    return fail(ErrorCode::internal,
+                "cannot serve HTTP at {}: the port is taken, or the host is not this machine", port);
   }
   return server;
 }

@@ -41,7 +41,7 @@ struct Registry {
 void observe(prometheus::Family<prometheus::Histogram>& family, const Labels& labels,
              std::chrono::nanoseconds took) {
   // From a hit in memory to the converter's default time limit.
-  static const prometheus::Histogram::BucketBoundaries kBuckets{.001, .0025, .01, .025, .1, .25,
+  static const prometheus::Histogram::BucketBoundaries kBuckets{.001, .0025, .01, .025, .1,  .25,
                                                                 1,    2.5,   10,  30,   100, 300};
   family.Add(labels, kBuckets).Observe(in_seconds(took));
 }
@@ -50,7 +50,8 @@ void add_level(Registry& out, cache::Level level, const cache::LevelStatistics& 
   const Labels labels{{"level", std::string(name_of(level))}};
   for (const auto& [tier, hits] :
        {std::pair{"memory", now.memory_hits}, {"disk", now.disk_hits}, {"redis", now.redis_hits}}) {
-    out.count("cache_hits_total", "Lookups that found a stored entry.", {*labels.begin(), {"tier", tier}}, hits);
+    out.count("cache_hits_total", "Lookups that found a stored entry.", {*labels.begin(), {"tier", tier}},
+              hits);
   }
   out.count("cache_misses_total", "Lookups whose work ran.", labels, now.misses);
   out.count("cache_shared_total", "Lookups answered by identical work in flight.", labels, now.shared);
@@ -62,7 +63,8 @@ void add_level(Registry& out, cache::Level level, const cache::LevelStatistics& 
 void add_tier(Registry& out, cache::Tier tier, const cache::TierStatistics& now) {
   if (!now.enabled) return;
   const Labels labels{{"tier", std::string(name_of(tier))}};
-  out.gauge("cache_healthy", "0 while the disk refuses writes or Redis does not answer.", labels, now.healthy);
+  out.gauge("cache_healthy", "0 while the disk refuses writes or Redis does not answer.", labels,
+            now.healthy);
   out.count("cache_writes_total", "Entries written.", labels, now.writes);
   out.count("cache_damaged_total", "Entries that failed their checksum.", labels, now.damaged);
   out.count("cache_errors_total", "Reads and writes that failed.", labels, now.errors);
@@ -107,7 +109,8 @@ struct Metrics::Families : Registry {
 };
 
 Metrics::Metrics(const std::string& build_id) : families_(std::make_unique<Families>()) {
-  families_->gauge("build_info", "Always 1.", {{"version", std::string(version())}, {"build_id", build_id}}, 1);
+  families_->gauge("build_info", "Always 1.", {{"version", std::string(version())}, {"build_id", build_id}},
+                   1);
 }
 
 Metrics::~Metrics() = default;
@@ -133,7 +136,8 @@ void Metrics::sent(size_t bytes) { families_->sent.Increment(bytes); }
 
 std::string Metrics::text(const Snapshot& now) const {
   Registry out;
-  for (const auto level : {cache::Level::request, cache::Level::partition}) add_level(out, level, now.cache[level]);
+  for (const auto level : {cache::Level::request, cache::Level::partition})
+    add_level(out, level, now.cache[level]);
   for (const auto tier : {cache::Tier::memory, cache::Tier::disk, cache::Tier::redis}) {
     add_tier(out, tier, now.cache[tier]);
   }

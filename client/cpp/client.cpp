@@ -1,0 +1,186 @@
+#include "client/cpp/client.h"
+
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "client/cpp/connection.h"
+
+namespace neutrond::client {
+namespace {
+
+constexpr uint64_t kMaxResultBytes = uint64_t{8} << 30;
+
+/// OpenSSL 3's newer interface spends longer loading its providers than hashing a model takes.
+std::string raw_sha256(const Bytes& bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, 0);
+  SHA256_CTX context;
+  SHA256_Init(&context);
+  SHA256_Update(&context, bytes.data(), bytes.size());
+  SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &context);
+  return digest;
+}
+
+/// Deals the chunks that follow a result into its artifacts.
+class Download {
+ public:
+  bool begin(v1::Result result) {
+    if (result_) return false;
+    uint64_t room = kMaxResultBytes;
+    for (const v1::Artifact& listed : result.artifacts()) {
+      if (listed.size() > room) return false;
+      room -= listed.size();
+      const auto buffer = allocate_bytes(listed.size());
+      artifacts_.push_back({listed.kind(), listed.has_partition() ? std::optional(listed.partition()) : std::nullopt,
+                            Bytes(buffer, {buffer.get(), listed.size()})});
+      if (listed.size() > 0) gaps_.emplace_back(buffer.get(), listed.size());
+    }
+    std::ranges::reverse(gaps_);
+    result_ = std::move(result);
+    return true;
+  }
+
+  bool take(std::string_view chunk) {
+    while (!chunk.empty() && !gaps_.empty()) {
+      std::span<uint8_t>& gap = gaps_.back();
+      const size_t count = chunk.copy(reinterpret_cast<char*>(gap.data()), gap.size());
+      chunk.remove_prefix(count);
+      gap = gap.subspan(count);
+      if (gap.empty()) gaps_.pop_back();
+    }
+    return chunk.empty();
+  }
+
+  bool complete() const { return result_ && gaps_.empty(); }
+  const v1::Result& result() const { return *result_; }
+  Product product() const { return {result_->report(), artifacts_}; }
+
+ private:
+  std::optional<v1::Result> result_;
+  std::vector<Artifact> artifacts_;
+  std::vector<std::span<uint8_t>> gaps_;  // Still to be filled, the next one last.
+};
+
+using Stream = grpc::ClientReaderWriter<v1::CompileRequest, v1::CompileResponse>;
+
+void upload(Stream& stream, std::string_view input, size_t chunk_bytes, const CallOptions& options) {
+  chunk_bytes = std::clamp<size_t>(chunk_bytes, 16 << 10, 4 << 20);
+  v1::CompileRequest request;
+  v1::Progress progress;
+  progress.set_stage("upload");
+  progress.set_total(static_cast<int>((input.size() + chunk_bytes - 1) / chunk_bytes));
+  for (size_t at = 0; at < input.size(); at += chunk_bytes) {
+    if (options.progress) options.progress(progress);
+    request.mutable_chunk()->assign(input.substr(at, chunk_bytes));
+    if (!stream.Write(request)) return;  // The reads that follow tell why.
+    progress.set_done(progress.done() + 1);
+  }
+}
+
+grpc::Status converse(Connection::Stub& stub, grpc::ClientContext& context, const v1::CompileRequest& first,
+                      const Bytes& input, const CallOptions& options, Download& download) {
+  context.set_initial_metadata_corked(true);  // The headers leave with the job.
+  const auto stream = stub.Compile(&context);
+  stream->Write(first);
+  bool orderly = true;
+  for (v1::CompileResponse response; orderly && stream->Read(&response);) {
+    if (response.has_upload()) upload(*stream, input.view(), response.upload().chunk_bytes(), options);
+    if (response.has_progress() && options.progress) options.progress(response.progress());
+    if (response.has_result()) orderly = download.begin(std::move(*response.mutable_result()));
+    if (response.has_chunk()) orderly = download.take(response.chunk());
+  }
+  if (!orderly) context.TryCancel();
+  grpc::Status status = stream->Finish();
+  if (orderly && (!status.ok() || download.complete())) return status;
+  return {grpc::DATA_LOSS, "the daemon's answer does not have the size that it announced"};
+}
+
+template <typename Request, typename Response>
+Outcome<Response> call_unary(Connection& connection,
+                             grpc::Status (Connection::Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                             const Request& request) {
+  Response response;
+  RETURN_IF_ERROR(connection.call([&](auto& stub, auto& context) { return (stub.*method)(&context, request, &response); }));
+  return response;
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+  const auto variable = [](const char* name) -> std::string {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+  };
+  return {.server = variable("NEUTROND_SERVER"),
+          .token = variable("NEUTROND_TOKEN"),
+          .token_file = variable("NEUTROND_TOKEN_FILE"),
+          .server_ca_file = variable("NEUTROND_SERVER_CA"),
+          .client_certificate_file = variable("NEUTROND_CLIENT_CERT"),
+          .client_key_file = variable("NEUTROND_CLIENT_KEY")};
+}
+
+Bytes Product::bytes_of(v1::ArtifactKind kind) const {
+  const auto found = std::ranges::find(artifacts, kind, &Artifact::kind);
+  return found == artifacts.end() ? Bytes() : found->bytes;
+}
+
+Outcome<Client> Client::create(Settings settings) {
+  auto connection = Connection::open(std::move(settings));
+  if (!connection) return std::unexpected(Failure{Failure::Kind::request, connection.error().message});
+  return Client(*std::move(connection));
+}
+
+Outcome<Product> Client::compile(v1::Job job, const Bytes& input, const CallOptions& options) const {
+  job.mutable_input()->set_sha256(raw_sha256(input));
+  job.mutable_input()->set_size(input.size());
+  v1::CompileRequest first;
+  *first.mutable_job() = std::move(job);
+
+  Download download;
+  auto called = connection_->call(
+      [&](auto& stub, auto& context) { return converse(stub, context, first, input, options, download = {}); },
+      options);
+  if (!called) {
+    Failure& failure = called.error();
+    if (download.complete() && download.result().has_failure() && !failure.request_id.empty()) {
+      failure.details = download.result().failure();
+      failure.message = failure.details.message();
+      failure.reproduction = download.product().bytes_of(v1::ARTIFACT_KIND_REPRODUCTION);
+      // A bad model and a bad option share a status.
+      if (failure.kind == Failure::Kind::request && failure.details.code() != v1::FAILURE_CODE_INVALID_OPTION) {
+        failure.kind = Failure::Kind::job;
+      }
+    }
+    return std::unexpected(std::move(failure));
+  }
+
+  Product product = download.product();
+  const Bytes report = product.bytes_of(v1::ARTIFACT_KIND_REPORT);
+  if (!report.empty() && !product.report.ParseFromArray(report.data(), static_cast<int>(report.size()))) {
+    return std::unexpected(Failure{Failure::Kind::job, "the daemon sent a report that cannot be read"});
+  }
+  return product;
+}
+
+Outcome<v1::GetStatusResponse> Client::status() const {
+  return call_unary(*connection_, &Connection::Stub::GetStatus, {});
+}
+
+Outcome<v1::GetCacheStatisticsResponse> Client::cache_statistics() const {
+  return call_unary(*connection_, &Connection::Stub::GetCacheStatistics, {});
+}
+
+Outcome<v1::PurgeCacheResponse> Client::purge_cache(const v1::PurgeCacheRequest& request) const {
+  return call_unary(*connection_, &Connection::Stub::PurgeCache, request);
+}
+
+void silence_library_logs() {
+  if (std::getenv("GRPC_VERBOSITY") != nullptr) return;
+  gpr_set_log_function([](gpr_log_func_args* /*entry*/) {});
+  google::protobuf::SetLogHandler(nullptr);
+}
+
+}  // namespace neutrond::client

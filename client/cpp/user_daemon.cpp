@@ -1,0 +1,211 @@
+#include "client/cpp/user_daemon.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <ranges>
+#include <thread>
+#include <vector>
+
+#include "common/build_id.h"
+#include "common/text.h"
+
+namespace neutrond::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The daemon's variables that it does not inherit: these would open it to others, or close it to us.
+constexpr std::array<std::string_view, 8> kServerVariables{
+    "NEUTROND_CONFIG",  "NEUTROND_LISTEN",        "NEUTROND_HTTP",   "NEUTROND_TLS_CERT",
+    "NEUTROND_TLS_KEY", "NEUTROND_TLS_CLIENT_CA", "NEUTROND_TOKENS", "NEUTROND_INSECURE"};
+/// A client's own, which are no reason for another daemon.
+constexpr std::array<std::string_view, 7> kClientVariables{
+    "NEUTROND_SERVER",      "NEUTROND_TOKEN",      "NEUTROND_TOKEN_FILE", "NEUTROND_SERVER_CA",
+    "NEUTROND_CLIENT_CERT", "NEUTROND_CLIENT_KEY", "NEUTROND_BIN_DIR"};
+
+std::string environment_value(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::vector<std::string> colon_list(std::string_view text) {
+  std::vector<std::string> items;
+  for (const auto item : std::views::split(text, ':')) {
+    if (!item.empty()) items.emplace_back(item.begin(), item.end());
+  }
+  return items;
+}
+
+/// Symbolic links stay: a virtual environment's interpreter is one.
+std::string absolute_path(const fs::path& path) {
+  std::error_code ignored;
+  return fs::absolute(path, ignored).string();
+}
+
+std::optional<std::string> find_program(const std::string& name, const std::vector<std::string>& folders) {
+  for (const std::string& folder : folders) {
+    const fs::path path = fs::path(folder) / name;
+    std::error_code ignored;
+    if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return absolute_path(path);
+  }
+  return std::nullopt;
+}
+
+Result<std::string> find_daemon() {
+  if (const std::string folder = environment_value("NEUTROND_BIN_DIR"); !folder.empty()) {
+    if (auto found = find_program("neutrond", {folder})) return *found;
+    return fail(ErrorCode::internal, "NEUTROND_BIN_DIR is {}, which has no neutrond", folder);
+  }
+  std::error_code ignored;
+  auto folders = colon_list(environment_value("PATH"));
+  folders.insert(folders.begin(), fs::read_symlink("/proc/self/exe", ignored).parent_path());
+  if (auto found = find_program("neutrond", folders)) return *found;
+  return fail(ErrorCode::internal,
+              "neutrond is neither beside this program nor in PATH; install it, or name a server with --server");
+}
+
+Result<std::string> private_folder() {
+  const std::string runtime = environment_value("XDG_RUNTIME_DIR");
+  // `su` leaves another user's folder in the variable, and a socket's path must be short.
+  const bool usable = runtime.starts_with('/') && runtime.size() <= 64 && access(runtime.c_str(), W_OK) == 0;
+  const std::string folder = fmt::format("{}/neutrond-{}", usable ? runtime : "/tmp", geteuid());
+  struct stat status {};
+  if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0) {
+    return fail(ErrorCode::internal, "cannot make {}: {}", folder, system_error_text());
+  }
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
+    return fail(ErrorCode::internal,
+                "{} must be a folder that only you can enter; remove it, or set XDG_RUNTIME_DIR", folder);
+  }
+  return folder;
+}
+
+std::string cache_folder() {
+  if (const std::string named = environment_value("NEUTROND_CACHE_DIR"); !named.empty()) return absolute_path(named);
+  if (const std::string xdg = environment_value("XDG_CACHE_HOME"); xdg.starts_with('/')) return xdg + "/neutrond/results";
+  const std::string home = environment_value("HOME");
+  return home.empty() ? "" : home + "/.cache/neutrond/results";
+}
+
+/// All that starts the per-user daemon. Its paths are absolute, because it serves every working directory.
+struct Launch {
+  std::string stem;  // Of its socket, lock and log.
+  std::vector<std::string> words;
+  std::vector<std::string> environment;
+
+  Address address() const { return {.socket_path = stem + ".sock"}; }
+};
+
+Result<Launch> plan_launch() {
+  ASSIGN_OR_RETURN(const std::string program, find_daemon());
+  Launch launch{.words = {program, "--share-cache-dir", "--cache-dir", cache_folder()}};
+  const auto add = [&](const char* flag, const std::string& value) { launch.words.insert(launch.words.end(), {flag, value}); };
+  for (const std::string& sdk : colon_list(environment_value("NEUTROND_SDK"))) {
+    add("--sdk", sdk.contains('/') ? absolute_path(sdk)
+                                   : find_program(sdk, colon_list(environment_value("PATH"))).value_or(sdk));
+  }
+  if (const std::string work = environment_value("NEUTROND_WORK_DIR"); !work.empty()) add("--work-dir", absolute_path(work));
+  if (environment_value("NEUTROND_IDLE_EXIT").empty()) add("--idle-exit", "10m");
+
+  std::vector<std::string> identity(launch.words.begin() + 1, launch.words.end());
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
+    if (std::ranges::count(kServerVariables, name) + std::ranges::count(kClientVariables, name) > 0) continue;
+    launch.environment.emplace_back(*entry);
+    const bool in_words = name == "NEUTROND_SDK" || name == "NEUTROND_CACHE_DIR" || name == "NEUTROND_WORK_DIR";
+    if (name.starts_with("NEUTROND_") && !in_words) identity.emplace_back(*entry);
+  }
+  std::ranges::sort(identity);
+  ASSIGN_OR_RETURN(std::string joined, read_build_id(program));
+  for (const std::string& part : identity) joined += '\0' + part;
+
+  ASSIGN_OR_RETURN(const std::string folder, private_folder());
+  launch.stem = fmt::format("{}/{:016x}", folder, std::hash<std::string>()(joined));
+  add("--listen", launch.address().text());
+  return launch;
+}
+
+std::vector<char*> c_strings(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+/// In its own session and without our descriptors, so that it holds up no terminal, pipe or `make`.
+Result<pid_t> spawn_detached(Launch launch, const std::string& log) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  posix_spawn_file_actions_addchdir_np(&files, "/");
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t no_signals;
+  sigemptyset(&no_signals);
+  posix_spawnattr_setsigmask(&attributes, &no_signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+
+  pid_t process = 0;
+  const int error = posix_spawn(&process, launch.words.front().c_str(), &files, &attributes,
+                                c_strings(launch.words).data(), c_strings(launch.environment).data());
+  posix_spawn_file_actions_destroy(&files);
+  posix_spawnattr_destroy(&attributes);
+  if (error == 0) return process;
+  errno = error;
+  return fail(ErrorCode::internal, "cannot run {}: {}", launch.words.front(), system_error_text());
+}
+
+}  // namespace
+
+Result<Address> start_user_daemon() {
+  ASSIGN_OR_RETURN(const Launch launch, plan_launch());
+  const Address address = launch.address();
+  if (connect_to_socket(address.socket_path)) return address;
+
+  const Descriptor lock(open((launch.stem + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!lock || flock(lock.get(), LOCK_EX) != 0) {
+    return fail(ErrorCode::internal, "cannot lock {}.lock: {}", launch.stem, system_error_text());
+  }
+  if (connect_to_socket(address.socket_path)) return address;
+
+  const std::string log = launch.stem + ".log";
+  ASSIGN_OR_RETURN(const pid_t process, spawn_detached(launch, log));
+  // Each step of the daemon's start has a time limit of its own.
+  for (int waited = 0; !connect_to_socket(address.socket_path); ++waited) {
+    if (waitpid(process, nullptr, WNOHANG) != 0) {
+      return fail(ErrorCode::internal, "the per-user daemon could not start:\n{}",
+                  trimmed_text(read_file(log, 1 << 20).value_or(Bytes()).view()));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(waited < 100 ? 1 : 20));
+  }
+  std::thread([process] { waitpid(process, nullptr, 0); }).detach();  // Leaves no zombie.
+  return address;
+}
+
+Result<bool> stop_user_daemon() {
+  ASSIGN_OR_RETURN(const Launch launch, plan_launch());
+  const Descriptor connection = connect_to_socket(launch.address().socket_path);
+  if (!connection) return false;
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool known = getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0;
+  if (!known || kill(peer.pid, SIGTERM) != 0) {
+    return fail(ErrorCode::internal, "cannot signal the daemon at {}", launch.address().text());
+  }
+  while (connect_to_socket(launch.address().socket_path)) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  return true;
+}
+
+}  // namespace neutrond::client
