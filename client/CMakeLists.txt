@@ -1,1 +1,7 @@
 neutrond_add_present_subdirectories(inspect board)
+add_subdirectory(report)
+
+if(NEUTROND_SERVICE)
+  add_subdirectory(cpp)
+  add_subdirectory(cli)
+endif()

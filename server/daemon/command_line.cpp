@@ -77,7 +77,7 @@ Result<Command> parse_command_line(int count, const char* const* words) {
                                    ->type_name("FILE")
                                    ->envname("NEUTROND_CONFIG");
   const CLI::Option* check =
-      app.add_flag("--check-sdk", "Convert a sample of every operator with each SDK, and exit");
+      app.add_flag("--check-sdk")->description("Convert a sample of every operator with each SDK, and exit");
   for (const Setting& setting : settings_table()) declare(app, setting);
 
   try {

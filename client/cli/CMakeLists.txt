@@ -1,0 +1,13 @@
+find_package(CLI11 CONFIG REQUIRED)
+
+add_executable(
+  neutronc
+  completion.cpp
+  daemon_commands.cpp
+  main.cpp
+  model_commands.cpp
+  outputs.cpp
+  parser.cpp
+  syntax.cpp
+  terminal.cpp)
+target_link_libraries(neutronc PRIVATE neutrond_client neutrond_report neutrond_inspect neutrond_board CLI11::CLI11)

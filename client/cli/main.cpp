@@ -1,0 +1,35 @@
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "client/cli/syntax.h"
+#include "client/cli/terminal.h"
+
+namespace neutrond::cli {
+
+Stop::Stop(const Error& error)
+    : Stop(error.code == ErrorCode::invalid_option ? ExitStatus::usage : ExitStatus::failed, error.message) {}
+
+Stop::Stop(const client::Failure& failure) : Stop(ExitStatus::no_daemon, failure.message) {
+  if (failure.kind == client::Failure::Kind::job) status = ExitStatus::failed;
+  if (failure.kind == client::Failure::Kind::request) status = ExitStatus::usage;
+  if (failure.details.code() == v1::FAILURE_CODE_INTERNAL) {
+    message += fmt::format("\nThe daemon's log has it under the request id {}.", failure.request_id);
+  }
+}
+
+}  // namespace neutrond::cli
+
+int main(int count, char** words) try {
+  using namespace neutrond;
+  // A failed write should end in a message. Unlike ignoring them, this does not reach the per-user daemon.
+  for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, [](int) {});
+  client::silence_library_logs();
+
+  const auto ending = cli::run_command_line(count, words);
+  if (!ending && !ending.error().message.empty()) cli::print_error(ending.error().message);
+  return static_cast<int>(ending ? cli::ExitStatus::done : ending.error().status);
+} catch (const std::exception& exception) {
+  std::fprintf(stderr, "neutronc: error: %s\n", exception.what());
+  return 1;
+}

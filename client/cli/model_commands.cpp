@@ -1,0 +1,249 @@
+#include <filesystem>
+#include <set>
+
+#include "client/board/board.h"
+#include "client/cli/outputs.h"
+#include "client/cli/terminal.h"
+#include "client/report/diff.h"
+#include "client/report/findings.h"
+#include "client/report/json.h"
+#include "client/report/text.h"
+#include "common/files.h"
+#include "common/quantities.h"
+#include "common/text.h"
+
+namespace neutrond::cli {
+namespace {
+
+using Violations = std::vector<report::Violation>;
+
+/// No FlatBuffer is larger. The daemon has a limit of its own.
+constexpr int64_t kMaxInputBytes = int64_t{1} << 31;
+
+Result<Bytes> read_input(const std::string& path) { return read_file(path, kMaxInputBytes); }
+
+Result<std::optional<board::Profile>> read_board(const std::string& path) {
+  if (path.empty()) return std::nullopt;
+  ASSIGN_OR_RETURN(const Bytes text, read_file(path, 1 << 20));
+  return board::parse_profile(text.view(), path);
+}
+
+Result<report::Gates> gates_of(const Arguments& arguments) {
+  report::Gates gates = arguments.gates;
+  if (arguments.baseline_file.empty()) return gates;
+  ASSIGN_OR_RETURN(const Bytes text, read_input(arguments.baseline_file));
+  ASSIGN_OR_RETURN(gates.baseline, report::from_json(text.view(), arguments.baseline_file));
+  return gates;
+}
+
+/// The end of a path tells more than its start.
+std::string label_for(const std::string& path) {
+  constexpr size_t kMaxLabelBytes = 256;
+  const std::string label = valid_utf8(path);
+  size_t start = label.size() - std::min(label.size(), kMaxLabelBytes);
+  while ((label[start] & 0xC0) == 0x80) ++start;
+  return label.substr(start);
+}
+
+Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path, const Bytes& model) {
+  if (job.label().empty()) job.set_label(label_for(path));
+  ASSIGN_OR_RETURN(const client::Client daemon, client::Client::create(arguments.connection));
+  ProgressLine progress(!arguments.quiet);
+  auto product = daemon.compile(std::move(job), model, {.progress = std::bind_front(&ProgressLine::show, &progress)});
+  if (product) return *std::move(product);
+
+  client::Failure& failure = product.error();
+  if (failure.kind == client::Failure::Kind::job) failure.message = fmt::format("{}: {}", path, failure.message);
+  if (!failure.reproduction.empty()) {
+    const auto written = write_outputs({{arguments.reproduction_file, failure.reproduction}});
+    failure.message += '\n' + (written ? fmt::format("Wrote {}. It holds the failing partition's weights.",
+                                                     arguments.reproduction_file)
+                                       : written.error().message);
+  }
+  return std::unexpected(failure);
+}
+
+Ending<v1::Report> submit_analysis(const Arguments& arguments, v1::Job job, const std::string& path, const Bytes& model) {
+  job.set_analyze_only(true);
+  ASSIGN_OR_RETURN(client::Product product, submit(arguments, std::move(job), path, model));
+  return std::move(product.report);
+}
+
+/// The report explains a failed gate, so it is written then too, unless it would replace the baseline.
+std::vector<Output> report_output(const Arguments& arguments, const v1::Report& report, const Violations& violations) {
+  if (arguments.report_file.empty()) return {};
+  if (!violations.empty() && same_file(arguments.report_file, arguments.baseline_file)) return {};
+  return {{arguments.report_file, Bytes(report::to_json(report))}};
+}
+
+Ending<> conclude(const Arguments& arguments, const v1::Report& report, const Violations& violations,
+                  const report::Page& page) {
+  const std::string& model = arguments.operands.front();
+  RETURN_IF_ERROR(print(arguments.format == "json"    ? report::to_json(report)
+                        : arguments.format == "sarif" ? report::to_sarif(report, violations, model)
+                        : arguments.format == "lines" ? report::to_lines(report, violations, model)
+                                                      : page.text()));
+  if (arguments.format != "lines") {
+    for (const std::string& warning : report.warnings()) print_warning(warning);
+    for (const auto& [gate, message] : violations) print_error(fmt::format("{}: {} [{}]", model, message, gate));
+  }
+  if (!violations.empty()) return std::unexpected(Stop(ExitStatus::gate, ""));
+  return {};
+}
+
+Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<board::Profile>& board) {
+  v1::Job job = arguments.job;
+  v1::Options& options = *job.mutable_options();
+  if (board) {
+    ASSIGN_OR_RETURN(*options.mutable_toolchain(), board::toolchain_for(*board, options.toolchain()));
+  }
+  options.set_dump_kernel_selection_code(!arguments.kernel_selection_file.empty());
+  job.add_artifacts(v1::ARTIFACT_KIND_PROGRAM);
+  job.add_artifacts(v1::ARTIFACT_KIND_KERNEL_SELECTION);
+  if (!arguments.report_file.empty() || !arguments.baseline_file.empty() || arguments.format != "text") {
+    job.add_artifacts(v1::ARTIFACT_KIND_REPORT);
+  }
+  if (!arguments.emit_folder.empty()) {
+    for (const auto kind : {v1::ARTIFACT_KIND_PAYLOAD, v1::ARTIFACT_KIND_LITERT_MODEL, v1::ARTIFACT_KIND_CONVERTER_LOG}) {
+      job.add_artifacts(kind);
+    }
+  }
+  if (!arguments.reproduction_file.empty()) job.add_artifacts(v1::ARTIFACT_KIND_REPRODUCTION);
+  return job;
+}
+
+/// Empty for an artifact that was not asked for.
+std::string path_for(const Arguments& arguments, v1::ArtifactKind kind, int partition) {
+  const auto emitted = [&](const char* extension) {
+    return arguments.emit_folder.empty() ? "" : fmt::format("{}/partition-{}.{}", arguments.emit_folder, partition, extension);
+  };
+  switch (kind) {
+    case v1::ARTIFACT_KIND_PROGRAM: return arguments.output_file;
+    case v1::ARTIFACT_KIND_KERNEL_SELECTION: return arguments.kernel_selection_file;
+    case v1::ARTIFACT_KIND_PAYLOAD: return emitted("payload");
+    case v1::ARTIFACT_KIND_LITERT_MODEL: return emitted("tflite");
+    case v1::ARTIFACT_KIND_CONVERTER_LOG: return emitted("log");
+    default: return "";
+  }
+}
+
+/// An earlier run with more partitions would leave files that seem to belong to this one.
+void remove_stale_partitions(const Arguments& arguments, const std::vector<Output>& written) {
+  std::set<std::string> fresh;
+  for (const Output& output : written) fresh.insert(output.path);
+  std::error_code ignored;
+  for (int i = 0; std::filesystem::exists(path_for(arguments, v1::ARTIFACT_KIND_PAYLOAD, i), ignored); ++i) {
+    for (const auto kind : {v1::ARTIFACT_KIND_PAYLOAD, v1::ARTIFACT_KIND_LITERT_MODEL, v1::ARTIFACT_KIND_CONVERTER_LOG}) {
+      if (const std::string path = path_for(arguments, kind, i); !fresh.contains(path)) std::filesystem::remove(path, ignored);
+    }
+  }
+}
+
+Result<> check_board(const board::Profile& board, const client::Product& product, Violations& violations) {
+  ASSIGN_OR_RETURN(const auto inspection, inspect::inspect(product.bytes_of(v1::ARTIFACT_KIND_PROGRAM)));
+  const board::Verdict verdict = board::check(board, inspection, product.report.toolchain().version());
+  for (const std::string& mismatch : verdict.mismatches) violations.push_back({"gate.board", mismatch});
+  for (const std::string& unchecked : verdict.unchecked) print_warning(unchecked);
+  return {};
+}
+
+}  // namespace
+
+Ending<> compile(const Arguments& arguments) {
+  const auto began = std::chrono::steady_clock::now();
+  const std::string& path = arguments.operands.front();
+  if (arguments.output_file.empty()) return fail(ErrorCode::invalid_option, "-o FILE is missing: where should the program go?");
+  ASSIGN_OR_RETURN(const Bytes model, read_input(path));
+  ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
+  ASSIGN_OR_RETURN(const report::Gates gates, gates_of(arguments));
+  ASSIGN_OR_RETURN(const v1::Job job, compile_job(arguments, board));
+  if (std::error_code error; !arguments.emit_folder.empty()) {
+    std::filesystem::create_directories(arguments.emit_folder, error);
+    if (error) return fail(ErrorCode::invalid_option, "cannot make {}: {}", arguments.emit_folder, error.message());
+  }
+  RETURN_IF_ERROR(check_outputs(
+      {arguments.output_file, arguments.report_file, arguments.kernel_selection_file, arguments.reproduction_file},
+      {path, arguments.board_file}));
+
+  ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model));
+  Violations violations = report::check_gates(gates, product.report);
+  if (board) RETURN_IF_ERROR(check_board(*board, product, violations));
+
+  std::vector<Output> outputs = report_output(arguments, product.report, violations);
+  for (const auto& [kind, partition, bytes] : product.artifacts) {
+    const std::string place = path_for(arguments, kind, partition.value_or(0));
+    if (violations.empty() && !place.empty()) outputs.push_back({place, bytes});
+  }
+  RETURN_IF_ERROR(write_outputs(outputs));
+  if (violations.empty()) remove_stale_partitions(arguments, outputs);
+  if (!arguments.kernel_selection_file.empty() && product.bytes_of(v1::ARTIFACT_KIND_KERNEL_SELECTION).empty()) {
+    print_warning(fmt::format("the program uses no NPU kernel, so {} was not written", arguments.kernel_selection_file));
+  }
+
+  report::Page page = new_page();
+  if (!arguments.quiet) {
+    page.line(violations.empty() ? fmt::format("{} -> {}", path, arguments.output_file) : path, report::Tone::strong);
+    report::add_summary(page, product.report);
+    page.field("time", duration_text(std::chrono::steady_clock::now() - began));
+    if (product.report.summary().cpu_nodes() > 0) page.line("`neutronc analyze` says why nodes stay on the CPU.", report::Tone::faint);
+  }
+  return conclude(arguments, product.report, violations, page);
+}
+
+Ending<> analyze(const Arguments& arguments) {
+  const std::string& path = arguments.operands.front();
+  ASSIGN_OR_RETURN(const Bytes model, read_input(path));
+  ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
+  ASSIGN_OR_RETURN(report::Gates gates, gates_of(arguments));
+  RETURN_IF_ERROR(check_outputs({arguments.report_file}, {path, arguments.board_file}));
+  v1::Job job = arguments.job;
+  if (board) {
+    job.mutable_options()->set_rules(board->sdk);
+    gates.kernels = board->kernels;
+    const std::array budgets{board->program_bytes, board->method_pool_bytes, board->temp_pool_bytes};
+    for (size_t i = 0; i < budgets.size(); ++i) {
+      gates.max_bytes[i] = std::min(gates.max_bytes[i].value_or(INT64_MAX), budgets[i]);
+    }
+  }
+
+  ASSIGN_OR_RETURN(const v1::Report report, submit_analysis(arguments, job, path, model));
+  const Violations violations = report::check_gates(gates, report);
+  RETURN_IF_ERROR(write_outputs(report_output(arguments, report, violations)));
+  report::Page page = new_page();
+  report::add_analysis(page, report);
+  return conclude(arguments, report, violations, page);
+}
+
+Ending<> diff(const Arguments& arguments) {
+  std::vector<v1::Report> reports;
+  for (const std::string& path : arguments.operands) {
+    ASSIGN_OR_RETURN(const Bytes contents, read_input(path));
+    if (report::looks_like_json(contents.view())) {
+      ASSIGN_OR_RETURN(reports.emplace_back(), report::from_json(contents.view(), path));
+    } else {
+      ASSIGN_OR_RETURN(reports.emplace_back(), submit_analysis(arguments, arguments.job, path, contents));
+    }
+  }
+  report::Page page = new_page();
+  page.line(fmt::format("{} -> {}", arguments.operands[0], arguments.operands[1]), report::Tone::strong);
+  report::add_difference(page, reports[0], reports[1]);
+  return print(page.text());
+}
+
+Ending<> inspect_file(const Arguments& arguments) {
+  const std::string& path = arguments.operands.front();
+  ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
+  ASSIGN_OR_RETURN(const Bytes file, read_input(path));
+  const auto inspection = inspect::inspect(file);
+  if (!inspection) return fail(inspection.error().code, "{}: {}", path, inspection.error().message);
+
+  const bool json = arguments.format == "json";
+  if (!board) return print(json ? inspect::to_json(*inspection) : inspect::to_text(*inspection));
+  const board::Verdict verdict = board::check(*board, *inspection);
+  RETURN_IF_ERROR(print(json ? board::to_json(*board, verdict, *inspection)
+                             : inspect::to_text(*inspection) + board::to_text(*board, verdict)));
+  if (!verdict.fits()) return std::unexpected(Stop(ExitStatus::gate, fmt::format("{} does not suit the board", path)));
+  return {};
+}
+
+}  // namespace neutrond::cli

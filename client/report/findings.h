@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "client/report/gates.h"
+
+// A report for tools: each CPU node's reasons and each warning as a warning, and each violation as an error.
+// A finding lies at its node's source line, or else in the file `model`.
+namespace neutrond::report {
+
+/// "FILE:LINE: warning: MESSAGE [RULE]"
+std::string to_lines(const v1::Report& report, std::span<const Violation> violations, const std::string& model);
+
+/// SARIF 2.1.0.
+std::string to_sarif(const v1::Report& report, std::span<const Violation> violations, const std::string& model);
+
+}  // namespace neutrond::report

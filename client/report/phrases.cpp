@@ -1,0 +1,63 @@
+#include "client/report/phrases.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/quantities.h"
+
+namespace neutrond::report {
+
+std::array<Budget, 3> budgets_of(const v1::Report& report) {
+  const v1::Memory& memory = report.memory();
+  return {{{"program", memory.program()}, {"method pool", memory.method_pool()}, {"temp pool", memory.temp_pool()}}};
+}
+
+std::string figure_text(const v1::MemoryFigure& figure) {
+  const char* note = figure.provenance() == v1::PROVENANCE_ESTIMATED  ? " (estimated)"
+                     : figure.provenance() == v1::PROVENANCE_REPORTED ? " (from the SDK)"
+                                                                      : "";
+  return size_text(figure.bytes()) + note;
+}
+
+double npu_node_share(const v1::Summary& summary) {
+  const double all = 0.0 + summary.npu_nodes() + summary.cpu_nodes() + summary.other_delegate_nodes();
+  return all > 0 ? 100.0 * summary.npu_nodes() / all : 100;
+}
+
+double npu_mac_share(const v1::Summary& summary) {
+  const auto npu = static_cast<double>(summary.npu_multiply_accumulates());
+  const double all = npu + static_cast<double>(summary.cpu_multiply_accumulates());
+  return all > 0 ? 100 * npu / all : 100;
+}
+
+std::string percent_text(double share) { return fmt::format("{:g}%", std::floor(share * 10) / 10); }
+
+std::string magnitude_text(int64_t count) {
+  for (const auto& [unit, letter] : {std::pair{1e12, 'T'}, {1e9, 'G'}, {1e6, 'M'}, {1e3, 'k'}}) {
+    if (static_cast<double>(count) >= unit) return fmt::format("{:.1f}{}", static_cast<double>(count) / unit, letter);
+  }
+  return std::to_string(count);
+}
+
+std::string node_name(const v1::Report& report, const v1::NodeReport& node) {
+  return report.methods_size() > 1 ? node.method() + "/" + node.name() : node.name();
+}
+
+std::string reason_text(const v1::Reason& reason) {
+  std::string text = reason.message();
+  if (text.ends_with('.')) text.pop_back();
+  if (reason.seen().empty()) return reason.limit().empty() ? text : fmt::format("{} (limit {})", text, reason.limit());
+  if (reason.limit().empty()) return fmt::format("{} (seen {})", text, reason.seen());
+  return fmt::format("{} (seen {}, limit {})", text, reason.seen(), reason.limit());
+}
+
+std::vector<const v1::NodeReport*> ranked_cpu_nodes(const v1::Report& report) {
+  std::vector<const v1::NodeReport*> nodes;
+  for (const v1::NodeReport& node : report.nodes()) {
+    if (node.placement() == v1::PLACEMENT_CPU) nodes.push_back(&node);
+  }
+  std::ranges::stable_sort(nodes, {}, [](const v1::NodeReport* node) { return node->estimated_gain().rank(); });
+  return nodes;
+}
+
+}  // namespace neutrond::report

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "neutrond/v1/report.pb.h"
+
+// Small facts and phrases that every view of a report shares. The text is not yet safe for a terminal.
+namespace neutrond::report {
+
+struct Budget {
+  std::string_view name;
+  v1::MemoryFigure figure;
+};
+
+/// The program, the method pool and the temp pool.
+std::array<Budget, 3> budgets_of(const v1::Report& report);
+
+/// "12.0 KiB (estimated)"
+std::string figure_text(const v1::MemoryFigure& figure);
+
+/// Percentages of what runs anywhere. With nothing to count, they are 100.
+double npu_node_share(const v1::Summary& summary);
+double npu_mac_share(const v1::Summary& summary);
+
+/// Rounds down, so that only all is "100%".
+std::string percent_text(double share);
+
+/// "950", "12.3k", "300.8M"
+std::string magnitude_text(int64_t count);
+
+/// As --exclude-node takes it.
+std::string node_name(const v1::Report& report, const v1::NodeReport& node);
+
+/// The rule's demand with the value seen and the limit.
+std::string reason_text(const v1::Reason& reason);
+
+/// The one that gains most from moving comes first.
+std::vector<const v1::NodeReport*> ranked_cpu_nodes(const v1::Report& report);
+
+}  // namespace neutrond::report
