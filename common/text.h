@@ -7,11 +7,18 @@
 
 namespace neutrond {
 
-/// printable(), but all of ASCII stays. Protobuf refuses a message with a string that is not UTF-8.
+/// `text` with U+FFFD for each byte that is not UTF-8. Protobuf refuses a message with such a string.
 std::string valid_utf8(std::string_view text);
 
 /// The longest start of `text` that fits in `bytes` and splits no character.
 std::string_view utf8_prefix(std::string_view text, size_t bytes);
+
+/// `text` as one line that cannot steer a terminal: control characters and the marks that reorder text
+/// become escapes such as `\x1b`.
+std::string terminal_line(std::string_view text);
+
+/// The same, but newlines stay.
+std::string terminal_lines(std::string_view text);
 
 /// `text` without a byte order mark and surrounding white space.
 std::string_view trimmed_text(std::string_view text);

@@ -20,7 +20,8 @@ constexpr std::string_view kScript = R"script(_neutronc() {{
 complete -o default -F _neutronc neutronc
 )script";
 
-void add_cases(const Command& command, const std::string& path, std::vector<std::string>& paths, std::string& cases) {
+void add_cases(const Command& command, const std::string& path, std::vector<std::string>& paths,
+               std::string& cases) {
   const auto offer = [&](std::string_view pattern, const std::vector<std::string>& words) {
     cases += fmt::format("    \"{} \"{}) offers=\"{}\" ;;\n", path, pattern, fmt::join(words, " "));
   };
@@ -29,7 +30,8 @@ void add_cases(const Command& command, const std::string& path, std::vector<std:
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
       flags.push_back(alternatives(flag.names).back());
-      if (flag.value_name.contains('|')) offer(fmt::format("\"{} \"*", flags.back()), alternatives(flag.value_name));
+      if (flag.value_name.contains('|'))
+        offer(fmt::format("\"{} \"*", flags.back()), alternatives(flag.value_name));
     }
   }
   offer("*\" -\"*", flags);

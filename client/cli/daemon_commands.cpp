@@ -31,7 +31,8 @@ Ending<> show_status(const Arguments& arguments) {
   report::Page page = new_page();
   page.heading(fmt::format("neutrond {}, {}", status.version(), server.empty() ? "per-user" : "at " + server))
       .field("build", status.build_id())
-      .field("process", fmt::format("{}, up for {}", status.process_id(), seconds_text(status.uptime_seconds())))
+      .field("process",
+             fmt::format("{}, up for {}", status.process_id(), seconds_text(status.uptime_seconds())))
       .field("tenant", status.tenant())
       .field("limits", fmt::format("{} a model, {} a tensor, {} nodes", size_text(limits.max_upload_bytes()),
                                    size_text(limits.max_tensor_bytes()), limits.max_nodes()));
@@ -59,7 +60,8 @@ Ending<> show_cache(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const v1::GetCacheStatisticsResponse cache, daemon.cache_statistics());
   if (arguments.format == "json") return print(report::to_json(cache));
 
-  std::vector<Row> levels{{"level", "memory hits", "disk hits", "redis hits", "shared", "misses", "bypassed", "time saved"}};
+  std::vector<Row> levels{
+      {"level", "memory hits", "disk hits", "redis hits", "shared", "misses", "bypassed", "time saved"}};
   for (const v1::CacheLevel& level : cache.levels()) {
     levels.push_back({level.name(), to_string(level.memory_hits()), to_string(level.disk_hits()),
                       to_string(level.redis_hits()), to_string(level.shared()), to_string(level.misses()),
@@ -68,18 +70,23 @@ Ending<> show_cache(const Arguments& arguments) {
   std::vector<Row> tiers{{"tier", "state", "entries", "size", "writes", "evictions", "damaged", "errors"}};
   for (const v1::CacheTier& tier : cache.tiers()) {
     const bool counts = tier.name() != "redis";
-    tiers.push_back({tier.name(), tier.healthy() ? "healthy" : "failing", counts ? to_string(tier.entries()) : "-",
+    tiers.push_back({tier.name(), tier.healthy() ? "healthy" : "failing",
+                     counts ? to_string(tier.entries()) : "-",
                      counts ? size_text(tier.bytes()) + " of " + size_text(tier.limit_bytes()) : "-",
-                     to_string(tier.writes()), counts ? to_string(tier.evictions()) : "-", to_string(tier.damaged()),
-                     to_string(tier.errors())});
+                     to_string(tier.writes()), counts ? to_string(tier.evictions()) : "-",
+                     to_string(tier.damaged()), to_string(tier.errors())});
   }
   report::Page page = new_page();
-  page.heading("Lookups since the daemon started").table(levels, "<>>>>>>>").heading("Tiers").table(tiers, "<<>>>>>>");
+  page.heading("Lookups since the daemon started")
+      .table(levels, "<>>>>>>>")
+      .heading("Tiers")
+      .table(tiers, "<<>>>>>>");
   return print(page.text());
 }
 
 Ending<> purge_cache(const Arguments& arguments) {
-  if (arguments.purges.empty()) return fail(ErrorCode::invalid_option, "say what to remove: --key, --sdk or --all");
+  if (arguments.purges.empty())
+    return fail(ErrorCode::invalid_option, "say what to remove: --key, --sdk or --all");
   ASSIGN_OR_RETURN(const client::Client daemon, client::Client::create(arguments.connection));
   uint64_t entries = 0;
   std::vector<std::string> failures;
@@ -102,7 +109,8 @@ Ending<> start_daemon(const Arguments& /*arguments*/) {
 Ending<> stop_daemon(const Arguments& /*arguments*/) {
   const auto was_running = client::stop_user_daemon();
   if (!was_running) return std::unexpected(Stop(ExitStatus::no_daemon, was_running.error().message));
-  return print(*was_running ? "Stopped the per-user daemon.\n" : "No per-user daemon runs with these settings.\n");
+  return print(*was_running ? "Stopped the per-user daemon.\n"
+                            : "No per-user daemon runs with these settings.\n");
 }
 
 }  // namespace neutrond::cli

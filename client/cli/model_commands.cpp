@@ -45,15 +45,18 @@ std::string label_for(const std::string& path) {
   return label.substr(start);
 }
 
-Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path, const Bytes& model) {
+Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path,
+                               const Bytes& model) {
   if (job.label().empty()) job.set_label(label_for(path));
   ASSIGN_OR_RETURN(const client::Client daemon, client::Client::create(arguments.connection));
   ProgressLine progress(!arguments.quiet);
-  auto product = daemon.compile(std::move(job), model, {.progress = std::bind_front(&ProgressLine::show, &progress)});
+  auto product =
+      daemon.compile(std::move(job), model, {.progress = std::bind_front(&ProgressLine::show, &progress)});
   if (product) return *std::move(product);
 
   client::Failure& failure = product.error();
-  if (failure.kind == client::Failure::Kind::job) failure.message = fmt::format("{}: {}", path, failure.message);
+  if (failure.kind == client::Failure::Kind::job)
+    failure.message = fmt::format("{}: {}", path, failure.message);
   if (!failure.reproduction.empty()) {
     const auto written = write_outputs({{arguments.reproduction_file, failure.reproduction}});
     failure.message += '\n' + (written ? fmt::format("Wrote {}. It holds the failing partition's weights.",
@@ -63,14 +66,16 @@ Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const st
   return std::unexpected(failure);
 }
 
-Ending<v1::Report> submit_analysis(const Arguments& arguments, v1::Job job, const std::string& path, const Bytes& model) {
+Ending<v1::Report> submit_analysis(const Arguments& arguments, v1::Job job, const std::string& path,
+                                   const Bytes& model) {
   job.set_analyze_only(true);
   ASSIGN_OR_RETURN(client::Product product, submit(arguments, std::move(job), path, model));
   return std::move(product.report);
 }
 
 /// The report explains a failed gate, so it is written then too, unless it would replace the baseline.
-std::vector<Output> report_output(const Arguments& arguments, const v1::Report& report, const Violations& violations) {
+std::vector<Output> report_output(const Arguments& arguments, const v1::Report& report,
+                                  const Violations& violations) {
   if (arguments.report_file.empty()) return {};
   if (!violations.empty() && same_file(arguments.report_file, arguments.baseline_file)) return {};
   return {{arguments.report_file, Bytes(report::to_json(report))}};
@@ -85,7 +90,8 @@ Ending<> conclude(const Arguments& arguments, const v1::Report& report, const Vi
                                                       : page.text()));
   if (arguments.format != "lines") {
     for (const std::string& warning : report.warnings()) print_warning(warning);
-    for (const auto& [gate, message] : violations) print_error(fmt::format("{}: {} [{}]", model, message, gate));
+    for (const auto& [gate, message] : violations)
+      print_error(fmt::format("{}: {} [{}]", model, message, gate));
   }
   if (!violations.empty()) return std::unexpected(Stop(ExitStatus::gate, ""));
   return {};
@@ -104,7 +110,8 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
     job.add_artifacts(v1::ARTIFACT_KIND_REPORT);
   }
   if (!arguments.emit_folder.empty()) {
-    for (const auto kind : {v1::ARTIFACT_KIND_PAYLOAD, v1::ARTIFACT_KIND_LITERT_MODEL, v1::ARTIFACT_KIND_CONVERTER_LOG}) {
+    for (const auto kind :
+         {v1::ARTIFACT_KIND_PAYLOAD, v1::ARTIFACT_KIND_LITERT_MODEL, v1::ARTIFACT_KIND_CONVERTER_LOG}) {
       job.add_artifacts(kind);
     }
   }
@@ -115,7 +122,9 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
 /// Empty for an artifact that was not asked for.
 std::string path_for(const Arguments& arguments, v1::ArtifactKind kind, int partition) {
   const auto emitted = [&](const char* extension) {
-    return arguments.emit_folder.empty() ? "" : fmt::format("{}/partition-{}.{}", arguments.emit_folder, partition, extension);
+    return arguments.emit_folder.empty()
+               ? ""
+               : fmt::format("{}/partition-{}.{}", arguments.emit_folder, partition, extension);
   };
   switch (kind) {
     case v1::ARTIFACT_KIND_PROGRAM: return arguments.output_file;
@@ -133,8 +142,10 @@ void remove_stale_partitions(const Arguments& arguments, const std::vector<Outpu
   for (const Output& output : written) fresh.insert(output.path);
   std::error_code ignored;
   for (int i = 0; std::filesystem::exists(path_for(arguments, v1::ARTIFACT_KIND_PAYLOAD, i), ignored); ++i) {
-    for (const auto kind : {v1::ARTIFACT_KIND_PAYLOAD, v1::ARTIFACT_KIND_LITERT_MODEL, v1::ARTIFACT_KIND_CONVERTER_LOG}) {
-      if (const std::string path = path_for(arguments, kind, i); !fresh.contains(path)) std::filesystem::remove(path, ignored);
+    for (const auto kind :
+         {v1::ARTIFACT_KIND_PAYLOAD, v1::ARTIFACT_KIND_LITERT_MODEL, v1::ARTIFACT_KIND_CONVERTER_LOG}) {
+      if (const std::string path = path_for(arguments, kind, i); !fresh.contains(path))
+        std::filesystem::remove(path, ignored);
     }
   }
 }
@@ -152,18 +163,20 @@ Result<> check_board(const board::Profile& board, const client::Product& product
 Ending<> compile(const Arguments& arguments) {
   const auto began = std::chrono::steady_clock::now();
   const std::string& path = arguments.operands.front();
-  if (arguments.output_file.empty()) return fail(ErrorCode::invalid_option, "-o FILE is missing: where should the program go?");
+  if (arguments.output_file.empty())
+    return fail(ErrorCode::invalid_option, "-o FILE is missing: where should the program go?");
   ASSIGN_OR_RETURN(const Bytes model, read_input(path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
   ASSIGN_OR_RETURN(const report::Gates gates, gates_of(arguments));
   ASSIGN_OR_RETURN(const v1::Job job, compile_job(arguments, board));
   if (std::error_code error; !arguments.emit_folder.empty()) {
     std::filesystem::create_directories(arguments.emit_folder, error);
-    if (error) return fail(ErrorCode::invalid_option, "cannot make {}: {}", arguments.emit_folder, error.message());
+    if (error)
+      return fail(ErrorCode::invalid_option, "cannot make {}: {}", arguments.emit_folder, error.message());
   }
-  RETURN_IF_ERROR(check_outputs(
-      {arguments.output_file, arguments.report_file, arguments.kernel_selection_file, arguments.reproduction_file},
-      {path, arguments.board_file}));
+  RETURN_IF_ERROR(check_outputs({arguments.output_file, arguments.report_file,
+                                 arguments.kernel_selection_file, arguments.reproduction_file},
+                                {path, arguments.board_file}));
 
   ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model));
   Violations violations = report::check_gates(gates, product.report);
@@ -176,16 +189,20 @@ Ending<> compile(const Arguments& arguments) {
   }
   RETURN_IF_ERROR(write_outputs(outputs));
   if (violations.empty()) remove_stale_partitions(arguments, outputs);
-  if (!arguments.kernel_selection_file.empty() && product.bytes_of(v1::ARTIFACT_KIND_KERNEL_SELECTION).empty()) {
-    print_warning(fmt::format("the program uses no NPU kernel, so {} was not written", arguments.kernel_selection_file));
+  if (!arguments.kernel_selection_file.empty() &&
+      product.bytes_of(v1::ARTIFACT_KIND_KERNEL_SELECTION).empty()) {
+    print_warning(fmt::format("the program uses no NPU kernel, so {} was not written",
+                              arguments.kernel_selection_file));
   }
 
   report::Page page = new_page();
   if (!arguments.quiet) {
-    page.line(violations.empty() ? fmt::format("{} -> {}", path, arguments.output_file) : path, report::Tone::strong);
+    page.line(violations.empty() ? fmt::format("{} -> {}", path, arguments.output_file) : path,
+              report::Tone::strong);
     report::add_summary(page, product.report);
     page.field("time", duration_text(std::chrono::steady_clock::now() - began));
-    if (product.report.summary().cpu_nodes() > 0) page.line("`neutronc analyze` says why nodes stay on the CPU.", report::Tone::faint);
+    if (product.report.summary().cpu_nodes() > 0)
+      page.line("`neutronc analyze` says why nodes stay on the CPU.", report::Tone::faint);
   }
   return conclude(arguments, product.report, violations, page);
 }
@@ -242,7 +259,8 @@ Ending<> inspect_file(const Arguments& arguments) {
   const board::Verdict verdict = board::check(*board, *inspection);
   RETURN_IF_ERROR(print(json ? board::to_json(*board, verdict, *inspection)
                              : inspect::to_text(*inspection) + board::to_text(*board, verdict)));
-  if (!verdict.fits()) return std::unexpected(Stop(ExitStatus::gate, fmt::format("{} does not suit the board", path)));
+  if (!verdict.fits())
+    return std::unexpected(Stop(ExitStatus::gate, fmt::format("{} does not suit the board", path)));
   return {};
 }
 

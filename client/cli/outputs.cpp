@@ -22,10 +22,11 @@ auto unwritable(const std::string& path, ErrorCode code = ErrorCode::internal) {
 }
 
 bool is_stream(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   // /dev/stdout may lead to a regular file, which the shell holds open.
   const bool is_descriptor = path.starts_with("/dev/std") || path.starts_with("/dev/fd/");
-  return is_descriptor || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+  return is_descriptor ||
+         (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
 /// Where the bytes end up, also when the last link leads to no file yet.
@@ -43,7 +44,8 @@ fs::path destination(fs::path path) {
 class Staging {
  public:
   Staging() {
-    for (auto& [number, previous] : handlers_) previous = std::signal(number, [](int caught) { deferred_ = caught; });
+    for (auto& [number, previous] : handlers_)
+      previous = std::signal(number, [](int caught) { deferred_ = caught; });
   }
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
@@ -59,12 +61,13 @@ class Staging {
     const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!file) return unwritable(output.path);
     files_.emplace_back(temporary, target);
-    if (struct stat existing {}; stat(target.c_str(), &existing) == 0) {
+    if (struct stat existing{}; stat(target.c_str(), &existing) == 0) {
       if (S_ISDIR(existing.st_mode)) return fail(ErrorCode::invalid_option, "{} is a folder", output.path);
       fchmod(file.get(), existing.st_mode & 0777);
     }
     // A network file system may report a full disk only on closing.
-    if (!write_all(file.get(), output.contents.view()) || close(dup(file.get())) != 0) return unwritable(output.path);
+    if (!write_all(file.get(), output.contents.view()) || close(dup(file.get())) != 0)
+      return unwritable(output.path);
     return {};
   }
 
@@ -98,10 +101,12 @@ Result<> check_outputs(const std::vector<std::string>& outputs, std::vector<std:
     if (fs::is_directory(target, ignored) || path.ends_with('/')) {
       return fail(ErrorCode::invalid_option, "{} is a folder; name a file", path);
     }
-    if (access((target.parent_path() / ".").c_str(), W_OK) != 0) return unwritable(path, ErrorCode::invalid_option);
+    if (access((target.parent_path() / ".").c_str(), W_OK) != 0)
+      return unwritable(path, ErrorCode::invalid_option);
     for (const std::string& other : inputs) {
       if (same_file(path, other)) {
-        return fail(ErrorCode::invalid_option, "writing {} would replace {}, which this command also uses", path, other);
+        return fail(ErrorCode::invalid_option, "writing {} would replace {}, which this command also uses",
+                    path, other);
       }
     }
     inputs.push_back(path);

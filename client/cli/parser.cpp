@@ -19,8 +19,9 @@ void declare(CLI::App& app, const Command& command) {
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
       const std::string names(flag.names);
-      CLI::Option* option = flag.value_name.empty() ? app.add_flag(names)->disable_flag_override()
-                                                    : app.add_option(names)->type_name(std::string(flag.value_name));
+      CLI::Option* option = flag.value_name.empty()
+                                ? app.add_flag(names)->disable_flag_override()
+                                : app.add_option(names)->type_name(std::string(flag.value_name));
       option->description(std::string(flag.help))->group(std::string(group.title))->take_all();
     }
   }
@@ -57,7 +58,8 @@ Ending<> dispatch(const CLI::App& app, const Command& command, Arguments& argume
     const CLI::App& parsed = *app.get_subcommand(std::string(subcommand.name));
     if (parsed) return dispatch(parsed, subcommand, arguments);
   }
-  if (command.run == nullptr) return fail(ErrorCode::invalid_option, "a command is missing\n\n{}", app.help());
+  if (command.run == nullptr)
+    return fail(ErrorCode::invalid_option, "a command is missing\n\n{}", app.help());
   return command.run(arguments);
 }
 

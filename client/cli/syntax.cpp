@@ -10,13 +10,13 @@ namespace {
 
 using Value = const std::string&;
 
-template <std::string Arguments::*field>
+template <std::string Arguments::* field>
 Result<> set_text(Arguments& arguments, Value value) {
   arguments.*field = value;
   return {};
 }
 
-template <std::string client::Settings::*field>
+template <std::string client::Settings::* field>
 Result<> set_connection(Arguments& arguments, Value value) {
   arguments.connection.*field = value;
   return {};
@@ -35,7 +35,7 @@ Result<> set_option(Arguments& arguments, Value value) {
   return {};
 }
 
-template <std::optional<double> report::Gates::*gate>
+template <std::optional<double> report::Gates::* gate>
 Result<> set_share(Arguments& arguments, Value value) {
   const char* end = value.data() + value.size() - (value.ends_with('%') ? 1 : 0);
   double share = -1;
@@ -44,7 +44,8 @@ Result<> set_share(Arguments& arguments, Value value) {
   }
   // Whoever writes 0.9 means 90%, and would get a gate that never closes.
   if (share > 0 && share <= 1 && !value.ends_with('%')) {
-    return fail(ErrorCode::invalid_option, "this is a percentage; write {:g}, or {}% if you mean that", share * 100, value);
+    return fail(ErrorCode::invalid_option, "this is a percentage; write {:g}, or {}% if you mean that",
+                share * 100, value);
   }
   arguments.gates.*gate = share;
   return {};
@@ -93,19 +94,25 @@ void bypass_cache(Arguments& arguments, Value /*value*/) { arguments.job.set_no_
 void be_quiet(Arguments& arguments, Value /*value*/) { arguments.quiet = true; }
 void require_full_npu(Arguments& arguments, Value /*value*/) { arguments.gates.full_npu = true; }
 void purge_key(Arguments& arguments, Value key) { arguments.purges.emplace_back().set_key(valid_utf8(key)); }
-void purge_sdk(Arguments& arguments, Value sdk) { arguments.purges.emplace_back().set_sdk_version(valid_utf8(sdk)); }
+void purge_sdk(Arguments& arguments, Value sdk) {
+  arguments.purges.emplace_back().set_sdk_version(valid_utf8(sdk));
+}
 void purge_all(Arguments& arguments, Value /*value*/) { arguments.purges.emplace_back().set_all(true); }
 
 constexpr Flag kServerFlags[] = {
-    {"--server", "ADDRESS", "unix:PATH, HOST:PORT or grpcs://HOST:PORT [NEUTROND_SERVER, or the per-user daemon]",
+    {"--server", "ADDRESS",
+     "unix:PATH, HOST:PORT or grpcs://HOST:PORT [NEUTROND_SERVER, or the per-user daemon]",
      set_connection<&client::Settings::server>},
     {"--token-file", "FILE", "A bearer token [NEUTROND_TOKEN, NEUTROND_TOKEN_FILE]", just<set_token_file>},
-    {"--server-ca", "FILE", "Trust this authority [NEUTROND_SERVER_CA]", set_connection<&client::Settings::server_ca_file>},
+    {"--server-ca", "FILE", "Trust this authority [NEUTROND_SERVER_CA]",
+     set_connection<&client::Settings::server_ca_file>},
     {"--client-cert", "FILE", "For mutual TLS [NEUTROND_CLIENT_CERT]",
      set_connection<&client::Settings::client_certificate_file>},
-    {"--client-key", "FILE", "Its key [NEUTROND_CLIENT_KEY]", set_connection<&client::Settings::client_key_file>},
+    {"--client-key", "FILE", "Its key [NEUTROND_CLIENT_KEY]",
+     set_connection<&client::Settings::client_key_file>},
     {"--timeout", "TIME", "Give up after this long: 30 (seconds), 10m", set_timeout},
-    {"--retry", "TIME", "Keep trying a busy or absent daemon for this long [60s once it has answered]", set_retry},
+    {"--retry", "TIME", "Keep trying a busy or absent daemon for this long [60s once it has answered]",
+     set_retry},
 };
 
 constexpr Flag kModelFlags[] = {
@@ -116,13 +123,18 @@ constexpr Flag kModelFlags[] = {
      set_option<&v1::Options::mutable_rules>},
     {"--exclude-operator", "OP", "Keep this operator on the CPU: add or aten::add; repeatable",
      set_option<&v1::Options::add_excluded_operators>},
-    {"--exclude-node", "NAME", "Keep this node on the CPU; repeatable", set_option<&v1::Options::add_excluded_nodes>},
-    {"--no-rewrites", "", "Use only what ExecuTorch's own backend uses", turn_on<&v1::Options::set_no_rewrites>},
+    {"--exclude-node", "NAME", "Keep this node on the CPU; repeatable",
+     set_option<&v1::Options::add_excluded_nodes>},
+    {"--no-rewrites", "", "Use only what ExecuTorch's own backend uses",
+     turn_on<&v1::Options::set_no_rewrites>},
     {"--int8-inputs", "", "Take quantized inputs as int8", turn_on<&v1::Options::set_int8_inputs>},
     {"--int8-outputs", "", "Give quantized outputs as int8", turn_on<&v1::Options::set_int8_outputs>},
-    {"--channels-last-inputs", "", "Take images in NHWC order", turn_on<&v1::Options::set_channels_last_inputs>},
-    {"--channels-last-outputs", "", "Give images in NHWC order", turn_on<&v1::Options::set_channels_last_outputs>},
-    {"--layout-conversion", "npu|cpu", "Who transposes between NCHW and NHWC [npu]", just<set_layout_conversion>},
+    {"--channels-last-inputs", "", "Take images in NHWC order",
+     turn_on<&v1::Options::set_channels_last_inputs>},
+    {"--channels-last-outputs", "", "Give images in NHWC order",
+     turn_on<&v1::Options::set_channels_last_outputs>},
+    {"--layout-conversion", "npu|cpu", "Who transposes between NCHW and NHWC [npu]",
+     just<set_layout_conversion>},
     {"--label", "TEXT", "The model's name in reports and logs [its path]", just<set_label>},
     {"--no-cache", "", "Neither read nor write the cache", just<bypass_cache>},
 };
@@ -136,16 +148,19 @@ constexpr Flag kConverterFlags[] = {
      turn_on<&v1::Options::set_use_profiling>},
     {"--strict", "", "Fail when the converter refuses a node, instead of moving it to the CPU",
      turn_on<&v1::Options::set_strict>},
-    {"--diagnose", "", "After a crash or a hang, find the node at fault", turn_on<&v1::Options::set_diagnose>},
+    {"--diagnose", "", "After a crash or a hang, find the node at fault",
+     turn_on<&v1::Options::set_diagnose>},
     {"--reproduction", "FILE", "After a failure, write a tar file that reproduces it for NXP",
      set_text<&Arguments::reproduction_file>},
 };
 
-constexpr Flag kBoardFlag{"--board", "FILE", "The program must suit this board profile", set_text<&Arguments::board_file>};
+constexpr Flag kBoardFlag{"--board", "FILE", "The program must suit this board profile",
+                          set_text<&Arguments::board_file>};
 
 constexpr Flag kGateFlags[] = {
     {"--require-full-npu", "", "Every node must be on the NPU", just<require_full_npu>},
-    {"--min-npu-share", "PERCENT", "This share of the nodes must be", set_share<&report::Gates::min_node_share>},
+    {"--min-npu-share", "PERCENT", "This share of the nodes must be",
+     set_share<&report::Gates::min_node_share>},
     {"--min-npu-mac-share", "PERCENT", "This share of the multiply-accumulates must be",
      set_share<&report::Gates::min_mac_share>},
     {"--max-partitions", "N", "The most delegate calls", set_max_partitions},
@@ -184,61 +199,77 @@ Command make_root() {
   return {
       .name = "neutronc",
       .summary = "Compiles ExecuTorch models for NXP's eIQ Neutron NPU.",
-      .subcommands = {
-          {.name = "compile",
-           .summary = "Compile a model",
-           .run = compile,
-           .operands = {input},
-           .groups = {{"Output", kProgramFlags}, {"Output", kReportFlags}, model, {"NXP's converter", kConverterFlags}, gates, server},
-           .footer = "Examples:\n"
-                     "  neutronc compile model.pte -o host.pte --toolchain reference\n"
-                     "  neutronc compile model.pte -o firmware.pte --board evk.toml --require-full-npu"},
-          {.name = "analyze",
-           .summary = "Say what stays on the CPU, why, and whether the model fits",
-           .run = analyze,
-           .operands = {input},
-           .groups = {{"Output", kReportFlags}, model, gates, server},
-           .footer = "Examples:\n"
-                     "  neutronc analyze model.pte --report baseline.json\n"
-                     "  neutronc analyze model.pte --baseline baseline.json --format sarif"},
-          {.name = "diff",
-           .summary = "Compare two models or reports",
-           .run = diff,
-           .operands = {{"BEFORE", "A .pte, or a report"}, {"AFTER", "Likewise"}},
-           .groups = {model, server},
-           .footer = "Example:\n  neutronc diff baseline.json model.pte"},
-          {.name = "inspect",
-           .summary = "Explain a compiled file, without a daemon",
-           .run = inspect_file,
-           .operands = {{"FILE", "A delegated .pte, a payload or a converted .tflite"}},
-           .groups = {format, {gates.title, {&kBoardFlag, 1}}},
-           .footer = "Example:\n  neutronc inspect firmware.pte --board evk.toml"},
-          {.name = "status", .summary = "Show a daemon's toolchains, limits and load", .run = show_status, .groups = {format, server}},
-          {.name = "cache",
-           .summary = "Show or purge a daemon's cache",
-           .run = show_cache,
-           .groups = {format, server},
-           .subcommands = {{.name = "stats", .summary = "Show hits, misses and sizes (the default)", .run = show_cache, .groups = {format, server}},
-                           {.name = "purge",
-                            .summary = "Remove entries",
-                            .run = purge_cache,
-                            .groups = {{"What to remove", kPurgeFlags}, server},
-                            .footer = "Example:\n  neutronc cache purge --sdk 3.1.3"}}},
-          {.name = "daemon",
-           .summary = "Control the per-user daemon",
-           .subcommands = {{.name = "start", .summary = "Start it if need be, and print its address", .run = start_daemon},
-                           {.name = "stop", .summary = "Stop it once its jobs have ended", .run = stop_daemon}}},
-          {.name = "completion",
-           .summary = "Print a shell's completion script",
-           .run = print_completion,
-           .operands = {{"SHELL", "bash or zsh"}},
-           .footer = "Example:\n  source <(neutronc completion bash)"},
-      },
-      .footer = "Examples:\n"
-                "  neutronc analyze model.pte\n"
-                "  neutronc compile model.pte -o out.pte\n\n"
-                "Exit status: 0 done; 1 the model or the toolchain failed; 2 usage; 3 a gate failed;\n"
-                "4 the daemon is unreachable or busy, or refuses the caller.",
+      .subcommands =
+          {
+              {.name = "compile",
+               .summary = "Compile a model",
+               .run = compile,
+               .operands = {input},
+               .groups = {{"Output", kProgramFlags},
+                          {"Output", kReportFlags},
+                          model,
+                          {"NXP's converter", kConverterFlags},
+                          gates,
+                          server},
+               .footer = "Examples:\n"
+                         "  neutronc compile model.pte -o host.pte --toolchain reference\n"
+                         "  neutronc compile model.pte -o firmware.pte --board evk.toml --require-full-npu"},
+              {.name = "analyze",
+               .summary = "Say what stays on the CPU, why, and whether the model fits",
+               .run = analyze,
+               .operands = {input},
+               .groups = {{"Output", kReportFlags}, model, gates, server},
+               .footer = "Examples:\n"
+                         "  neutronc analyze model.pte --report baseline.json\n"
+                         "  neutronc analyze model.pte --baseline baseline.json --format sarif"},
+              {.name = "diff",
+               .summary = "Compare two models or reports",
+               .run = diff,
+               .operands = {{"BEFORE", "A .pte, or a report"}, {"AFTER", "Likewise"}},
+               .groups = {model, server},
+               .footer = "Example:\n  neutronc diff baseline.json model.pte"},
+              {.name = "inspect",
+               .summary = "Explain a compiled file, without a daemon",
+               .run = inspect_file,
+               .operands = {{"FILE", "A delegated .pte, a payload or a converted .tflite"}},
+               .groups = {format, {gates.title, {&kBoardFlag, 1}}},
+               .footer = "Example:\n  neutronc inspect firmware.pte --board evk.toml"},
+              {.name = "status",
+               .summary = "Show a daemon's toolchains, limits and load",
+               .run = show_status,
+               .groups = {format, server}},
+              {.name = "cache",
+               .summary = "Show or purge a daemon's cache",
+               .run = show_cache,
+               .groups = {format, server},
+               .subcommands = {{.name = "stats",
+                                .summary = "Show hits, misses and sizes (the default)",
+                                .run = show_cache,
+                                .groups = {format, server}},
+                               {.name = "purge",
+                                .summary = "Remove entries",
+                                .run = purge_cache,
+                                .groups = {{"What to remove", kPurgeFlags}, server},
+                                .footer = "Example:\n  neutronc cache purge --sdk 3.1.3"}}},
+              {.name = "daemon",
+               .summary = "Control the per-user daemon",
+               .subcommands =
+                   {{.name = "start",
+                     .summary = "Start it if need be, and print its address",
+                     .run = start_daemon},
+                    {.name = "stop", .summary = "Stop it once its jobs have ended", .run = stop_daemon}}},
+              {.name = "completion",
+               .summary = "Print a shell's completion script",
+               .run = print_completion,
+               .operands = {{"SHELL", "bash or zsh"}},
+               .footer = "Example:\n  source <(neutronc completion bash)"},
+          },
+      .footer =
+          "Examples:\n"
+          "  neutronc analyze model.pte\n"
+          "  neutronc compile model.pte -o out.pte\n\n"
+          "Exit status: 0 done; 1 the model or the toolchain failed; 2 usage; 3 a gate failed;\n"
+          "4 the daemon is unreachable or busy, or refuses the caller.",
   };
 }
 

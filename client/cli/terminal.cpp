@@ -28,7 +28,8 @@ void to_standard_error(std::string_view text) { std::ignore = write_all(STDERR_F
 void print_diagnostic(std::string_view kind, report::Tone tone, std::string_view message) {
   report::Page page(has_colour(STDERR_FILENO));
   page.add("neutronc: ").add(kind, tone).add(": ");
-  for (const auto line : std::views::split(trimmed_text(message), '\n')) page.line({line.begin(), line.end()});
+  for (const auto line : std::views::split(trimmed_text(message), '\n'))
+    page.line({line.begin(), line.end()});
   to_standard_error(page.text());
 }
 
@@ -55,7 +56,8 @@ void ProgressLine::show(const v1::Progress& progress) {
   if (!enabled_) return;
   report::Page page(has_colour(STDERR_FILENO));
   page.add(progress.stage() == "retry" ? "waiting for the daemon" : progress.stage(), report::Tone::faint);
-  if (progress.total() > 0) page.add(fmt::format(" {}/{}", progress.done(), progress.total()), report::Tone::faint);
+  if (progress.total() > 0)
+    page.add(fmt::format(" {}/{}", progress.done(), progress.total()), report::Tone::faint);
   to_standard_error(std::string(kClearLine) + page.text());
   shown_ = true;
 }

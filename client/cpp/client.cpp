@@ -34,7 +34,8 @@ class Download {
       if (listed.size() > room) return false;
       room -= listed.size();
       const auto buffer = allocate_bytes(listed.size());
-      artifacts_.push_back({listed.kind(), listed.has_partition() ? std::optional(listed.partition()) : std::nullopt,
+      artifacts_.push_back({listed.kind(),
+                            listed.has_partition() ? std::optional(listed.partition()) : std::nullopt,
                             Bytes(buffer, {buffer.get(), listed.size()})});
       if (listed.size() > 0) gaps_.emplace_back(buffer.get(), listed.size());
     }
@@ -100,10 +101,12 @@ grpc::Status converse(Connection::Stub& stub, grpc::ClientContext& context, cons
 
 template <typename Request, typename Response>
 Outcome<Response> call_unary(Connection& connection,
-                             grpc::Status (Connection::Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                             grpc::Status (Connection::Stub::*method)(grpc::ClientContext*, const Request&,
+                                                                      Response*),
                              const Request& request) {
   Response response;
-  RETURN_IF_ERROR(connection.call([&](auto& stub, auto& context) { return (stub.*method)(&context, request, &response); }));
+  RETURN_IF_ERROR(connection.call(
+      [&](auto& stub, auto& context) { return (stub.*method)(&context, request, &response); }));
   return response;
 }
 
@@ -141,7 +144,9 @@ Outcome<Product> Client::compile(v1::Job job, const Bytes& input, const CallOpti
 
   Download download;
   auto called = connection_->call(
-      [&](auto& stub, auto& context) { return converse(stub, context, first, input, options, download = {}); },
+      [&](auto& stub, auto& context) {
+        return converse(stub, context, first, input, options, download = {});
+      },
       options);
   if (!called) {
     Failure& failure = called.error();
@@ -150,7 +155,8 @@ Outcome<Product> Client::compile(v1::Job job, const Bytes& input, const CallOpti
       failure.message = failure.details.message();
       failure.reproduction = download.product().bytes_of(v1::ARTIFACT_KIND_REPRODUCTION);
       // A bad model and a bad option share a status.
-      if (failure.kind == Failure::Kind::request && failure.details.code() != v1::FAILURE_CODE_INVALID_OPTION) {
+      if (failure.kind == Failure::Kind::request &&
+          failure.details.code() != v1::FAILURE_CODE_INVALID_OPTION) {
         failure.kind = Failure::Kind::job;
       }
     }

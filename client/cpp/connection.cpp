@@ -82,7 +82,8 @@ Kind kind_of(grpc::StatusCode code, bool from_daemon, bool has_retry_hint) {
 
 std::string connection_advice(std::string_view cause, bool tls) {
   constexpr std::string_view kPreamble = "last error: UNKNOWN: ";
-  if (const size_t at = cause.find(kPreamble); at != std::string_view::npos) cause.remove_prefix(at + kPreamble.size());
+  if (const size_t at = cause.find(kPreamble); at != std::string_view::npos)
+    cause.remove_prefix(at + kPreamble.size());
   if (cause.contains("refused") || cause.contains("No such file")) {
     return fmt::format("{}. Start neutrond there, or name no server to use the per-user daemon", cause);
   }
@@ -121,7 +122,8 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
   } else {
     constexpr std::string_view kTlsScheme = "grpcs://";
     const bool has_scheme = settings.server.starts_with(kTlsScheme);
-    ASSIGN_OR_RETURN(connection->address_, Address::parse(settings.server.substr(has_scheme ? kTlsScheme.size() : 0)));
+    ASSIGN_OR_RETURN(connection->address_,
+                     Address::parse(settings.server.substr(has_scheme ? kTlsScheme.size() : 0)));
     connection->tls_ = has_scheme || !settings.server_ca_file.empty() ||
                        !settings.client_certificate_file.empty() || !settings.client_key_file.empty();
     if (settings.token.empty()) {
@@ -176,16 +178,19 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
     const bool connected = from_daemon || used.channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE;
     if (connected) ever_connected_ = true;
     if (status.ok()) return {};
-    if (options.stop.stop_requested()) return std::unexpected(Failure{Kind::cancelled, "the call was cancelled"});
+    if (options.stop.stop_requested())
+      return std::unexpected(Failure{Kind::cancelled, "the call was cancelled"});
 
     const auto hint = parse_count(trailer(context, "grpc-retry-pushback-ms"), 0, 3'600'000);
     failure.kind = kind_of(status.error_code(), from_daemon, hint.has_value());
     if (failure.kind == Kind::timeout && !from_daemon && settings_.timeout) {
-      failure.message = fmt::format("{} gave no result within {}", used.server, duration_text(*settings_.timeout));
+      failure.message =
+          fmt::format("{} gave no result within {}", used.server, duration_text(*settings_.timeout));
     } else if (status.error_code() == grpc::UNIMPLEMENTED) {
       failure.message = fmt::format("the server at {} is not neutrond, or is too old for this", used.server);
     } else if (failure.kind == Kind::unreachable && !connected) {
-      failure.message = fmt::format("cannot reach {}: {}", used.server, connection_advice(failure.message, tls_));
+      failure.message =
+          fmt::format("cannot reach {}: {}", used.server, connection_advice(failure.message, tls_));
     } else if (failure.kind == Kind::unreachable && !from_daemon) {
       failure.message = fmt::format("lost the connection to {}: {}", used.server, failure.message);
       ++lost_connections;

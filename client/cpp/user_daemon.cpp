@@ -70,8 +70,9 @@ Result<std::string> find_daemon() {
   auto folders = colon_list(environment_value("PATH"));
   folders.insert(folders.begin(), fs::read_symlink("/proc/self/exe", ignored).parent_path());
   if (auto found = find_program("neutrond", folders)) return *found;
-  return fail(ErrorCode::internal,
-              "neutrond is neither beside this program nor in PATH; install it, or name a server with --server");
+  return fail(
+      ErrorCode::internal,
+      "neutrond is neither beside this program nor in PATH; install it, or name a server with --server");
 }
 
 Result<std::string> private_folder() {
@@ -79,7 +80,7 @@ Result<std::string> private_folder() {
   // `su` leaves another user's folder in the variable, and a socket's path must be short.
   const bool usable = runtime.starts_with('/') && runtime.size() <= 64 && access(runtime.c_str(), W_OK) == 0;
   const std::string folder = fmt::format("{}/neutrond-{}", usable ? runtime : "/tmp", geteuid());
-  struct stat status {};
+  struct stat status{};
   if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0) {
     return fail(ErrorCode::internal, "cannot make {}: {}", folder, system_error_text());
   }
@@ -91,8 +92,10 @@ Result<std::string> private_folder() {
 }
 
 std::string cache_folder() {
-  if (const std::string named = environment_value("NEUTROND_CACHE_DIR"); !named.empty()) return absolute_path(named);
-  if (const std::string xdg = environment_value("XDG_CACHE_HOME"); xdg.starts_with('/')) return xdg + "/neutrond/results";
+  if (const std::string named = environment_value("NEUTROND_CACHE_DIR"); !named.empty())
+    return absolute_path(named);
+  if (const std::string xdg = environment_value("XDG_CACHE_HOME"); xdg.starts_with('/'))
+    return xdg + "/neutrond/results";
   const std::string home = environment_value("HOME");
   return home.empty() ? "" : home + "/.cache/neutrond/results";
 }
@@ -109,12 +112,15 @@ struct Launch {
 Result<Launch> plan_launch() {
   ASSIGN_OR_RETURN(const std::string program, find_daemon());
   Launch launch{.words = {program, "--share-cache-dir", "--cache-dir", cache_folder()}};
-  const auto add = [&](const char* flag, const std::string& value) { launch.words.insert(launch.words.end(), {flag, value}); };
+  const auto add = [&](const char* flag, const std::string& value) {
+    launch.words.insert(launch.words.end(), {flag, value});
+  };
   for (const std::string& sdk : colon_list(environment_value("NEUTROND_SDK"))) {
     add("--sdk", sdk.contains('/') ? absolute_path(sdk)
                                    : find_program(sdk, colon_list(environment_value("PATH"))).value_or(sdk));
   }
-  if (const std::string work = environment_value("NEUTROND_WORK_DIR"); !work.empty()) add("--work-dir", absolute_path(work));
+  if (const std::string work = environment_value("NEUTROND_WORK_DIR"); !work.empty())
+    add("--work-dir", absolute_path(work));
   if (environment_value("NEUTROND_IDLE_EXIT").empty()) add("--idle-exit", "10m");
 
   std::vector<std::string> identity(launch.words.begin() + 1, launch.words.end());
@@ -122,7 +128,8 @@ Result<Launch> plan_launch() {
     const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
     if (std::ranges::count(kServerVariables, name) + std::ranges::count(kClientVariables, name) > 0) continue;
     launch.environment.emplace_back(*entry);
-    const bool in_words = name == "NEUTROND_SDK" || name == "NEUTROND_CACHE_DIR" || name == "NEUTROND_WORK_DIR";
+    const bool in_words =
+        name == "NEUTROND_SDK" || name == "NEUTROND_CACHE_DIR" || name == "NEUTROND_WORK_DIR";
     if (name.starts_with("NEUTROND_") && !in_words) identity.emplace_back(*entry);
   }
   std::ranges::sort(identity);
@@ -204,7 +211,8 @@ Result<bool> stop_user_daemon() {
   if (!known || kill(peer.pid, SIGTERM) != 0) {
     return fail(ErrorCode::internal, "cannot signal the daemon at {}", launch.address().text());
   }
-  while (connect_to_socket(launch.address().socket_path)) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  while (connect_to_socket(launch.address().socket_path))
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
   return true;
 }
 

@@ -25,7 +25,8 @@ void add_totals(Page& page, const v1::Report& before, const v1::Report& after) {
   const auto count = [&](const char* name, auto figure) {
     const int64_t was = (before.summary().*figure)();
     const int64_t is = (after.summary().*figure)();
-    rows.push_back({name, std::to_string(was), std::to_string(is), was == is ? "" : fmt::format("{:+}", is - was)});
+    rows.push_back(
+        {name, std::to_string(was), std::to_string(is), was == is ? "" : fmt::format("{:+}", is - was)});
   };
   if (before.rules() != after.rules()) rows.push_back({"rules", before.rules(), after.rules()});
   count("nodes on the NPU", &v1::Summary::npu_nodes);
@@ -42,7 +43,7 @@ void add_totals(Page& page, const v1::Report& before, const v1::Report& after) {
     const int64_t growth = is.bytes() - was.bytes();
     const std::string change = was.provenance() != is.provenance() ? "not comparable"
                                : growth == 0                       ? ""
-                                                                   : (growth > 0 ? "+" : "") + size_text(growth);
+                                             : (growth > 0 ? "+" : "") + size_text(growth);
     rows.push_back({std::string(budgets[i].name), figure_text(was), figure_text(is), change});
   }
   page.table(rows, "<>>>");
@@ -85,7 +86,8 @@ void add_kernels(Page& page, const v1::Report& report, const v1::Report& other, 
 void add_difference(Page& page, const v1::Report& before, const v1::Report& after) {
   add_totals(page, before, after);
   const bool worse = add_moves(page, after, before, "Moved to the CPU", "New, and on the CPU");
-  const bool better = add_moves(page, before, after, "Left the CPU, where these rules had kept them", "Gone, and was on the CPU");
+  const bool better = add_moves(page, before, after, "Left the CPU, where these rules had kept them",
+                                "Gone, and was on the CPU");
   if (!worse && !better) page.line().line("No node moved to or from the CPU.");
   add_kernels(page, after, before, "CPU kernels that the firmware now needs");
   add_kernels(page, before, after, "CPU kernels that it no longer needs");

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/report/phrases.h"
-#include "compiler/support/printable.h"
+#include "common/text.h"
 
 namespace neutrond::report {
 namespace {
@@ -28,10 +28,11 @@ std::vector<Finding> findings_of(const v1::Report& report, std::span<const Viola
     const v1::SourceLine* source = node->source().empty() ? nullptr : &*node->source().rbegin();
     const std::string name = node_name(report, *node);
     for (const v1::Reason& reason : node->reasons()) {
-      findings.push_back({"warning", reason.rule(), reason.message(),
-                          fmt::format("{} ({}) stays on the CPU: {}{}{}", name, node->op(), reason_text(reason),
-                                      reason.remedy().empty() ? "" : ". Remedy: ", reason.remedy()),
-                          source ? source->file() : model, source ? source->line() : 0, name});
+      findings.push_back(
+          {"warning", reason.rule(), reason.message(),
+           fmt::format("{} ({}) stays on the CPU: {}{}{}", name, node->op(), reason_text(reason),
+                       reason.remedy().empty() ? "" : ". Remedy: ", reason.remedy()),
+           source ? source->file() : model, source ? source->line() : 0, name});
     }
   }
   for (const std::string& warning : report.warnings()) {
@@ -65,18 +66,20 @@ std::string without_links(std::string_view text) {
 
 }  // namespace
 
-std::string to_lines(const v1::Report& report, std::span<const Violation> violations, const std::string& model) {
+std::string to_lines(const v1::Report& report, std::span<const Violation> violations,
+                     const std::string& model) {
   std::string text;
   for (const Finding& finding : findings_of(report, violations, model)) {
     // Editors' patterns want a line number even where there is none.
-    text += printable(fmt::format("{}:{}: {}: {} [{}]", finding.file, std::max(1, finding.line), finding.level,
-                                  finding.message, finding.rule));
+    text += terminal_line(fmt::format("{}:{}: {}: {} [{}]", finding.file, std::max(1, finding.line),
+                                      finding.level, finding.message, finding.rule));
     text += '\n';
   }
   return text;
 }
 
-std::string to_sarif(const v1::Report& report, std::span<const Violation> violations, const std::string& model) {
+std::string to_sarif(const v1::Report& report, std::span<const Violation> violations,
+                     const std::string& model) {
   using Json = nlohmann::json;
   Json results = Json::array();
   std::map<std::string, std::string> demands;

@@ -10,9 +10,11 @@
 namespace neutrond::report {
 
 /// "FILE:LINE: warning: MESSAGE [RULE]"
-std::string to_lines(const v1::Report& report, std::span<const Violation> violations, const std::string& model);
+std::string to_lines(const v1::Report& report, std::span<const Violation> violations,
+                     const std::string& model);
 
 /// SARIF 2.1.0.
-std::string to_sarif(const v1::Report& report, std::span<const Violation> violations, const std::string& model);
+std::string to_sarif(const v1::Report& report, std::span<const Violation> violations,
+                     const std::string& model);
 
 }  // namespace neutrond::report

@@ -24,7 +24,8 @@ std::vector<std::string> regressions(const v1::Report& baseline, const v1::Repor
     if (now > before) found.push_back(fmt::format("{} rose from {} to {}", what, before, now));
   };
   auto before = cpu_operator_counts(baseline);
-  for (const auto& [op, count] : cpu_operator_counts(report)) compare(op + " nodes on the CPU", before[op], count);
+  for (const auto& [op, count] : cpu_operator_counts(report))
+    compare(op + " nodes on the CPU", before[op], count);
   compare("multiply-accumulates on the CPU", baseline.summary().cpu_multiply_accumulates(),
           report.summary().cpu_multiply_accumulates());
   // A first partition is progress.
@@ -35,7 +36,8 @@ std::vector<std::string> regressions(const v1::Report& baseline, const v1::Repor
   for (size_t i = 0; i < budgets.size(); ++i) {
     // An estimate and a real figure differ even when nothing has changed.
     if (budgets[i].figure.provenance() != old_budgets[i].figure.provenance()) continue;
-    compare(fmt::format("the {}'s bytes", budgets[i].name), old_budgets[i].figure.bytes(), budgets[i].figure.bytes());
+    compare(fmt::format("the {}'s bytes", budgets[i].name), old_budgets[i].figure.bytes(),
+            budgets[i].figure.bytes());
   }
   return found;
 }
@@ -48,20 +50,23 @@ std::vector<Violation> check_gates(const Gates& gates, const v1::Report& report)
     violations.push_back({fmt::format("gate.{}", gate), std::move(message)});
   };
   const v1::Summary& summary = report.summary();
-  if (const int elsewhere = summary.cpu_nodes() + summary.other_delegate_nodes(); gates.full_npu && elsewhere > 0) {
-    violated("full-npu", fmt::format("{} not on the NPU", elsewhere == 1 ? "1 node is" : counted(elsewhere, "node") + " are"));
+  if (const int elsewhere = summary.cpu_nodes() + summary.other_delegate_nodes();
+      gates.full_npu && elsewhere > 0) {
+    violated("full-npu", fmt::format("{} not on the NPU",
+                                     elsewhere == 1 ? "1 node is" : counted(elsewhere, "node") + " are"));
   }
   if (const double share = npu_node_share(summary); share < gates.min_node_share.value_or(0)) {
-    violated("npu-share", fmt::format("{} of the nodes are on the NPU, and at least {}% must be", percent_text(share),
-                                      *gates.min_node_share));
+    violated("npu-share", fmt::format("{} of the nodes are on the NPU, and at least {}% must be",
+                                      percent_text(share), *gates.min_node_share));
   }
   if (const double share = npu_mac_share(summary); share < gates.min_mac_share.value_or(0)) {
-    violated("npu-mac-share", fmt::format("{} of the multiply-accumulates are on the NPU, and at least {}% must be",
-                                          percent_text(share), *gates.min_mac_share));
+    violated("npu-mac-share",
+             fmt::format("{} of the multiply-accumulates are on the NPU, and at least {}% must be",
+                         percent_text(share), *gates.min_mac_share));
   }
   if (summary.partitions() > gates.max_partitions.value_or(INT64_MAX)) {
-    violated("partitions", fmt::format("the program has {}, and may have {}", counted(summary.partitions(), "partition"),
-                                       *gates.max_partitions));
+    violated("partitions", fmt::format("the program has {}, and may have {}",
+                                       counted(summary.partitions(), "partition"), *gates.max_partitions));
   }
 
   const auto budgets = budgets_of(report);
@@ -73,7 +78,8 @@ std::vector<Violation> check_gates(const Gates& gates, const v1::Report& report)
                                    figure.bytes(), *gates.max_bytes[i]));
   }
   for (const std::string& kernel : report.cpu_kernels()) {
-    if (gates.kernels && std::ranges::count(*gates.kernels, kernel) == 0) {
+    const bool built_in = kernel.starts_with("executorch_prim::");
+    if (gates.kernels && !built_in && std::ranges::count(*gates.kernels, kernel) == 0) {
       violated("kernels", fmt::format("the firmware lacks the CPU kernel {}", kernel));
     }
   }

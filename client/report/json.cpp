@@ -24,16 +24,18 @@ std::string to_json(const google::protobuf::Message& message) {
 
 Result<v1::Report> from_json(std::string_view text, std::string_view file_name) {
   if (is_utf16(text)) {
-    return fail(ErrorCode::invalid_option, "{} is saved as UTF-16; write it with --report, or save it as UTF-8",
-                file_name);
+    return fail(ErrorCode::invalid_option,
+                "{} is saved as UTF-16; write it with --report, or save it as UTF-8", file_name);
   }
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
   v1::Report report;
-  const auto parsed = google::protobuf::util::JsonStringToMessage(std::string(trimmed_text(text)), &report, options);
+  const auto parsed =
+      google::protobuf::util::JsonStringToMessage(std::string(trimmed_text(text)), &report, options);
   if (report.format_version() > kNewestFormat) {
-    return fail(ErrorCode::invalid_option, "{} is a report of format {}, and this neutronc reads up to {}; upgrade it",
-                file_name, report.format_version(), kNewestFormat);
+    return fail(ErrorCode::invalid_option,
+                "{} is a report of format {}, and this neutronc reads up to {}; upgrade it", file_name,
+                report.format_version(), kNewestFormat);
   }
   if (!parsed.ok() || report.format_version() == 0 || !report.has_summary()) {
     const std::string cause = parsed.ok() ? "It lacks formatVersion or summary" : parsed.message().ToString();
@@ -43,6 +45,8 @@ Result<v1::Report> from_json(std::string_view text, std::string_view file_name) 
   return report;
 }
 
-bool looks_like_json(std::string_view contents) { return is_utf16(contents) || trimmed_text(contents).starts_with('{'); }
+bool looks_like_json(std::string_view contents) {
+  return is_utf16(contents) || trimmed_text(contents).starts_with('{');
+}
 
 }  // namespace neutrond::report

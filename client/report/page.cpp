@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <array>
 
-#include "compiler/support/printable.h"
+#include "common/text.h"
 
 namespace neutrond::report {
 
 Page& Page::add(std::string_view text, Tone tone) {
   constexpr std::array kCodes{0, 1, 2, 32, 33, 31};
   if (colour_ && tone != Tone::plain) {
-    text_ += fmt::format("\x1b[{}m{}\x1b[0m", kCodes[static_cast<size_t>(tone)], printable(text));
+    text_ += fmt::format("\x1b[{}m{}\x1b[0m", kCodes[static_cast<size_t>(tone)], terminal_line(text));
   } else {
-    text_ += printable(text);
+    text_ += terminal_line(text);
   }
   return *this;
 }
@@ -43,7 +43,8 @@ Page& Page::table(const std::vector<Row>& rows, std::string_view alignment) {
   for (const Row& row : rows) {
     std::string text;
     for (size_t i = 0; i < row.size(); ++i) {
-      text += alignment[i] == '>' ? fmt::format("  {:>{}}", row[i], widths[i]) : fmt::format("  {:<{}}", row[i], widths[i]);
+      text += alignment[i] == '>' ? fmt::format("  {:>{}}", row[i], widths[i])
+                                  : fmt::format("  {:<{}}", row[i], widths[i]);
     }
     text.erase(text.find_last_not_of(' ') + 1);
     line(text, &row == &rows.front() ? Tone::faint : Tone::plain);

@@ -9,7 +9,9 @@ namespace neutrond::report {
 
 std::array<Budget, 3> budgets_of(const v1::Report& report) {
   const v1::Memory& memory = report.memory();
-  return {{{"program", memory.program()}, {"method pool", memory.method_pool()}, {"temp pool", memory.temp_pool()}}};
+  return {{{"program", memory.program()},
+           {"method pool", memory.method_pool()},
+           {"temp pool", memory.temp_pool()}}};
 }
 
 std::string figure_text(const v1::MemoryFigure& figure) {
@@ -34,7 +36,8 @@ std::string percent_text(double share) { return fmt::format("{:g}%", std::floor(
 
 std::string magnitude_text(int64_t count) {
   for (const auto& [unit, letter] : {std::pair{1e12, 'T'}, {1e9, 'G'}, {1e6, 'M'}, {1e3, 'k'}}) {
-    if (static_cast<double>(count) >= unit) return fmt::format("{:.1f}{}", static_cast<double>(count) / unit, letter);
+    if (static_cast<double>(count) >= unit)
+      return fmt::format("{:.1f}{}", static_cast<double>(count) / unit, letter);
   }
   return std::to_string(count);
 }
@@ -46,7 +49,8 @@ std::string node_name(const v1::Report& report, const v1::NodeReport& node) {
 std::string reason_text(const v1::Reason& reason) {
   std::string text = reason.message();
   if (text.ends_with('.')) text.pop_back();
-  if (reason.seen().empty()) return reason.limit().empty() ? text : fmt::format("{} (limit {})", text, reason.limit());
+  if (reason.seen().empty())
+    return reason.limit().empty() ? text : fmt::format("{} (limit {})", text, reason.limit());
   if (reason.limit().empty()) return fmt::format("{} (seen {})", text, reason.seen());
   return fmt::format("{} (seen {}, limit {})", text, reason.seen(), reason.limit());
 }
@@ -56,7 +60,8 @@ std::vector<const v1::NodeReport*> ranked_cpu_nodes(const v1::Report& report) {
   for (const v1::NodeReport& node : report.nodes()) {
     if (node.placement() == v1::PLACEMENT_CPU) nodes.push_back(&node);
   }
-  std::ranges::stable_sort(nodes, {}, [](const v1::NodeReport* node) { return node->estimated_gain().rank(); });
+  std::ranges::stable_sort(nodes, {},
+                           [](const v1::NodeReport* node) { return node->estimated_gain().rank(); });
   return nodes;
 }
 

@@ -17,10 +17,12 @@ namespace {
 void add_placement(Page& page, const v1::Summary& summary) {
   std::string nodes = fmt::format("{} on the NPU ({}), {} on the CPU", summary.npu_nodes(),
                                   percent_text(npu_node_share(summary)), summary.cpu_nodes());
-  if (summary.other_delegate_nodes() > 0) nodes += fmt::format(", {} in other backends", summary.other_delegate_nodes());
+  if (summary.other_delegate_nodes() > 0)
+    nodes += fmt::format(", {} in other backends", summary.other_delegate_nodes());
   page.field("nodes", nodes, summary.cpu_nodes() == 0 ? Tone::good : Tone::warning);
   if (summary.npu_multiply_accumulates() > 0 || summary.cpu_multiply_accumulates() > 0) {
-    page.field("MACs", fmt::format("{} on the NPU ({}), {} on the CPU", magnitude_text(summary.npu_multiply_accumulates()),
+    page.field("MACs", fmt::format("{} on the NPU ({}), {} on the CPU",
+                                   magnitude_text(summary.npu_multiply_accumulates()),
                                    percent_text(npu_mac_share(summary)),
                                    magnitude_text(summary.cpu_multiply_accumulates())));
   }
@@ -34,7 +36,8 @@ std::string cache_text(const v1::Report& report) {
   if (run.cache() == v1::CACHE_OUTCOME_BYPASSED) return "bypassed";
   std::string text = run.miss_explanation().empty() ? "miss" : "miss: " + run.miss_explanation();
   if (run.reused_partitions() > 0) {
-    text += fmt::format("; {} of {} reused", run.reused_partitions(), counted(report.summary().partitions(), "partition"));
+    text += fmt::format("; {} of {} reused", run.reused_partitions(),
+                        counted(report.summary().partitions(), "partition"));
   }
   return text;
 }
@@ -42,9 +45,11 @@ std::string cache_text(const v1::Report& report) {
 std::string tensor_text(const v1::TensorReport& tensor) {
   const v1::TensorType& type = tensor.type();
   std::string text = fmt::format("{}[{}]", type.dtype(), fmt::join(type.shape(), ","));
-  if (!std::ranges::is_sorted(type.dim_order())) text += fmt::format(", dim order ({})", fmt::join(type.dim_order(), ","));
+  if (!std::ranges::is_sorted(type.dim_order()))
+    text += fmt::format(", dim order ({})", fmt::join(type.dim_order(), ","));
   if (tensor.has_quantization()) {
-    text += fmt::format(", scale {}, zero point {}", tensor.quantization().scale(), tensor.quantization().zero_point());
+    text += fmt::format(", scale {}, zero point {}", tensor.quantization().scale(),
+                        tensor.quantization().zero_point());
   }
   return text;
 }
@@ -77,8 +82,10 @@ std::string gain_text(const v1::NodeReport& node) {
   const v1::Gain& gain = node.estimated_gain();
   std::vector<std::string> parts;
   if (node.multiply_accumulates() > 0) parts.push_back(magnitude_text(node.multiply_accumulates()) + " MACs");
-  if (gain.island_crossing_bytes() > 0) parts.push_back(size_text(gain.island_crossing_bytes()) + " to and from the NPU");
-  if (gain.island_partitions() > 1) parts.push_back(fmt::format("splits {} partitions", gain.island_partitions()));
+  if (gain.island_crossing_bytes() > 0)
+    parts.push_back(size_text(gain.island_crossing_bytes()) + " to and from the NPU");
+  if (gain.island_partitions() > 1)
+    parts.push_back(fmt::format("splits {} partitions", gain.island_partitions()));
   if (gain.island_nodes() > 1) parts.push_back(fmt::format("in an island of {}", gain.island_nodes()));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
@@ -92,12 +99,15 @@ void add_cpu_nodes(Page& page, const v1::Report& report) {
   std::map<std::string, int> first_with_reasons;
   int rank = 0;
   for (const v1::NodeReport* node : nodes) {
-    page.add(fmt::format("  {:>{}}. ", ++rank, width)).add(node_name(report, *node), Tone::strong).add("  " + node->op());
+    page.add(fmt::format("  {:>{}}. ", ++rank, width))
+        .add(node_name(report, *node), Tone::strong)
+        .add("  " + node->op());
     const std::string gain = gain_text(*node);
     page.line(gain.empty() ? "" : "  " + gain, Tone::faint);
     if (!node->source().empty()) {
       const v1::SourceLine& source = *node->source().rbegin();
-      page.line(fmt::format("{}{}:{}: {}", indent, source.file(), source.line(), trimmed_text(source.text())));
+      page.line(
+          fmt::format("{}{}:{}: {}", indent, source.file(), source.line(), trimmed_text(source.text())));
     }
 
     std::string reasons;
@@ -120,7 +130,8 @@ void add_rewrites(Page& page, const v1::Report& report) {
   }
   if (uses.empty()) return;
   page.heading("Rewrites that ExecuTorch's own backend lacks (--no-rewrites turns them off)");
-  for (const auto& [rewrite, count] : uses) page.line(fmt::format("  {}: {}", rewrite, counted(count, "node")));
+  for (const auto& [rewrite, count] : uses)
+    page.line(fmt::format("  {}: {}", rewrite, counted(count, "node")));
 }
 
 }  // namespace
@@ -130,7 +141,8 @@ void add_summary(Page& page, const v1::Report& report) {
   if (toolchain.backend() == kReferenceBackend) {
     page.field("toolchain", "reference: this program is for a host, not for the board", Tone::warning);
   } else {
-    page.field("toolchain", fmt::format("{}@{} for {}", toolchain.name(), toolchain.version(), report.target()));
+    page.field("toolchain",
+               fmt::format("{}@{} for {}", toolchain.name(), toolchain.version(), report.target()));
   }
   add_placement(page, report.summary());
   page.field("size", fmt::format("{} bytes, of which {} in payloads", report.summary().program_bytes(),
@@ -139,7 +151,8 @@ void add_summary(Page& page, const v1::Report& report) {
 }
 
 void add_analysis(Page& page, const v1::Report& report) {
-  page.add(report.label(), Tone::strong).line(fmt::format(" on {}, by the rules of SDK {}", report.target(), report.rules()));
+  page.add(report.label(), Tone::strong)
+      .line(fmt::format(" on {}, by the rules of SDK {}", report.target(), report.rules()));
   add_placement(page, report.summary());
   for (const v1::MethodReport& method : report.methods()) {
     const std::string prefix = report.methods_size() > 1 ? method.name() + ": " : "";

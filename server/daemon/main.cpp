@@ -1,6 +1,6 @@
 #include <cstdio>
 
-#include "compiler/support/printable.h"
+#include "common/text.h"
 #include "server/daemon/command_line.h"
 #include "server/daemon/serve.h"
 #include "server/jobs/compile/sdk_check.h"
@@ -14,7 +14,7 @@ Result<bool> check_sdks(const ToolchainSettings& settings) {
     return fail(ErrorCode::invalid_option, "--check-sdk needs --sdk PYTHON");
   ASSIGN_OR_RETURN(const Toolchains toolchains, Toolchains::probe(settings));
   const auto print = [](const std::string& line) {
-    fmt::print("{}\n", printable(line, "\n"));
+    fmt::print("{}\n", terminal_lines(line));
     std::fflush(stdout);
   };
   bool all_passed = true;
@@ -44,7 +44,7 @@ int main(int count, char** words) try {
   using namespace neutrond;
   const auto succeeded = startup::run(count, words);
   if (succeeded) return *succeeded ? 0 : 1;
-  fmt::print(stderr, "neutrond: {}\n", printable(succeeded.error().message, "\n"));
+  fmt::print(stderr, "neutrond: {}\n", terminal_lines(succeeded.error().message));
   return succeeded.error().code == ErrorCode::invalid_option ? 2 : 1;
 } catch (const std::exception& exception) {
   std::fprintf(stderr, "neutrond: %s\n", exception.what());

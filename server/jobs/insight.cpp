@@ -133,7 +133,8 @@ void rank_cpu_nodes(v1::Report& report) {
     gain.set_island_partitions(static_cast<int>(island.partitions.size()));
     gain.set_island_crossing_bytes(island.crossing_bytes);
   }
-  std::ranges::stable_sort(ranking, std::greater(), [&](int i) { return report.nodes(i).estimated_gain().work(); });
+  std::ranges::stable_sort(ranking, std::greater(),
+                           [&](int i) { return report.nodes(i).estimated_gain().work(); });
   int rank = 0;
   for (const int i : ranking) report.mutable_nodes(i)->mutable_estimated_gain()->set_rank(++rank);
 }
