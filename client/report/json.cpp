@@ -18,7 +18,7 @@ std::string to_json(const google::protobuf::Message& message) {
   options.add_whitespace = true;
   options.always_print_primitive_fields = true;
   std::string text;
-  google::protobuf::util::MessageToJsonString(message, &text, options).IgnoreError();
+  std::ignore = google::protobuf::util::MessageToJsonString(message, &text, options);  // Only Any can fail.
   return text;
 }
 

@@ -15,6 +15,10 @@ PLACEMENT_NPU: Placement
 PLACEMENT_OTHER_DELEGATE: Placement
 PLACEMENT_REMOVED: Placement
 PLACEMENT_UNSPECIFIED: Placement
+PROVENANCE_ESTIMATED: Provenance
+PROVENANCE_EXACT: Provenance
+PROVENANCE_REPORTED: Provenance
+PROVENANCE_UNSPECIFIED: Provenance
 
 class ConverterFacts(_message.Message):
     __slots__ = ["debug_bytes", "kernel_bytes", "microcode_bytes", "payload_version", "profile_bytes", "scratch_bytes", "streaming_bytes", "weight_bytes"]
@@ -36,6 +40,20 @@ class ConverterFacts(_message.Message):
     weight_bytes: int
     def __init__(self, payload_version: _Optional[int] = ..., microcode_bytes: _Optional[int] = ..., weight_bytes: _Optional[int] = ..., kernel_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., profile_bytes: _Optional[int] = ..., debug_bytes: _Optional[int] = ..., streaming_bytes: _Optional[int] = ...) -> None: ...
 
+class Gain(_message.Message):
+    __slots__ = ["island_crossing_bytes", "island_nodes", "island_partitions", "rank", "work"]
+    ISLAND_CROSSING_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ISLAND_NODES_FIELD_NUMBER: _ClassVar[int]
+    ISLAND_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    WORK_FIELD_NUMBER: _ClassVar[int]
+    island_crossing_bytes: int
+    island_nodes: int
+    island_partitions: int
+    rank: int
+    work: int
+    def __init__(self, rank: _Optional[int] = ..., work: _Optional[int] = ..., island_nodes: _Optional[int] = ..., island_partitions: _Optional[int] = ..., island_crossing_bytes: _Optional[int] = ...) -> None: ...
+
 class LiteRtOperator(_message.Message):
     __slots__ = ["name", "nodes", "output"]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -45,6 +63,24 @@ class LiteRtOperator(_message.Message):
     nodes: _containers.RepeatedScalarFieldContainer[str]
     output: str
     def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ...) -> None: ...
+
+class Memory(_message.Message):
+    __slots__ = ["method_pool", "program", "temp_pool"]
+    METHOD_POOL_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    TEMP_POOL_FIELD_NUMBER: _ClassVar[int]
+    method_pool: MemoryFigure
+    program: MemoryFigure
+    temp_pool: MemoryFigure
+    def __init__(self, program: _Optional[_Union[MemoryFigure, _Mapping]] = ..., method_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ..., temp_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ...) -> None: ...
+
+class MemoryFigure(_message.Message):
+    __slots__ = ["bytes", "provenance"]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    PROVENANCE_FIELD_NUMBER: _ClassVar[int]
+    bytes: int
+    provenance: Provenance
+    def __init__(self, bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, str]] = ...) -> None: ...
 
 class MethodReport(_message.Message):
     __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs"]
@@ -61,7 +97,8 @@ class MethodReport(_message.Message):
     def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ...) -> None: ...
 
 class NodeReport(_message.Message):
-    __slots__ = ["method", "multiply_accumulates", "name", "op", "partition", "placement", "predecessors", "reasons", "results", "rewrites", "source"]
+    __slots__ = ["estimated_gain", "method", "multiply_accumulates", "name", "op", "partition", "placement", "predecessors", "reasons", "results", "rewrites", "source"]
+    ESTIMATED_GAIN_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     MULTIPLY_ACCUMULATES_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -73,6 +110,7 @@ class NodeReport(_message.Message):
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     REWRITES_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
+    estimated_gain: Gain
     method: str
     multiply_accumulates: int
     name: str
@@ -84,7 +122,7 @@ class NodeReport(_message.Message):
     results: _containers.RepeatedCompositeFieldContainer[TensorType]
     rewrites: _containers.RepeatedScalarFieldContainer[str]
     source: _containers.RepeatedCompositeFieldContainer[SourceLine]
-    def __init__(self, method: _Optional[str] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., placement: _Optional[_Union[Placement, str]] = ..., partition: _Optional[int] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., rewrites: _Optional[_Iterable[str]] = ..., predecessors: _Optional[_Iterable[int]] = ..., results: _Optional[_Iterable[_Union[TensorType, _Mapping]]] = ..., multiply_accumulates: _Optional[int] = ..., source: _Optional[_Iterable[_Union[SourceLine, _Mapping]]] = ...) -> None: ...
+    def __init__(self, method: _Optional[str] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., placement: _Optional[_Union[Placement, str]] = ..., partition: _Optional[int] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., rewrites: _Optional[_Iterable[str]] = ..., predecessors: _Optional[_Iterable[int]] = ..., results: _Optional[_Iterable[_Union[TensorType, _Mapping]]] = ..., multiply_accumulates: _Optional[int] = ..., source: _Optional[_Iterable[_Union[SourceLine, _Mapping]]] = ..., estimated_gain: _Optional[_Union[Gain, _Mapping]] = ...) -> None: ...
 
 class PartitionReport(_message.Message):
     __slots__ = ["converter", "estimated_scratch_bytes", "inputs", "method", "operators", "outputs", "payload_bytes", "transposed_bytes", "transposition_buffer_bytes", "weight_bytes"]
@@ -155,12 +193,13 @@ class Recovery(_message.Message):
     def __init__(self, method: _Optional[str] = ..., node: _Optional[str] = ..., why: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["compiler_version", "cpu_kernels", "format_version", "input_sha256", "label", "methods", "nodes", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
+    __slots__ = ["compiler_version", "cpu_kernels", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
     COMPILER_VERSION_FIELD_NUMBER: _ClassVar[int]
     CPU_KERNELS_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     INPUT_SHA256_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
     METHODS_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
@@ -176,6 +215,7 @@ class Report(_message.Message):
     format_version: int
     input_sha256: str
     label: str
+    memory: Memory
     methods: _containers.RepeatedCompositeFieldContainer[MethodReport]
     nodes: _containers.RepeatedCompositeFieldContainer[NodeReport]
     partitions: _containers.RepeatedCompositeFieldContainer[PartitionReport]
@@ -186,7 +226,7 @@ class Report(_message.Message):
     target: str
     toolchain: Toolchain
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
+    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ...) -> None: ...
 
 class Run(_message.Message):
     __slots__ = ["cache", "cache_key", "changed", "miss_explanation", "request_id", "reused_partitions", "seconds"]
@@ -271,6 +311,9 @@ class Toolchain(_message.Message):
     targets: _containers.RepeatedScalarFieldContainer[str]
     version: str
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., identity: _Optional[str] = ..., backend: _Optional[str] = ..., targets: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Provenance(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
 
 class CacheOutcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []
