@@ -85,11 +85,16 @@ def quantize(model: nn.Module, example: tuple[Tensor, ...], calibration: Iterabl
     return convert_pt2e(observed)
 
 
-def to_pte(model: nn.Module, example: tuple[Tensor, ...]) -> bytes:
+def register_quantized_kernels() -> None:
+    """to_executorch needs the out variants of quantize and dequantize."""
     import executorch.extension.pybindings.portable_lib
-    import executorch.kernels.quantized  # noqa: F401 - registers the quantize kernels' out variants
+    import executorch.kernels.quantized  # noqa: F401
+
+
+def to_pte(model: nn.Module, example: tuple[Tensor, ...]) -> bytes:
     from executorch.exir import EdgeCompileConfig, to_edge
 
+    register_quantized_kernels()
     config = EdgeCompileConfig(_check_ir_validity=False)
     return bytes(to_edge(torch.export.export(model, example), compile_config=config).to_executorch().buffer)
 

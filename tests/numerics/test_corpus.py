@@ -1,4 +1,4 @@
-"""The oracle's judgement of the corpus, which is far stricter on deep models than a bound on their outputs."""
+"""The oracle on the corpus. On deep models it is far stricter than a bound on their outputs."""
 
 import numpy as np
 import pytest

@@ -20,10 +20,9 @@ def quantized(model, shape):
 
 
 def edge(programs):
-    import executorch.extension.pybindings.portable_lib
-    import executorch.kernels.quantized  # noqa: F401 - registers the quantize kernels' out variants
     from executorch.exir import EdgeCompileConfig, to_edge
 
+    make_shapes.register_quantized_kernels()
     return to_edge(programs, compile_config=EdgeCompileConfig(_check_ir_validity=False))
 
 
