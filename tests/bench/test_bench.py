@@ -1,0 +1,20 @@
+"""The benchmark still runs, and judges figures rightly. No test depends on a time."""
+
+import re
+import subprocess
+import sys
+
+from tests.bench import tables
+from tests.harness import ROOT
+
+
+def test_it_measures_the_example():
+    command = [sys.executable, "-m", "tests.bench", "example", "--repeats=1"]
+    printed = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert len(re.findall(r"^\| example \| \d", printed, re.MULTILINE)) == 4
+
+
+def test_a_missed_target_is_reported(capsys):
+    assert tables.print_targets({"mobilenet_v2": {"cold": 0.01, "upstream_from_passes": 5}})
+    assert not tables.print_targets({"mobilenet_v2": {"cold": 0.1, "upstream_from_passes": 5}})
+    assert "| Speed-up from a .pte | at least 200 | 50 | no |" in capsys.readouterr().out
