@@ -30,7 +30,7 @@ def dequantize(codes: torch.Tensor, scale: Any, zero_point: Any) -> torch.Tensor
 
 
 def _memory_order(tensor: torch.Tensor) -> list[int]:
-    return sorted((a for a in range(tensor.dim()) if tensor.shape[a] > 1), key=lambda a: -tensor.stride(a))
+    return sorted((a for a in range(tensor.dim()) if tensor.shape[a] > 1), key=lambda a: -tensor.stride()[a])
 
 
 def _run_quantized(name: str, arguments: list[Any]) -> None:
@@ -55,7 +55,8 @@ def _run_aten(op: str, overload: str, arguments: list[Any]) -> None:
     kernel = _aten(op, overload)
     formals = kernel._schema.arguments
     require(len(arguments) == len(formals), f"{op}.{overload} has {len(arguments)} arguments")
-    positional, keywords, outs = [], {}, []
+    positional, keywords = [], {}
+    outs: list[tuple[torch.Tensor, torch.Tensor]] = []
     for formal, value in zip(formals, arguments, strict=True):
         if value is not None and formal.name == "dtype":
             value = getattr(torch, SCALAR_TYPES[value])

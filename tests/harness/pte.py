@@ -1,6 +1,7 @@
 """Parses a .pte file into plain records, and refuses what ExecuTorch's loader would."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -109,7 +110,7 @@ class _Parser:
 
         def plain(entry: Table) -> Any:
             body = entry.child(1)
-            readers = {
+            readers: dict[int, Callable[[], Any]] = {
                 1: lambda: None,
                 2: lambda: body.scalar(0, "q"),
                 3: lambda: bool(body.scalar(0, "?")),

@@ -15,6 +15,7 @@ from tests.numerics.quantized import (
     call,
     call_all,
     constant,
+    dq,
     q,
     quantized_constant,
     sample,
@@ -146,7 +147,7 @@ def matrix_product(s: Scene, x: Value) -> Value:
     need(x.rank in (2, 3))
     other = s.partner(lambda v: v.shape[:-1] == x.shape[:-2] + x.shape[-1:], [*x.shape[:-2], x.shape[-1], 3])
     if s.chance(0.8):
-        x, other = (q(real, symmetric(real)) for real in (layers.dq(x), layers.dq(other)))
+        x, other = (q(real, symmetric(real)) for real in (dq(x), dq(other)))
     return s.finish(call("bmm" if x.rank == 3 else "mm", x, other))
 
 
@@ -335,5 +336,5 @@ def requantization(s: Scene, x: Value) -> Value:
 @step(4)
 def cpu_operator(s: Scene, x: Value) -> Value:
     name = s.choice(["sin", "gelu", "flip", "cumsum"])
-    arguments = {"flip": [[s.axis(x)]], "cumsum": [s.axis(x)]}.get(name, [])
-    return s.finish(call(name, x, *arguments))
+    arguments: dict[str, list[object]] = {"flip": [[s.axis(x)]], "cumsum": [s.axis(x)]}
+    return s.finish(call(name, x, *arguments.get(name, [])))
