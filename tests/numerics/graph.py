@@ -31,6 +31,10 @@ class Grid:
     lowest: int = -128
 
 
+UNIT = Grid(1 / 256, -128)  # What sigmoid and softmax give.
+SIGNED_UNIT = Grid(1 / 128, 0)  # What tanh gives.
+
+
 @dataclass(eq=False)
 class Value:
     """A constant, unless it is an input or a node's output. `data` is what it holds on the one sample."""

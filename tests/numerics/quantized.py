@@ -17,8 +17,6 @@ from tests.harness import kernels
 from tests.numerics import slack as slack_rules
 from tests.numerics.graph import Grid, Node, Value, aten_node, emit, in_format, substitute
 
-UNIT = Grid(1 / 256, -128)  # What sigmoid and softmax give.
-SIGNED_UNIT = Grid(1 / 128, 0)  # What tanh gives.
 SMALLEST_SCALE = 2.0**-12
 INT8, INT32, FLOAT32 = 1, 3, 6  # ExecuTorch's ScalarType.
 

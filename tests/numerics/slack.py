@@ -3,7 +3,7 @@
 Figures are in steps of the output, and include rounding, so 0.5 is perfect.
 """
 
-from tests.numerics.graph import Grid, Value
+from tests.numerics.graph import SIGNED_UNIT, UNIT, Grid, Value
 
 EXACT = 0.51
 # LiteRT rescales an accumulator with two roundings.
@@ -20,6 +20,8 @@ _SELECTING = set(
     split_with_sizes_copy squeeze_copy unsqueeze_copy upsample_nearest2d view_copy""".split()  # noqa: SIM905
 )
 _APPROXIMATING = {"_softmax", "hardswish", "mean", "rsqrt", "upsample_bilinear2d"}
+_KEEPING_THE_GRID = {"_adaptive_avg_pool2d", "avg_pool2d", "mean", "upsample_bilinear2d"}
+_FIXED_GRIDS = {"_softmax": UNIT, "sigmoid": UNIT, "tanh": SIGNED_UNIT}
 
 
 def allowed(real: Value, grid: Grid) -> float:
@@ -38,7 +40,12 @@ def allowed(real: Value, grid: Grid) -> float:
         pending += [value for value in node.inputs if value.data.is_floating_point()]
         if node.name not in _SELECTING and node.name != "_to_dim_order_copy":
             arithmetic.append(node.name)
-    if len(arithmetic) > 1:
+    # Where LiteRT dictates an operator's output grid, any other one takes a second operator.
+    rounds_twice = any(
+        not same_grid if name in _KEEPING_THE_GRID else _FIXED_GRIDS.get(name, grid) != grid
+        for name in arithmetic
+    )
+    if len(arithmetic) > 1 or rounds_twice:
         return DERIVED_RANGE
     if _APPROXIMATING.intersection(arithmetic):
         return APPROXIMATE

@@ -8,10 +8,8 @@ import random
 from collections.abc import Callable
 
 from tests.numerics import layers
-from tests.numerics.graph import Grid, Value
+from tests.numerics.graph import SIGNED_UNIT, UNIT, Grid, Value
 from tests.numerics.quantized import (
-    SIGNED_UNIT,
-    UNIT,
     call,
     call_all,
     constant,

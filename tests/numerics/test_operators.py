@@ -4,11 +4,9 @@ import math
 
 import pytest
 
+from tests.numerics.graph import SIGNED_UNIT, UNIT, Grid
 from tests.numerics.layers import clone, conv, flatten, hardswish, linear, prelu, reflect_pad, view, weights
 from tests.numerics.quantized import (
-    SIGNED_UNIT,
-    UNIT,
-    Grid,
     call,
     move,
     q,

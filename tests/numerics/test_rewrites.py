@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.numerics.graph import SIGNED_UNIT, UNIT, Grid
 from tests.numerics.layers import (
     batch_norm,
     conv,
@@ -12,9 +13,6 @@ from tests.numerics.layers import (
     silu,
 )
 from tests.numerics.quantized import (
-    SIGNED_UNIT,
-    UNIT,
-    Grid,
     call,
     call_all,
     constant,
