@@ -21,6 +21,8 @@ foreach(schema ${schemas})
   list(APPEND messages ${generated}/${stem}.pb.cc)
 endforeach()
 neutrond_library(neutrond_proto SOURCES ${messages} PUBLIC protobuf::libprotobuf ZLIB::ZLIB)
+# Each generated file has statics of the same names.
+set_target_properties(neutrond_proto PROPERTIES UNITY_BUILD OFF)
 
 if(NEUTROND_SERVICE)
   find_package(gRPC CONFIG REQUIRED)
