@@ -117,16 +117,16 @@ class FaultSearch {
     std::erase_if(culprits,
                   [&](const Suspect& node) { return !failing.contains(node) || cleared.contains(node); });
     if (culprits.empty()) return fail(ErrorCode::internal, "the diagnosis found a fault without a node");
+    if (culprits_.empty() && runs_ < kMaxDiagnosisRuns) {
+      // The first culprit alone, if it fails so, makes the smallest reproduction.
+      ASSIGN_OR_RETURN(const Plan alone, plan_only(culprits, delegated));
+      RETURN_IF_ERROR(first_failing(alone));
+    }
     for (const Suspect& node : culprits) {
       const std::string exclusion = exclusion_for(program_, node.method, node.name);
       options_.excluded_nodes.push_back(exclusion);
       diagnosis_.exclusions.push_back(exclusion);
       culprits_.push_back(terminal_line(fmt::format("{} ({})", exclusion, node.op)));
-    }
-    if (culprits_.size() == culprits.size() && runs_ < kMaxDiagnosisRuns) {
-      // The first culprit alone, if it fails so, makes the smallest reproduction.
-      ASSIGN_OR_RETURN(const Plan alone, plan_only(culprits, delegated));
-      RETURN_IF_ERROR(first_failing(alone));
     }
     return {};
   }
