@@ -23,6 +23,7 @@ NAMES = {
     34: "PAD",
     39: "TRANSPOSE",
     41: "SUB",
+    60: "PADV2",
 }
 
 
