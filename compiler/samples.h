@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/graph/graph.h"
+
+namespace neutrond {
+
+struct Sample {
+  std::string name;  // An operator, or "rewrite ID".
+  Program program;
+};
+
+/// Small programs that between them use every LiteRT operator and every rewrite. With the newest rules,
+/// each is one partition and leaves nothing on the CPU.
+std::vector<Sample> operator_samples();
+
+}  // namespace neutrond

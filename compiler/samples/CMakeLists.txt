@@ -1,0 +1,1 @@
+neutrond_library(neutrond_samples SOURCES samples.cpp sketch.cpp PUBLIC neutrond_graph_text)

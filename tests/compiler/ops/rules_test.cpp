@@ -1,0 +1,184 @@
+#include "tests/compiler/support/compiled.h"
+
+namespace neutrond::test {
+namespace {
+
+constexpr std::string_view kSame = "0.05, -3";
+constexpr std::string_view kProbabilities = "0.00390625, -128";
+const Options kOldSdk = {.sdk = kOldestSdk};
+const Options kNoRewrites = {.rewrites = false};
+
+/// The verdict on one call that reads %x.
+Names call(std::string_view input, std::string_view text, std::string_view result,
+           std::string_view out = kSame, const Options& options = {}) {
+  return verdict(analyzed_with(options, "%x = input f32{} -> 0.05, -3; %y = aten::{} : f32{} -> {}", input,
+                               text, result, out));
+}
+
+Names softmax(std::string_view shape, const Options& options = {}) {
+  return call(shape, "_softmax.out(%x, -1, false)", shape, kProbabilities, options);
+}
+
+TEST(Softmax, Limits) {
+  EXPECT_EQ(softmax("[1,2040]"), kOnNpu);
+  EXPECT_EQ(softmax("[1,2041]"), Names{"softmax.channels"});
+  EXPECT_EQ(softmax("[4096,128]"), kOnNpu);
+  EXPECT_EQ(softmax("[4097,2]"), Names{"softmax.rows"});
+  EXPECT_EQ(softmax("[4096,129]"), Names{"softmax.elements"});
+  EXPECT_EQ(softmax("[5000,3000]"), (Names{"softmax.channels", "softmax.rows", "softmax.elements"}));
+}
+
+TEST(Softmax, AReasonHasTheValueTheLimitAndARemedy) {
+  const Report report = analyzed(
+      "%x = input f32[1,2041] -> 0.05, -3;"
+      "%y = aten::_softmax.out(%x, 1, false) : f32[1,2041] -> 0.00390625, -128");
+  const Reason& reason = node_named(report, "y").reasons.at(0);
+  EXPECT_EQ(reason.seen, "2041");
+  EXPECT_EQ(reason.limit, "2040");
+  EXPECT_THAT(reason.remedy, testing::HasSubstr("Leave the softmax out"));
+}
+
+TEST(Softmax, TinyInputScale) {
+  constexpr std::string_view kSketch =
+      "%x = input f32[1,8] -> {}, 0; %y = aten::_softmax.out(%x, 1, false) : f32[1,8] -> 0.00390625, -128";
+  EXPECT_EQ(verdict(analyzed(kSketch, "1e-06")), kOnNpu);
+  EXPECT_EQ(verdict(analyzed(kSketch, "9e-07")), Names{"softmax.scale"});
+}
+
+TEST(OlderSdk, HasItsOwnRules) {
+  EXPECT_EQ(softmax("[1,16]", kOldSdk), kOnNpu);
+  EXPECT_EQ(softmax("[1,10]", kOldSdk), Names{"softmax.multiple"});
+  EXPECT_EQ(softmax("[1,10]"), kOnNpu);
+  EXPECT_EQ(call("[4]", "hardswish.out(%x)", "[4]", kSame, kOldSdk), Names{"sdk.operator"});
+}
+
+TEST(Sdk, TooOldIsRefusedAndNewerIsWarnedOf) {
+  const Program program =
+      value_of(parse_sketch("%x = input f32[4] -> 0.05, -3; %y = aten::abs.out(%x) : f32[4] -> 0.05, 0"));
+  EXPECT_THAT(analyze(program, {.sdk = SdkVersion{3, 1, 2}}).error().message, testing::HasSubstr("too old"));
+  EXPECT_THAT(analyze(program, {.sdk = SdkVersion{3, 2, 2}})->warnings, testing::IsEmpty());
+  EXPECT_THAT(analyze(program, {.sdk = SdkVersion{3, 3, 0}})->warnings,
+              testing::ElementsAre(testing::HasSubstr("newer")));
+}
+
+TEST(Pooling, Limits) {
+  const auto average = [](std::string_view window, std::string_view result) {
+    return call("[1,1,1,4097]",
+                fmt::format("avg_pool2d.out(%x, {}, [1,1], [0,0], false, true, none)", window), result);
+  };
+  EXPECT_EQ(average("[1,4096]", "[1,1,1,2]"), kOnNpu);
+  EXPECT_EQ(average("[1,4097]", "[1,1,1,1]"), Names{"pool.window"});
+  EXPECT_EQ(call("[1,2,9,9]", "avg_pool2d.out(%x, [7,7], [1,1], [3,3], false, false, none)", "[1,2,9,9]"),
+            kOnNpu);
+  EXPECT_EQ(call("[1,2,9,9]", "avg_pool2d.out(%x, [9,9], [1,1], [4,4], false, false, none)", "[1,2,9,9]"),
+            Names{"pool.divisors"});
+  EXPECT_EQ(call("[1,2,6,6]", "_adaptive_avg_pool2d.out(%x, [3,3])", "[1,2,3,3]"), kOnNpu);
+  EXPECT_EQ(call("[1,2,7,7]", "_adaptive_avg_pool2d.out(%x, [3,3])", "[1,2,3,3]"), Names{"pool.adaptive"});
+}
+
+TEST(Pooling, MaxPoolIndicesAndDilation) {
+  constexpr std::string_view kSketch =
+      "%x = input f32[1,2,6,6] -> 0.05, -3;"
+      "%y, %i = aten::max_pool2d_with_indices.out(%x, [2,2], [3,3], [0,0], [{}], false) : f32[1,2,2,2], "
+      "i64[1,2,2,2] -> 0.05, -3; return {}";
+  EXPECT_EQ(verdict(analyzed(kSketch, 1, "%y")), kOnNpu);
+  EXPECT_EQ(verdict(analyzed(kSketch, 1, "%y, %i")), Names{"pool.indices"});
+  EXPECT_EQ(verdict(analyzed(kSketch, 2, "%y")), Names{"pool.dilation"});
+}
+
+TEST(Resize, Factors) {
+  EXPECT_EQ(call("[1,2,3,3]", "upsample_nearest2d.vec_out(%x, [24,3], none)", "[1,2,24,3]"), kOnNpu);
+  EXPECT_EQ(call("[1,2,3,3]", "upsample_nearest2d.vec_out(%x, [9,3], none)", "[1,2,9,3]"),
+            Names{"resize.factor"});
+  EXPECT_EQ(call("[1,2,3,3]", "upsample_bilinear2d.vec_out(%x, [5,9], true, none)", "[1,2,5,9]"), kOnNpu);
+  EXPECT_EQ(call("[1,2,3,3]", "upsample_bilinear2d.vec_out(%x, none, false, [2.2,2.0])", "[1,2,6,6]"),
+            Names{"resize.factor"});
+}
+
+TEST(Prelu, LargeTensorsAvoidTheDefectiveOperator) {
+  constexpr std::string_view kSketch =
+      "%x = input f32[{0},2] -> 0.05, -3; %w = weights [2]; %y = aten::prelu.out(%x, %w) : f32[{0},2] -> "
+      "0.05, 7";
+  EXPECT_EQ(operators(analyzed(kSketch, 2048)), Names{"PRELU"});
+  EXPECT_THAT(operators(analyzed(kSketch, 2049)), testing::Not(testing::Contains("PRELU")));
+  EXPECT_EQ(verdict(analyzed(kSketch, 2049)), kOnNpu);
+  EXPECT_EQ(verdict(analyzed_with(kNoRewrites, kSketch, 2049)), Names{"prelu.defect"});
+}
+
+TEST(Indexing, NeedsFewConstantRuns) {
+  const auto reversed = [](int count) {
+    std::string indices = "0";
+    for (int i = 1; i < count; ++i) indices = fmt::format("{},{}", i, indices);
+    return verdict(
+        analyzed("%x = input f32[40] -> 0.05, -3; %i = const i64[{0}] {{{1}}};"
+                 "%y = aten::index.Tensor_out(%x, [%i]) : f32[{0}] -> 0.05, -3",
+                 count, indices));
+  };
+  EXPECT_EQ(reversed(32), kOnNpu);
+  EXPECT_EQ(reversed(33), Names{"index.runs"});
+  EXPECT_EQ(verdict(analyzed("%x = input f32[9] -> 0.05, -3; %i = input i64[2];"
+                             "%y = aten::index.Tensor_out(%x, [%i]) : f32[2] -> 0.05, -3")),
+            Names{"index.constant"});
+}
+
+TEST(Tensors, RankAndSize) {
+  EXPECT_EQ(call("[2,2,2,2,2]", "abs.out(%x)", "[2,2,2,2,2]"), kOnNpu);
+  EXPECT_EQ(call("[2,2,2,2,2,2]", "abs.out(%x)", "[2,2,2,2,2,2]"), Names{"tensor.rank"});
+  EXPECT_EQ(call("[2,0]", "sum.IntList_out(%x, [1], false, none)", "[2]"), Names{"tensor.size"});
+  EXPECT_EQ(verdict(analyzed("%w = weights [4]; %y = aten::exp.out(%w) : f32[4] -> 0.05, -3")),
+            Names{"tensor.variable"});
+}
+
+TEST(Scales, FarApart) {
+  EXPECT_EQ(call("[4]", "add.out(%x, %x, 1)", "[4]", "3.1e-06, 0"), kOnNpu);
+  EXPECT_EQ(call("[4]", "add.out(%x, %x, 1)", "[4]", "3e-06, 0"), Names{"quantization.ratio"});
+  EXPECT_EQ(call("[4]", "hardswish.out(%x)", "[4]", "0.0004, 0"), kOnNpu);
+  EXPECT_EQ(call("[4]", "hardswish.out(%x)", "[4]", "0.00039, 0"), Names{"hardswish.ratio"});
+}
+
+TEST(Scales, AReaderMustAgreeWithTheWriter) {
+  EXPECT_EQ(
+      verdict(analyzed(
+          "%x = input f32[4] -> 0.05, -3;"
+          "%d = quantized_decomposed::dequantize_per_tensor.out(%x_q, 0.1, -3, -128, 127, 1, none) : f32[4];"
+          "%y = aten::abs.out(%d) : f32[4] -> 0.05, -3")),
+      Names{"quantization.consistent"});
+}
+
+TEST(DerivedRanges, MustCostAtMostTwoSteps) {
+  // The product must cover the sum's range plus the other term's.
+  constexpr std::string_view kSketch =
+      "%x = input f32[4] -> 0.05, -3; %z = input f32[4] -> {}, 0; %p = aten::mul.out(%x, %x) : f32[4];"
+      "%y = aten::add.out(%p, %z, 1) : f32[4] -> 0.1, 0";
+  EXPECT_EQ(node_named(analyzed(kSketch, 0.29), "y").rewrites, Names{"derived_range"});
+  const Report refused = analyzed(kSketch, 0.31);
+  EXPECT_EQ(verdict(refused), Names{"quantization.precision"});
+  EXPECT_EQ(verdict(refused, "p"), Names{"quantization.neighbour"});
+}
+
+TEST(DerivedRanges, AreNeverGuessed) {
+  const Report report = analyzed(
+      "%x = input f32[4] -> 0.05, -3; %p = aten::exp.out(%x) : f32[4];"
+      "%y = aten::mean.out(%p, [0], true, none) : f32[1] -> 0.1, 0");
+  EXPECT_EQ(verdict(report), Names{"quantization.input"});
+  EXPECT_EQ(verdict(report, "p"), Names{"quantization.output"});
+}
+
+TEST(Reasons, AFloatNodeHasItsOtherRulesToo) {
+  EXPECT_EQ(verdict(analyzed("%x = input f32[1,3000]; %y = aten::_softmax.out(%x, 1, false) : f32[1,3000]")),
+            (Names{"softmax.channels", "quantization.input", "quantization.output"}));
+}
+
+TEST(Reasons, OperatorsAndForms) {
+  EXPECT_EQ(call("[4]", "sin.out(%x)", "[4]"), Names{"operator.known"});
+  EXPECT_EQ(call("[4]", "div.out_mode(%x, %x, \"floor\")", "[4]"), Names{"operator.form"});
+  EXPECT_EQ(call("[4]", "div.out(%x, %x)", "[4]"), Names{"div.constant"});
+  EXPECT_EQ(call("[4]", "where.self_out(%x, %x, %x)", "[4]"), Names{"where.prelu"});
+  EXPECT_EQ(
+      call("[4,4]", "_native_batch_norm_legit_no_training.out(%x, none, none, %x, %x, 0.1, 0.1)", "[4,4]"),
+      Names{"batch_norm.constant"});
+  EXPECT_EQ(call("[4]", "mul.Scalar_out(%x, 3)", "[4]", kSame, kNoRewrites), Names{"option.rewrites"});
+}
+
+}  // namespace
+}  // namespace neutrond::test

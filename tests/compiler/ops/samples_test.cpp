@@ -1,0 +1,42 @@
+#include "compiler/samples.h"
+
+#include <set>
+
+#include "compiler/ops/registry.h"
+#include "tests/compiler/support/compiled.h"
+
+namespace neutrond::test {
+namespace {
+
+TEST(Samples, RunWhollyOnTheNpuAndCoverEveryOperatorAndRewrite) {
+  std::set<std::string> litert_operators;
+  std::set<std::string> shown;
+  for (const Sample& sample : operator_samples()) {
+    SCOPED_TRACE(sample.name);
+    const Report report = value_of(analyze(sample.program, {}));
+    EXPECT_EQ(report.partitions.size(), 1);
+    Names rewrites;
+    for (const NodeReport& node : report.nodes) {
+      EXPECT_NE(node.placement, Placement::cpu) << node.name;
+      rewrites.insert(rewrites.end(), node.rewrites.begin(), node.rewrites.end());
+    }
+    for (const std::string& name : operators(report)) litert_operators.insert(name);
+
+    const Report plain = value_of(analyze(sample.program, {.rewrites = false}));
+    if (sample.name.starts_with("rewrite ")) {
+      EXPECT_THAT(rewrites, testing::Contains(*shown.insert(sample.name.substr(8)).first));
+      EXPECT_THAT(plain.partitions, testing::IsEmpty());
+    } else {
+      EXPECT_THAT(rewrites, testing::IsEmpty());
+      EXPECT_EQ(operators(plain), operators(report));
+    }
+  }
+  EXPECT_EQ(litert_operators.size(), 39);
+  for (const ops::Family& family : ops::families()) {
+    for (const ops::Rewrite* rewrite : family.rewrites)
+      EXPECT_TRUE(shown.contains(std::string(rewrite->id))) << rewrite->id;
+  }
+}
+
+}  // namespace
+}  // namespace neutrond::test
