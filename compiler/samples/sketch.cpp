@@ -41,7 +41,9 @@ std::string quantized(std::string_view name, std::string_view line, size_t arrow
   const size_t type = call.find("f32[");
   std::string sizes(sizes_at(call, type));
   if (call.contains('@')) sizes += fmt::format("@{}", sizes_at(call, call.find('@')));
-  const std::string label = call.contains("= input ") ? "" : fmt::format(" name=\"{}\"", name.substr(1));
+  const std::string label = call.contains("= input ") || call.contains("= const ")
+                                ? ""
+                                : fmt::format(" name=\"{}\"", name.substr(1));
   return fmt::format(
       "{0}_f{1}{2}\n"
       "{0}_q = quantized_decomposed::quantize_per_tensor.out({0}_f, {3}, -128, 127, 1) : i8{4}\n"

@@ -43,11 +43,10 @@ TEST(MergeDuplicates, LeavesOtherScales) {
                    "%y = aten::mul.out(%a, %b) : f32[4]; return %y");
 }
 
-TEST(MergeDuplicates, LeavesReadsOfABufferThatChanges) {
+TEST(MergeDuplicates, LeavesReadsOfABufferThatAKernelMayChange) {
   expect_unchanged(merge_duplicates,
-                   "%x = input i8[4]; %s = state i8[4]; %a = DQ(%s, 0.5) : f32[4];"
-                   "%t = aten::copy_(%s, %x, false) : i8[4] overwrites=%s; %b = DQ(%s, 0.5) : f32[4];"
-                   "%y = aten::mul.out(%a, %b) : f32[4]; return %y");
+                   "%s = state i8[4]; %a = DQ(%s, 0.5) : f32[4]; %t = llama::update_cache.out(%s) : i8[1];"
+                   "%b = DQ(%s, 0.5) : f32[4]; %y = aten::mul.out(%a, %b) : f32[4]; return %y");
 }
 
 TEST(FoldConstants, ComputesTheIndicesOfReflectPadding) {
