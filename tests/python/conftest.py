@@ -6,6 +6,8 @@ import torch
 
 from tests.harness import Daemon
 
+IS_LONG_RUN = "NEUTROND_TEST_LONG" in os.environ
+
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
@@ -23,3 +25,9 @@ def server(session_daemon: Daemon, monkeypatch: pytest.MonkeyPatch, isolated: No
     """Points the package at a running daemon."""
     monkeypatch.setenv("NEUTROND_SERVER", session_daemon.address)
     return session_daemon.address
+
+
+@pytest.fixture
+def long_run() -> None:
+    if not IS_LONG_RUN:
+        pytest.skip("belongs to the long run, tests/python/long-run")

@@ -1,11 +1,13 @@
 """Seeded models, narrow enough for quick tests."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torchvision
 from torch import Tensor, nn
+
+import neutrond
 
 
 class Function(nn.Module):
@@ -131,6 +133,17 @@ def seeded(
                 norm.bias.uniform_(0.2, 1.0)
             model(*(torch.cat(column) for column in zip(*samples, strict=True)))
     return model.eval(), samples
+
+
+class Case(NamedTuple):
+    model: nn.Module
+    samples: list[tuple[Tensor, ...]]
+    program: torch.export.ExportedProgram
+
+
+def quantized(build: Callable[[], nn.Module], *shapes: tuple[int, ...], count: int = 8) -> Case:
+    model, samples = seeded(build, *shapes, count=count)
+    return Case(model, samples, neutrond.quantize(model, samples[0], samples))
 
 
 def signal_to_noise(expected: Tensor, actual: Tensor) -> float:

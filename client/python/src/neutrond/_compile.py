@@ -28,6 +28,7 @@ _MAX_LABEL_BYTES = 256
 _EMITTED_SUFFIXES = {
     service_pb2.ARTIFACT_KIND_LITERT_MODEL: ".tflite",
     service_pb2.ARTIFACT_KIND_PAYLOAD: ".payload",
+    service_pb2.ARTIFACT_KIND_CONVERTER_LOG: ".log",
 }
 
 
@@ -58,7 +59,7 @@ def compile(
         ]
     )
     if emit is not None:
-        job.artifacts.extend(_EMITTED_SUFFIXES)
+        job.artifacts.extend([service_pb2.ARTIFACT_KIND_LITERT_MODEL, service_pb2.ARTIFACT_KIND_PAYLOAD])
     source, reply = _submit(model, job, client_for(server), label, progress)
     report = _report_of(reply, require_full_npu)
     if emit is not None:
@@ -148,6 +149,15 @@ def _report_of(reply: Reply, require_full_npu: bool) -> Report:
 
 def _emit(reply: Reply, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for kind, suffix in _EMITTED_SUFFIXES.items():
-        for artifact in reply.artifacts(kind):
-            write_atomically(folder / f"partition-{artifact.partition}{suffix}", artifact.data)
+    fresh = {
+        f"partition-{artifact.partition}{suffix}": artifact.data
+        for kind, suffix in _EMITTED_SUFFIXES.items()
+        for artifact in reply.artifacts(kind)
+    }
+    for name, data in fresh.items():
+        write_atomically(folder / name, data)
+    # An earlier run with more partitions would leave files that seem to belong to this one.
+    for path in folder.glob("partition-*"):
+        numbered = path.stem.removeprefix("partition-").isdecimal()
+        if numbered and path.suffix in _EMITTED_SUFFIXES.values() and path.name not in fresh:
+            path.unlink()

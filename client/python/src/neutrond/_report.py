@@ -1,7 +1,9 @@
 """What the compiler decided, and why."""
 
+import inspect
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
+from typing import Any
 
 from google.protobuf import json_format
 
@@ -53,7 +55,11 @@ class Report:
 
     def to_json(self) -> str:
         """The format of `neutronc --report`."""
-        return str(json_format.MessageToJson(self.message, preserving_proto_field_name=True))
+        # protobuf 5.26 renamed the argument that prints zeros.
+        known = inspect.signature(json_format.MessageToJson).parameters
+        names = ("always_print_fields_with_no_presence", "including_default_value_fields")
+        zeros: dict[str, Any] = {next(name for name in names if name in known): True}
+        return str(json_format.MessageToJson(self.message, **zeros))
 
     def save(self, path: PathLike) -> None:
         write_atomically(path, (self.to_json() + "\n").encode())

@@ -1,0 +1,38 @@
+"""Whole networks, from PyTorch to ExecuTorch's runtime."""
+
+import pytest
+
+import neutrond
+from tests.harness.runner import Program
+from tests.python.lowering import by_partitioner
+from tests.python.models import ARCHITECTURES, seeded
+
+pytestmark = pytest.mark.filterwarnings("ignore:The tensor attributes")
+QUICK = ("unet", "tcn", "gru", "transformer", "squeezenet")
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_it_runs_on_the_npu_as_well_as_in_pytorch(name, server, request):
+    if name not in QUICK:
+        request.getfixturevalue("long_run")
+    model, samples = seeded(*ARCHITECTURES[name])
+    program = neutrond.quantize(model, samples[0], samples)
+    result = neutrond.compile(program)
+    delegated, report = by_partitioner(program)
+
+    on_cpu = {"aten::native_layer_norm"} if name == "transformer" else set()
+    for pte, placement in ((result.pte, result.report), (delegated, report)):
+        assert {node.op for node in placement.cpu_nodes} == on_cpu, placement
+        method = Program(pte).forward
+        assert len(method.partitions) == (2 if on_cpu else 1)
+        assert {op for op in method.cpu_operators if "quantize_per_tensor" not in op} == on_cpu
+
+    for verification in (
+        neutrond.verify(result, samples, model=model),
+        neutrond.verify(delegated, samples, model=model, quantized=program),
+    ):
+        print(verification)
+        assert verification.ok, verification
+        (output,) = verification.outputs
+        assert output.quantized_to_float.snr_db > 15
+        assert output.to_float.snr_db > output.quantized_to_float.snr_db - 2
