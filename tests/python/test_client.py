@@ -218,6 +218,8 @@ def test_tokens_and_tls(start_daemon, example_model, tmp_path, monkeypatch):
         ({"excluded_operators": "add"}, neutrond.OptionError, "list of names"),
         ({"layout_conversion": "gpu"}, neutrond.OptionError, '"npu" or "cpu"'),
         ({"server": "http://example"}, neutrond.OptionError, "HOST:PORT"),
+        ({"min_npu_share": 0.9}, neutrond.OptionError, "write 90"),
+        ({"baseline": ROOT / "VERSION"}, neutrond.OptionError, "baseline"),
         ({"toolchain": "neutron"}, neutrond.ToolchainError, "SDK"),
         ({"require_full_npu": True, "excluded_operators": ["addmm"]}, neutrond.GateError, "addmm"),
     ],
@@ -247,6 +249,41 @@ def test_the_converters_artifacts_and_failures(start_daemon, example_model, tmp_
     with pytest.raises(neutrond.ToolchainError) as caught:
         neutrond.compile(example_model, server=address)
     assert caught.value.reproduction[257:262] == b"ustar"
+
+
+def test_each_gate_closes_where_neutroncs_does(server, session_daemon, example_model, tmp_path):
+    whole = neutrond.analyze(example_model)
+    whole.save(tmp_path / "baseline.json")
+    report = neutrond.analyze(example_model, excluded_operators=["addmm"])
+    summary, memory = report.summary, report.message.memory
+    share = 100 * summary.npu_nodes // (summary.npu_nodes + summary.cpu_nodes)
+    report.save(tmp_path / "same.json")
+    gates = {
+        "min_npu_share": (share, share + 1),
+        "min_npu_mac_share": (50, 100),
+        "max_partitions": (summary.partitions, summary.partitions - 1),
+        "baseline": (tmp_path / "same.json", tmp_path / "baseline.json"),
+    }
+    for budget in ("program", "method_pool", "temp_pool"):
+        gates[f"max_{budget}"] = (getattr(memory, budget).bytes, getattr(memory, budget).bytes - 1)
+    for name, (passing, failing) in gates.items():
+        command = ("analyze", example_model, "--exclude-operator", "addmm", f"--{name.replace('_', '-')}")
+        session_daemon.cli.run(*command, passing)
+        session_daemon.cli.run(*command, failing, status=3)
+        neutrond.analyze(example_model, excluded_operators=["addmm"], **{name: passing})
+        with pytest.raises(neutrond.GateError, match=name):
+            neutrond.analyze(example_model, excluded_operators=["addmm"], **{name: failing})
+
+
+def test_a_board_profile(start_daemon, example_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("NEUTROND_BIN_DIR", str(NEUTRONC.parent))
+    address = start_daemon("--sdk", SdkDouble(tmp_path / "sdk").python).address
+    profile = tmp_path / "board.toml"
+    profile.write_text(PROFILE)
+    assert neutrond.compile(example_model, server=address, board=profile).report.message.toolchain.name == "neutron"
+    for options in ({"toolchain": "reference"}, {"excluded_operators": ["addmm"]}):
+        with pytest.raises(neutrond.GateError, match="does not suit the board"):
+            neutrond.compile(example_model, server=address, board=profile, **options)
 
 
 def test_a_report_shows_names_as_text():

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from neutrond import _connection, _errors, _user_daemon
+from neutrond import _connection, _errors, _neutronc
 from neutrond._exchange import Reply, exchange
 from neutrond._files import PathLike
 from neutrond._progress import Listener
@@ -97,7 +97,7 @@ class Client:
         deadline = None if self._timeout is None else time.monotonic() + self._timeout
         tries = 0
         while True:
-            address = self._server or _user_daemon.ensure_running()
+            address = self._server or _neutronc.start_user_daemon()
             try:
                 with _connection.open_channel(address, self._credentials) as channel:
                     return attempt(channel, None if deadline is None else deadline - time.monotonic())

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
+from neutrond import _board
 from neutrond._client import Client, client_for
 from neutrond._errors import ModelError, ServerError
 from neutrond._exchange import Reply
 from neutrond._files import PathLike, write_atomically
+from neutrond._gates import GateOptions, Gates
 from neutrond._options import Options, to_message
 from neutrond._progress import Listener, listener_for
-from neutrond._report import Report, require_no_cpu_nodes
+from neutrond._report import Report
 from neutrond._result import Result
 from neutrond.v1 import graph_pb2, report_pb2, service_pb2
 
@@ -32,22 +34,29 @@ _EMITTED_SUFFIXES = {
 }
 
 
+class _Keywords(Options, GateOptions, total=False):
+    pass
+
+
 def compile(
     model: Model,
     *,
     server: Client | str | None = None,
     label: str | None = None,
     no_cache: bool = False,
-    require_full_npu: bool = False,
+    board: PathLike | None = None,
     emit: PathLike | None = None,
     progress: Listener | bool | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[_Keywords],
 ) -> Result:
     """Compiles a quantized model: an exported or edge program, a .pte file's bytes, or its path.
 
-    `emit` is a folder for each partition's LiteRT model and payload. `progress` is shown on a terminal
-    by default; a function receives the stage, the steps done and the steps in all.
+    `board` is a board profile. `emit` is a folder for each partition's LiteRT model and payload.
+    `progress` is shown on a terminal by default; a function gets (stage, done, total).
     """
+    gates = Gates(options)
+    if board is not None:
+        options["toolchain"] = _board.toolchain_for(board, options.get("toolchain"))
     job = service_pb2.Job(options=to_message(options), no_cache=no_cache)
     job.artifacts.extend(
         [
@@ -61,18 +70,21 @@ def compile(
     if emit is not None:
         job.artifacts.extend([service_pb2.ARTIFACT_KIND_LITERT_MODEL, service_pb2.ARTIFACT_KIND_PAYLOAD])
     source, reply = _submit(model, job, client_for(server), label, progress)
-    report = _report_of(reply, require_full_npu)
-    if emit is not None:
-        _emit(reply, Path(emit))
+    report = _report_of(reply, gates)
     selection = reply.first(service_pb2.ARTIFACT_KIND_KERNEL_SELECTION)
     logs = reply.artifacts(service_pb2.ARTIFACT_KIND_CONVERTER_LOG)
-    return Result(
+    result = Result(
         pte=_required(reply, service_pb2.ARTIFACT_KIND_PROGRAM),
         report=report,
         kernel_selection_code=None if selection is None else selection.decode(errors="replace"),
         converter_logs=[log.data.decode(errors="replace") for log in logs],
         edge_programs=source.edge_programs,
     )
+    if board is not None:
+        _board.check(board, result)
+    if emit is not None:
+        _emit(reply, Path(emit))
+    return result
 
 
 def analyze(
@@ -81,14 +93,14 @@ def analyze(
     server: Client | str | None = None,
     label: str | None = None,
     no_cache: bool = False,
-    require_full_npu: bool = False,
     progress: Listener | bool | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[_Keywords],
 ) -> Report:
     """Says what would run on the NPU, and why the rest would not. It runs no toolchain."""
+    gates = Gates(options)
     job = service_pb2.Job(options=to_message(options), no_cache=no_cache, analyze_only=True)
     _, reply = _submit(model, job, client_for(server), label, progress)
-    return _report_of(reply, require_full_npu)
+    return _report_of(reply, gates)
 
 
 @dataclass(frozen=True)
@@ -136,14 +148,13 @@ def _required(reply: Reply, kind: int) -> bytes:
     return data
 
 
-def _report_of(reply: Reply, require_full_npu: bool) -> Report:
+def _report_of(reply: Reply, gates: Gates) -> Report:
     message = report_pb2.Report.FromString(_required(reply, service_pb2.ARTIFACT_KIND_REPORT))
     # The artifact may come from the cache. The result has what belongs to this request.
     message.label = reply.result.report.label
     message.run.CopyFrom(reply.result.report.run)
     report = Report(message)
-    if require_full_npu:
-        require_no_cpu_nodes(report)
+    gates.check(report)
     return report
 
 

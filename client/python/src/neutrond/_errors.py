@@ -1,5 +1,10 @@
 """The exceptions. Each message gives the cause, then what to do."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from neutrond._report import Report
+
 
 class Error(Exception):
     """The base of this package's exceptions. `node` names the node at fault, if there is one."""
@@ -32,6 +37,8 @@ class ToolchainError(Error):
 
 class GateError(Error):
     """The model compiles, but misses a requirement such as `require_full_npu`."""
+
+    report: "Report | None" = None
 
 
 class ServerError(Error):

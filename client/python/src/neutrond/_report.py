@@ -7,7 +7,6 @@ from typing import Any
 
 from google.protobuf import json_format
 
-from neutrond._errors import GateError
 from neutrond._files import PathLike, write_atomically
 from neutrond._text import Page, Table, counted
 from neutrond.v1 import report_pb2
@@ -94,14 +93,6 @@ class Report:
             if len(nodes) > len(rows):
                 page.parts.append(f"... and {len(nodes) - len(rows):,} more in `cpu_nodes`.")
         return page
-
-
-def require_no_cpu_nodes(report: Report) -> None:
-    if nodes := report.cpu_nodes:
-        raise GateError(
-            f"require_full_npu is set, but {counted(len(nodes), 'node')} would run on the CPU.\n{report}",
-            node=nodes[0].name,
-        )
 
 
 def _identify(node: report_pb2.NodeReport) -> list[str]:

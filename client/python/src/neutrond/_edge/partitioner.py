@@ -21,8 +21,9 @@ from neutrond._edge.regions import Region, find_regions
 from neutrond._edge.serialize import GraphWriter
 from neutrond._edge.weights import real_tensors
 from neutrond._errors import Error, OptionError
+from neutrond._gates import Gates
 from neutrond._options import Options, to_message
-from neutrond._report import Report, require_no_cpu_nodes
+from neutrond._report import Report
 from neutrond._result import Result
 from neutrond.v1 import report_pb2
 
@@ -56,7 +57,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
                 f"A partitioner cannot change a program's interface. For {changed[0]}, use compile."
             )
         self._not_to_delegate = list(options.pop("operators_not_to_delegate", None) or ())
-        self._require_full_npu = options.pop("require_full_npu", False)
+        self._gates = Gates(options)
         self._emit = options.pop("emit", None)
         self._call: dict[str, Any] = {
             name: options.pop(name) for name in ("label", "no_cache", "progress") if name in options
@@ -71,8 +72,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         require_static_inputs(exported_program)
         require_inference(exported_program.graph)
         report, compiled = self._settle(exported_program)
-        if self._require_full_npu:
-            require_no_cpu_nodes(report)
+        self._gates.check(report)
         self.reports.append(report)
 
         tags = {}
