@@ -20,6 +20,17 @@ from tests.harness import NEUTRONC, ROOT, Cli, free_port
 from tests.sdk_double import SdkDouble
 
 SOURCE = ROOT / "client/python/src"
+PROFILE = """
+format = 1
+name = "test"
+sdk = "3.2.0"
+executorch = "1.4.1"
+program_bytes = "2 MiB"
+method_pool_bytes = "512 KiB"
+temp_pool_bytes = "512 KiB"
+weight_streaming = false
+kernels = ["quantized_decomposed::quantize_per_tensor.out", "quantized_decomposed::dequantize_per_tensor.out"]
+"""
 
 
 @contextmanager
