@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -208,7 +209,7 @@ def test_tokens_and_tls(start_daemon, example_model, tmp_path, monkeypatch):
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
     names = ("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate)
     subprocess.run(["openssl", *request.split(), *names], check=True, capture_output=True)
-    (tmp_path / "tokens.toml").write_text(f'[[token]]\ntenant = "team"\nsecret = "{secret}"\n')
+    (tmp_path / "tokens.toml").write_text(f'version = 1\n[[token]]\ntenant = "team"\nsecret = "{secret}"\n')
     tls = ("--tls-cert", certificate, "--tls-key", key)
     daemon = start_daemon("--tokens", tmp_path / "tokens.toml", *tls, listen=f"127.0.0.1:{free_port()}")
 
@@ -257,9 +258,9 @@ def test_the_converters_artifacts_and_failures(start_daemon, example_model, tmp_
     assert len(result.converter_logs) == 1
 
     sdk.behave(fault="segfault")
-    with pytest.raises(neutrond.ToolchainError) as caught:
-        neutrond.compile(example_model, server=address)
-    assert caught.value.reproduction[257:262] == b"ustar"
+    with pytest.raises(neutrond.ToolchainError):
+        neutrond.compile(example_model, server=address, reproduction=tmp_path / "bundle.tar")
+    assert tarfile.is_tarfile(tmp_path / "bundle.tar")
 
 
 def test_each_gate_closes_where_neutroncs_does(server, session_daemon, example_model, tmp_path):
@@ -291,7 +292,10 @@ def test_a_board_profile(start_daemon, example_model, tmp_path, monkeypatch):
     address = start_daemon("--sdk", SdkDouble(tmp_path / "sdk").python).address
     profile = tmp_path / "board.toml"
     profile.write_text(PROFILE)
-    assert neutrond.compile(example_model, server=address, board=profile).report.message.toolchain.name == "neutron"
+    assert (
+        neutrond.compile(example_model, server=address, board=profile).report.message.toolchain.name
+        == "neutron"
+    )
     for options in ({"toolchain": "reference"}, {"excluded_operators": ["addmm"]}):
         with pytest.raises(neutrond.GateError, match="does not suit the board"):
             neutrond.compile(example_model, server=address, board=profile, **options)

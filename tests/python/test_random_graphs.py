@@ -8,7 +8,7 @@ from tests.harness.runner import Program
 from tests.numerics import oracle
 from tests.numerics.generator import generate
 from tests.numerics.graph import in_format, substitute
-from tests.python.lowering import ROUTES
+from tests.python.lowering import ROUTES, through_executorch
 
 QUICK_SEEDS, LONG_SEEDS = 12, 200
 CODE_TYPES = {1: torch.int8, 3: torch.int32}
@@ -37,6 +37,14 @@ class Replay(torch.nn.Module):
         return tuple(tensors[value] for value in graph.outputs)
 
 
+def runs_undelegated(program, inputs):
+    try:
+        neutrond.run(through_executorch(program, []), inputs)
+    except neutrond.RunError:
+        return False
+    return True
+
+
 def check(seed):
     import torchao.quantization.pt2e  # noqa: F401  Defines the quantize operators.
 
@@ -50,8 +58,14 @@ def check(seed):
     for route in ROUTES.values():
         pte, _ = route(program, **options)
         witnesses = []
-        Program(pte).forward.run([tensor.numpy() for tensor in inputs], witnesses)
-        oracle.judge(graph, [tensor.numpy() for tensor in neutrond.run(pte, inputs)], witnesses)
+        outputs = Program(pte).forward.run([tensor.numpy() for tensor in inputs], witnesses)
+        try:
+            outputs = [tensor.numpy() for tensor in neutrond.run(pte, inputs)]
+        except neutrond.RunError:
+            # Some of ExecuTorch's kernels refuse channels-last tensors, with or without a delegate.
+            if runs_undelegated(program, inputs):
+                raise
+        oracle.judge(graph, outputs, witnesses)
 
 
 @pytest.mark.parametrize("seed", range(QUICK_SEEDS))

@@ -84,14 +84,11 @@ class Client:
     def _submit(self, job: service_pb2.Job, data: bytes, listener: Listener) -> Reply:
         job.input.sha256 = hashlib.sha256(data).digest()
         job.input.size = len(data)
-        reply = self._call(
+        return self._call(
             lambda channel, timeout: exchange(
                 channel, job, data, listener, self._credentials.metadata, timeout
             )
         )
-        if reply.result.HasField("failure"):
-            raise _error_of(reply)
-        return reply
 
     def _call(self, attempt: Callable[[grpc.Channel, float | None], _T]) -> _T:
         deadline = None if self._timeout is None else time.monotonic() + self._timeout
@@ -126,10 +123,8 @@ def _pause_before_retry(error: grpc.RpcError, tries: int) -> float | None:
     return min((int(pushback) / 1000 if busy else 0) + backoff, _LONGEST_PAUSE_SECONDS)
 
 
-def _error_of(reply: Reply) -> _errors.Error:
-    failure = reply.result.failure
-    message = "\n".join(map(printable, failure.message.splitlines()))
-    error = _ERRORS.get(failure.code, _errors.ServerError)(message, node=failure.node or None)
-    if isinstance(error, _errors.ToolchainError):
-        error.reproduction = reply.first(service_pb2.ARTIFACT_KIND_REPRODUCTION)
-    return error
+def raise_failure(reply: Reply) -> None:
+    if reply.result.HasField("failure"):
+        failure = reply.result.failure
+        message = "\n".join(map(printable, failure.message.splitlines()))
+        raise _ERRORS.get(failure.code, _errors.ServerError)(message, node=failure.node or None)

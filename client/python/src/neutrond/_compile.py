@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 from neutrond import _board
-from neutrond._client import Client, client_for
+from neutrond._client import Client, client_for, raise_failure
 from neutrond._errors import ModelError, ServerError
 from neutrond._exchange import Reply
 from neutrond._files import PathLike, write_atomically
@@ -46,12 +46,14 @@ def compile(
     no_cache: bool = False,
     board: PathLike | None = None,
     emit: PathLike | None = None,
+    reproduction: PathLike | None = None,
     progress: Listener | bool | None = None,
     **options: Unpack[_Keywords],
 ) -> Result:
     """Compiles a quantized model: an exported or edge program, a .pte file's bytes, or its path.
 
     `board` is a board profile. `emit` is a folder for each partition's LiteRT model and payload.
+    `reproduction` is where to write a tar file for NXP if its converter fails.
     `progress` is shown on a terminal by default; a function gets (stage, done, total).
     """
     gates = Gates(options)
@@ -64,12 +66,15 @@ def compile(
             service_pb2.ARTIFACT_KIND_REPORT,
             service_pb2.ARTIFACT_KIND_KERNEL_SELECTION,
             service_pb2.ARTIFACT_KIND_CONVERTER_LOG,
-            service_pb2.ARTIFACT_KIND_REPRODUCTION,
         ]
     )
     if emit is not None:
         job.artifacts.extend([service_pb2.ARTIFACT_KIND_LITERT_MODEL, service_pb2.ARTIFACT_KIND_PAYLOAD])
+    if reproduction is not None:
+        job.artifacts.append(service_pb2.ARTIFACT_KIND_REPRODUCTION)
     source, reply = _submit(model, job, client_for(server), label, progress)
+    if reproduction is not None and (bundle := reply.first(service_pb2.ARTIFACT_KIND_REPRODUCTION)):
+        write_atomically(reproduction, bundle)
     report = _report_of(reply, gates)
     selection = reply.first(service_pb2.ARTIFACT_KIND_KERNEL_SELECTION)
     logs = reply.artifacts(service_pb2.ARTIFACT_KIND_CONVERTER_LOG)
@@ -149,6 +154,7 @@ def _required(reply: Reply, kind: int) -> bytes:
 
 
 def _report_of(reply: Reply, gates: Gates) -> Report:
+    raise_failure(reply)
     message = report_pb2.Report.FromString(_required(reply, service_pb2.ARTIFACT_KIND_REPORT))
     # The artifact may come from the cache. The result has what belongs to this request.
     message.label = reply.result.report.label

@@ -27,12 +27,7 @@ class OptionError(Error, ValueError):
 
 
 class ToolchainError(Error):
-    """The server lacks the toolchain, or NXP's converter failed.
-
-    `reproduction` is then a tar file that repeats the converter's failure without neutrond.
-    """
-
-    reproduction: bytes | None = None
+    """The server lacks the toolchain, or NXP's converter failed."""
 
 
 class GateError(Error):

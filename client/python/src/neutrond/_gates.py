@@ -78,7 +78,11 @@ def _comparisons(old: Report, new: Report) -> Iterator[tuple[str, int, int]]:
     # By operator and not by name, because nodes are numbered anew when a layer is added.
     before, now = (Counter(node.op for node in report.cpu_nodes) for report in (old, new))
     yield from ((f"{op} nodes on the CPU", before[op], count) for op, count in now.items())
-    yield "multiply-accumulates on the CPU", old.summary.cpu_multiply_accumulates, new.summary.cpu_multiply_accumulates
+    yield (
+        "multiply-accumulates on the CPU",
+        old.summary.cpu_multiply_accumulates,
+        new.summary.cpu_multiply_accumulates,
+    )
     # A first partition is progress.
     yield "partitions", max(1, old.summary.partitions), new.summary.partitions
     for name in _BUDGETS:
@@ -97,5 +101,7 @@ def _read_baseline(baseline: Report | PathLike | None) -> Report | None:
     except (OSError, ValueError, json_format.ParseError) as error:
         raise OptionError(f"Cannot read the baseline {baseline} as a report in UTF-8: {error}") from None
     if not 0 < message.format_version <= _NEWEST_REPORT_FORMAT or not message.HasField("summary"):
-        raise OptionError(f"The baseline {baseline} is no report of format {_NEWEST_REPORT_FORMAT}. Save it anew.")
+        raise OptionError(
+            f"The baseline {baseline} is no report of format {_NEWEST_REPORT_FORMAT}. Save it anew."
+        )
     return Report(message)

@@ -58,6 +58,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
             )
         self._not_to_delegate = list(options.pop("operators_not_to_delegate", None) or ())
         self._gates = Gates(options)
+        self._reproduction = options.pop("reproduction", None)
         self._emit = options.pop("emit", None)
         self._call: dict[str, Any] = {
             name: options.pop(name) for name in ("label", "no_cache", "progress") if name in options
@@ -132,7 +133,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         writer.add_part(region.inputs, region.nodes, region.outputs, constants)
         emit = None if self._emit is None else Path(self._emit) / f"delegate-{number}"
         options = self._options | {"excluded_nodes": (), "excluded_operators": ()}
-        return compile(writer.graph, emit=emit, **self._call, **options)
+        return compile(writer.graph, emit=emit, reproduction=self._reproduction, **self._call, **options)
 
 
 _NO_INT8_EDGE = report_pb2.Reason(

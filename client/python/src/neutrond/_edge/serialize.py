@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from executorch.exir.delegate import executorch_call_delegate
+from executorch.exir.operator.convert import to_out_variant
 from executorch.extension import pytree as executorch_pytree
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
@@ -237,13 +238,14 @@ class _MethodWriter:
 
     def _describe_kernel(self, node: Node, entry: EdgeGraph.Node) -> list[tuple[Any, Any]]:
         target: Any = node.target
-        if not hasattr(target, "to_out_variant"):
+        if not hasattr(target, "_schema"):
             raise ModelError(
                 f"{getattr(target, '__name__', target)} is control flow, or arithmetic on a size that is not "
                 "fixed. The NPU needs a static graph: export without `dynamic_shapes`, torch.cond or item()."
             )
         try:
-            schema = target.to_out_variant()._schema
+            is_edge = hasattr(target, "to_out_variant")
+            schema = (target.to_out_variant() if is_edge else to_out_variant(target)[0])._schema
         except RuntimeError:
             if self._owner.needs_kernels:
                 raise ModelError(

@@ -3,7 +3,7 @@
 import operator
 
 import torch
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
 
 from neutrond._quantization.editing import operator_name, written_argument
 
@@ -27,6 +27,19 @@ def make_functional(graph: Graph) -> Node | None:
             return node
         node.target = twin
     return None
+
+
+def read_before_updating(module: GraphModule) -> None:
+    """A functionalized module updates its buffers in any order, though one update may read another."""
+    updates = [node for node in module.graph.nodes if written_argument(node)]
+    targets = {written_argument(node) for node in updates}
+    for node in updates:
+        source = node.all_input_nodes[-1]
+        if source in targets:
+            with module.graph.inserting_before(updates[0]):
+                old = module.graph.call_function(torch.ops.aten.clone.default, (source,))
+            old.meta["val"] = source.meta["val"]
+            node.update_arg(1, old)
 
 
 def _is_final_update(node: Node, written: Node) -> bool:

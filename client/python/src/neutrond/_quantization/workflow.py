@@ -13,7 +13,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, 
 
 from neutrond._checks import require_static_inputs
 from neutrond._errors import ModelError, OptionError
-from neutrond._quantization.mutation import make_functional
+from neutrond._quantization.mutation import make_functional, read_before_updating
 from neutrond._quantization.observers import has_seen_nothing
 from neutrond._quantization.quantizer import Quantizer
 from neutrond._samples import as_arguments, each_sample
@@ -58,6 +58,7 @@ def prepare(
     module = _own_module(program)
     if make_functional(module.graph):
         module = _own_module(program.run_decompositions({}))
+        read_before_updating(module)
     # torchao folds batch norm before it asks the quantizer, and is wrong where a layer has other users.
     quantizer.transform_for_annotation(module)
     prepared: GraphModule = (prepare_qat_pt2e if quantizer.is_qat else prepare_pt2e)(module, quantizer)
