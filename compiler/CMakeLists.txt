@@ -1,4 +1,4 @@
-foreach(folder support graph executorch target passes litert ops partition payload samples)
+foreach(folder support graph aten executorch target passes litert ops partition payload samples)
   add_subdirectory(${folder})
 endforeach()
 

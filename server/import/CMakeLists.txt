@@ -3,4 +3,4 @@ neutrond_library(
   SOURCES edge_graph.cpp
           wire.cpp
   PUBLIC neutrond_graph
-  PRIVATE neutrond_graph_verifier neutrond_proto)
+  PRIVATE neutrond_aten neutrond_graph_verifier neutrond_proto)

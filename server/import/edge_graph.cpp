@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/aten/decompose.h"
 #include "compiler/graph/text/verifier.h"
 #include "server/import/wire.h"
 
@@ -185,6 +186,19 @@ class EdgeGraphImporter {
   std::vector<SourceStack> stacks_;
 };
 
+Result<> decompose_aten_nodes(const Message& message, const GraphLimits& limits, Program& program) {
+  bool changed = false;
+  for (int i = 0; i < message.methods_size(); ++i) {
+    std::vector<bool> is_aten;
+    for (const auto& node : message.methods(i).nodes()) {
+      is_aten.push_back(node.kernel().is_aten());
+      changed |= is_aten.back();
+    }
+    RETURN_IF_ERROR(aten::decompose(program.methods[i], is_aten));
+  }
+  return changed ? verify(program, limits) : Result<>();
+}
+
 }  // namespace
 
 Result<Program> import_edge_graph(const Bytes& message, const GraphLimits& limits) {
@@ -201,6 +215,7 @@ Result<Program> import_edge_graph(const Bytes& message, const GraphLimits& limit
   }
   ASSIGN_OR_RETURN(Program program, EdgeGraphImporter(parsed, limits).import_program());
   RETURN_IF_ERROR(verify(program, limits));
+  RETURN_IF_ERROR(decompose_aten_nodes(parsed.structure, limits, program));
   return program;
 }
 

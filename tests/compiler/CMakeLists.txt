@@ -3,13 +3,14 @@ neutrond_add_present_subdirectories(executorch payload)
 
 neutrond_test(
   compiler_test
-  SOURCES litert/layout_test.cpp
+  SOURCES aten/decompose_test.cpp
+          litert/layout_test.cpp
           ops/convolution_test.cpp
           ops/rules_test.cpp
           ops/samples_test.cpp
           partition/partition_test.cpp
           passes/passes_test.cpp
-  LIBRARIES neutrond_compiler neutrond_ops neutrond_passes neutrond_samples)
+  LIBRARIES neutrond_aten neutrond_compiler neutrond_ops neutrond_passes neutrond_samples)
 # GoogleTest's headers cost more than the tests, so read them once.
 set_target_properties(compiler_test PROPERTIES UNITY_BUILD ON)
 

@@ -70,14 +70,16 @@ class EdgeGraph(_message.Message):
         items: _containers.RepeatedScalarFieldContainer[int]
         def __init__(self, items: _Optional[_Iterable[int]] = ...) -> None: ...
     class Kernel(_message.Message):
-        __slots__ = ["op", "outputs_are_list", "overload"]
+        __slots__ = ["is_aten", "op", "outputs_are_list", "overload"]
+        IS_ATEN_FIELD_NUMBER: _ClassVar[int]
         OP_FIELD_NUMBER: _ClassVar[int]
         OUTPUTS_ARE_LIST_FIELD_NUMBER: _ClassVar[int]
         OVERLOAD_FIELD_NUMBER: _ClassVar[int]
+        is_aten: bool
         op: str
         outputs_are_list: bool
         overload: str
-        def __init__(self, op: _Optional[str] = ..., overload: _Optional[str] = ..., outputs_are_list: bool = ...) -> None: ...
+        def __init__(self, op: _Optional[str] = ..., overload: _Optional[str] = ..., outputs_are_list: bool = ..., is_aten: bool = ...) -> None: ...
     class Method(_message.Message):
         __slots__ = ["input_spec", "inputs", "name", "nodes", "output_spec", "outputs", "values"]
         INPUTS_FIELD_NUMBER: _ClassVar[int]
