@@ -116,7 +116,8 @@ def _pause_before_retry(error: grpc.RpcError, tries: int) -> float | None:
     trailers: Any = error.trailing_metadata() or ()
     pushback = str(dict(trailers).get("grpc-retry-pushback-ms", ""))
     busy = error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and pushback.isdecimal()
-    if not busy and error.code() != grpc.StatusCode.UNAVAILABLE:
+    # A proxy whose replica dies resets the stream, which gRPC reports as one of the last three.
+    if not busy and error.code().name not in ("UNAVAILABLE", "CANCELLED", "INTERNAL", "UNKNOWN"):
         return None
     # SystemRandom, so that a seeded program neither retries in step with its copies nor loses its sequence.
     backoff = _FIRST_PAUSE_SECONDS * 2.0 ** min(tries, 16) * random.SystemRandom().uniform(0.5, 1)
