@@ -96,6 +96,8 @@ grpc::Status converse(Connection::Stub& stub, grpc::ClientContext& context, cons
   if (!orderly) context.TryCancel();
   grpc::Status status = stream->Finish();
   if (orderly && (!status.ok() || download.complete())) return status;
+  // A proxy whose replica dies may end the stream with no status, which gRPC takes for OK.
+  if (orderly) return {grpc::UNAVAILABLE, "the answer was cut short"};
   return {grpc::DATA_LOSS, "the daemon's answer does not have the size that it announced"};
 }
 
