@@ -51,8 +51,10 @@ class Call:
             request_serializer=service_pb2.CompileRequest.SerializeToString,
             response_deserializer=service_pb2.CompileResponse.FromString,
         )
-        self._inbox: Any = method(self._requests(), timeout=timeout)
-        self._inbox.add_done_callback(lambda _, outbox=self._outbox: outbox.put(None))
+        inbox: Any = method(self._requests(), timeout=timeout)
+        outbox = self._outbox
+        inbox.add_done_callback(lambda _: outbox.put(None))
+        self._inbox = inbox
         self._result: service_pb2.Result | None = None
 
     def upload(self, share: float = 1) -> None:
@@ -79,7 +81,7 @@ class Call:
         self._inbox.cancel()
 
     def _requests(self) -> Iterator[service_pb2.CompileRequest]:
-        return (request for request in iter(self._outbox.get, None) if request)
+        return iter(self._outbox.get, None)
 
     def _next_step(self) -> str:
         response = next(response for response in self._inbox if not response.HasField("progress"))

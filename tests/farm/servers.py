@@ -52,7 +52,7 @@ class Redis(Server):
             "requirepass": REDIS_PASSWORD,
         }
         words = [word for name, value in settings.items() for word in (f"--{name}", str(value))]
-        super().__init__(["redis-server", *words, "--loglevel", "warning", *flags], port)
+        super().__init__(["redis-server", *words, "--logfile", "redis.log", *flags], port)
 
 
 @contextmanager
