@@ -7,16 +7,13 @@
 #include "compiler/executorch/delegate_ports.h"
 #include "compiler/executorch/format.h"
 #include "compiler/executorch/tensor_tracker.h"
+#include "compiler/graph/text/verifier.h"
 
 namespace neutrond {
 namespace {
 
 using Slots = std::vector<int32_t>;
 using SlotSpan = std::span<const int32_t>;
-
-bool is_identifier(std::string_view name) {
-  return std::ranges::all_of(name, [](char c) { return c > ' ' && c <= '~'; });
-}
 
 bool ends_with(SlotSpan slots, SlotSpan end) {
   return end.size() <= slots.size() && std::ranges::equal(slots.last(end.size()), end);
@@ -84,9 +81,6 @@ class MethodReader {
     if (kernel == nullptr) return damaged("operator {} does not exist", index);
     ASSIGN_OR_RETURN(node.op, file_.text(kernel->name()));
     ASSIGN_OR_RETURN(node.overload, file_.text(kernel->overload()));
-    if (node.op.empty() || !is_identifier(node.op) || !is_identifier(node.overload)) {
-      return damaged("operator {} has no proper name", index);
-    }
     return {};
   }
 
@@ -108,7 +102,7 @@ class MethodReader {
                   "the program computes a number with {}, as dynamic shapes and Tensor.item() do. Export it "
                   "with static shapes, and keep all values in tensors.",
                   node.op);
-    } else if (node.op.ends_with('_') && !node.op.ends_with("__")) {
+    } else if (works_in_place(node.op)) {
       return read_in_place_call(slots, slots.front(), returned, node);
     } else if (slots.back() != returned && std::ranges::find(slots, returned) != slots.end()) {
       return read_in_place_call(slots, returned, returned, node);

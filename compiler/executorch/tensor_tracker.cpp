@@ -118,6 +118,11 @@ Result<ValueId> TensorTracker::overwrite(int32_t target, int32_t returned) {
     return fail(ErrorCode::unsupported_model,
                 "the program changes a buffer through a view of it. Export it with remove_view_copy=False.");
   }
+  if (Value& old = graph_[storage.current]; old.constant && old.type.elements() == 0) {
+    // Empty state has no place, so until now it looked like an empty constant.
+    old.constant.reset();
+    old.is_state = true;
+  }
   ASSIGN_OR_RETURN(const ValueId value, add_value(tensor->type));
   storage.current = value;
   RETURN_IF_ERROR(alias(target, returned));

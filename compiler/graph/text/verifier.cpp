@@ -19,12 +19,44 @@ bool fits(const std::optional<Array>& data, const TensorType& type) {
   return !data || (data->dtype() == type.dtype && data->shape() == type.shape);
 }
 
+/// A runtime reads names as C strings, and would take two of them for one.
+Result<> check_name(std::string_view what, std::string_view name) {
+  if (!name.contains('\0')) return {};
+  return fail(ErrorCode::invalid_model, "the name of {} holds a zero byte", what);
+}
+
+Result<> check_kernel(const Node& node) {
+  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
+  if (!std::ranges::all_of(node.op, is_visible) || !std::ranges::all_of(node.overload, is_visible)) {
+    return fail(ErrorCode::invalid_model, "an operator's name must be ASCII, without spaces");
+  }
+  if (node.op == "executorch_prim::et_view") {
+    return fail(ErrorCode::invalid_model, "et_view belongs to a memory plan; use aten::view_copy");
+  }
+  // A .pte file has no other way to tell an overwritten argument from an out argument.
+  const auto is_target = [&](const Argument& argument) {
+    return std::holds_alternative<ValueId>(argument) && std::get<ValueId>(argument) == node.overwrites;
+  };
+  if (works_in_place(node.op)) {
+    if (!node.arguments.empty() && is_target(node.arguments.front())) return {};
+    return fail(ErrorCode::invalid_model, "{} works in place, so it must overwrite its first argument",
+                node.op);
+  }
+  if (node.overwrites &&
+      (std::ranges::none_of(node.arguments, is_target) || is_target(node.arguments.back()))) {
+    return fail(ErrorCode::invalid_model,
+                "a kernel can overwrite only one of its arguments, and not the last");
+  }
+  return {};
+}
+
 class Verifier {
  public:
   Verifier(const Graph& graph, const GraphLimits& limits)
       : graph_(graph), limits_(limits), phases_(graph.values.size()) {}
 
   Result<> run() {
+    RETURN_IF_ERROR(check_name("a method", graph_.name));
     for (const ValueId input : tensors_in(graph_.inputs))
       RETURN_IF_ERROR(within("the inputs", define(input)));
     for (const Node& node : graph_.nodes) {
@@ -35,11 +67,7 @@ class Verifier {
     }
     for (const ValueId output : tensors_in(graph_.outputs))
       RETURN_IF_ERROR(within("the outputs", use(output)));
-    // State counts even if nothing uses it, because a runtime can look it up by name.
-    for (const Value& value : graph_.values) {
-      if (value.is_state) RETURN_IF_ERROR(within("the state", check(value)));
-    }
-    return {};
+    return within("the state", check_state());
   }
 
  private:
@@ -67,6 +95,20 @@ class Verifier {
     if (value.is_state && value.constant) return fail(ErrorCode::invalid_model, "state cannot be constant");
     if (value.initial_state && !value.is_state) {
       return fail(ErrorCode::invalid_model, "only state can have an initial value");
+    }
+    return {};
+  }
+
+  /// State counts even if nothing uses it, because a runtime can look it up by name.
+  Result<> check_state() const {
+    std::set<std::string_view> names;
+    for (const Value& value : graph_.values) {
+      if (!value.is_state) continue;
+      RETURN_IF_ERROR(check(value));
+      RETURN_IF_ERROR(check_name("a buffer", value.qualified_name));
+      if (!value.qualified_name.empty() && !names.insert(value.qualified_name).second) {
+        return fail(ErrorCode::invalid_model, "two buffers are named {}", value.qualified_name);
+      }
     }
     return {};
   }
@@ -99,14 +141,13 @@ class Verifier {
     if (node.op.empty() == (node.delegate == nullptr)) {
       return fail(ErrorCode::invalid_model, "a node must call either a kernel or a delegate");
     }
-    if (node.outputs.empty() && !node.outputs_are_list) {
+    if (node.outputs.empty() && (node.delegate || !node.outputs_are_list)) {
       return fail(ErrorCode::invalid_model, "a node must have an output");
     }
-    const std::vector<ValueId> operands = tensors_in(node.arguments);
-    for (const ValueId operand : operands) RETURN_IF_ERROR(use(operand));
+    for (const ValueId operand : tensors_in(node.arguments)) RETURN_IF_ERROR(use(operand));
     for (const ValueId output : node.outputs) RETURN_IF_ERROR(define(output));
-    if (node.delegate) RETURN_IF_ERROR(check_scratch(*node.delegate));
-    return node.overwrites ? check_overwrite(node, operands) : Result<>();
+    RETURN_IF_ERROR(node.delegate ? check_scratch(*node.delegate) : check_kernel(node));
+    return node.overwrites ? check_overwrite(node) : Result<>();
   }
 
   Result<> check_scratch(const Delegate& delegate) const {
@@ -120,11 +161,9 @@ class Verifier {
     return {};
   }
 
-  Result<> check_overwrite(const Node& node, const std::vector<ValueId>& operands) {
+  Result<> check_overwrite(const Node& node) {
     const ValueId target = *node.overwrites;
-    if (node.delegate || std::ranges::find(operands, target) == operands.end()) {
-      return fail(ErrorCode::invalid_model, "only a kernel can overwrite, and only one of its arguments");
-    }
+    if (node.delegate) return fail(ErrorCode::invalid_model, "only a kernel can overwrite");
     if (graph_[target].constant) return fail(ErrorCode::invalid_model, "a constant cannot be overwritten");
     if (node.outputs_are_list || node.outputs.size() != 1 ||
         graph_.type(node.outputs[0]) != graph_.type(target)) {

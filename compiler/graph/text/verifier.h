@@ -13,6 +13,9 @@ Result<> verify(const Graph& graph, const GraphLimits& limits = {});
 /// Also checks that there is a method, and that method names and data keys are unique.
 Result<> verify(const Program& program, const GraphLimits& limits = {});
 
+/// By PyTorch's convention: "aten::copy_" does, and "aten::__and__" does not.
+inline bool works_in_place(std::string_view op) { return op.ends_with('_') && !op.ends_with("__"); }
+
 /// An importer calls this before it asks a type for its size, or makes an Array of it.
 Result<> verify(const TensorType& type, const GraphLimits& limits = {});
 /// An importer calls this before it builds that many nodes.

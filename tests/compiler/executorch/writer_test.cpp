@@ -143,6 +143,15 @@ TEST(Writer, AnElidedPermutationReadsBackAsOne) {
   EXPECT_EQ(read_back(kText), kText);
 }
 
+TEST(Writer, EmptyStateAndCustomInPlaceKernelsReadBack) {
+  constexpr std::string_view kText =
+      "%0 = input i8[2]\n"
+      "%1 = state i8[0]\n"
+      "%2 = my::update(%0, %1, 3) : i8[0] overwrites=%1\n"
+      "return %2\n";
+  EXPECT_EQ(read_back(kText), kText);
+}
+
 TEST(Writer, CallsThatShareADelegateStillDo) {
   Program program = parse_program(R"(%a = delegate "B" "p" () : i8[1]
                                      %b = delegate "B" "p" (%a) : i8[1]

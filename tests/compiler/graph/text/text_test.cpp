@@ -21,7 +21,7 @@ input 3
 %2 = const f32[3] splat(0.1)
 %3 = const f16[1] hex"003c"
 %4, %5 = my::op.out(%0, [%1,%2], [none,%3], none, true, -7, 2.0, -inf, "a\"\x1b") : f32[], i64[0] name="a"
-[%6] = "odd name" ""([1,2], [0.5], [false], [], doubles[], bools[], tensors[], optionals[%4]) : f32[2] name="b"
+[%6] = "odd.name" ""([1,2], [0.5], [false], [], doubles[], bools[], tensors[], optionals[%4]) : f32[2] name="b"
 %7 = state f32[2] known_as="count" {1.5,1e-05}
 %8 = aten::copy_(%7, %6, false) : f32[2] overwrites=%7 name="c" at("m.py", 7, "forward", "x += 1")
 %9 = delegate "Other" "blob" (%8) : u8[1] spec("key", hex"01") scratch=[64,0] name="d"

@@ -35,7 +35,17 @@ TEST(Verifier, NamesEachFault) {
       {[](Graph& g) { g.nodes[0].outputs.clear(); }, "must have an output"},
       {[](Graph& g) { g.nodes[0].op.clear(); }, "either a kernel or a delegate"},
       {[](Graph& g) { g.outputs[0] = kState; }, "used after it was overwritten"},
-      {[](Graph& g) { g.nodes[1].overwrites = kInput; }, "only one of its arguments"},
+      {[](Graph& g) { g.nodes[1].overwrites = kInput; }, "must overwrite its first argument"},
+      {[](Graph& g) { g.nodes[1].overwrites.reset(); }, "must overwrite its first argument"},
+      {[](Graph& g) { g.nodes[0].overwrites = kState; }, "only one of its arguments"},
+      {[](Graph& g) { g.nodes[0].op = "aten::a dd"; }, "without spaces"},
+      {[](Graph& g) { g.nodes[0].op = "executorch_prim::et_view"; }, "use aten::view_copy"},
+      {[](Graph& g) { g.name += '\0'; }, "zero byte"},
+      {[](Graph& g) {
+         g[kState].qualified_name = "s";
+         g.values.push_back(g[kState]);
+       },
+       "two buffers are named s"},
       {[](Graph& g) { g.nodes[0].overwrites = kWeight; }, "a constant cannot be overwritten"},
       {[](Graph& g) { g[kState].type.dtype = DType::i8; }, "one output, of its type"},
       {[](Graph& g) { g[kWeight].type.shape = {3, 2}; }, "does not have its type"},
