@@ -205,7 +205,7 @@ Result<std::string> toolchain_for(const Profile& profile, std::string_view reque
   constexpr std::string_view kPrefix = "neutron@";
   // An SDK's distribution need not name its build, so check() compares that with the microcode's.
   const SdkName firmware = SdkName::of(profile.sdk);
-  const std::string toolchain = std::string(kPrefix) + firmware.release;
+  std::string toolchain = std::string(kPrefix) + firmware.release;
   if (requested.empty() || requested == "neutron" || toolchain.starts_with(std::string(requested) + ".")) {
     return toolchain;
   }

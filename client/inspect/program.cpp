@@ -120,7 +120,7 @@ class MethodInspector {
     }
     const Partition& partition = explained_.at(place);
     size_t size = (partition.inputs.size() + partition.outputs.size()) * sizeof(Operand);
-    for (const std::string& name : partition.litert_operators) size += sizeof name + name.size();
+    for (const std::string& name : partition.litert_operators) size += sizeof(std::string) + name.size();
     RETURN_IF_ERROR(file_.spend(size));
     return partition;
   }

@@ -18,6 +18,8 @@ namespace {
 // A short limit on conversions must not keep a cold SDK from loading at start.
 constexpr std::chrono::milliseconds kLeastProbeTime = std::chrono::seconds(60);
 
+constexpr std::string_view kProfilingFlag = "--use-profiling";
+
 using NamedFiles = std::vector<std::pair<std::string, std::string_view>>;
 
 struct WorkerResult {
@@ -70,7 +72,8 @@ struct Worker {
 
     Command command{.words = {interpreter, "warden.py", std::to_string(limits.output_bytes), "--identity",
                               "identity", "--output", "output"},
-                    .environment = environment(directory.path())};
+                    .environment = environment(directory.path()),
+                    .keep_whole_log = std::ranges::count(arguments, kProfilingFlag) > 0};
     command.words.insert(command.words.end(), arguments.begin(), arguments.end());
     WorkerResult result;
     ASSIGN_OR_RETURN(result.ending, supervise(command, directory, limits, stop));
@@ -197,7 +200,7 @@ std::vector<std::string> convert_arguments(const std::string& model, const std::
   std::vector<std::string> words{"convert", model, "--target=" + target};
   if (options.fetch_constants_to_sram) words.emplace_back("--fetch-constants-to-sram");
   if (options.dump_kernel_selection_code) words.emplace_back("--dump-kernel-selection-code");
-  if (options.use_profiling) words.emplace_back("--use-profiling");
+  if (options.use_profiling) words.emplace_back(kProfilingFlag);
   return words;
 }
 

@@ -50,7 +50,7 @@ RunDirectory::~RunDirectory() {
 
 Result<> RunDirectory::write(std::string_view name, std::string_view contents) const {
   std::ofstream file(path_ / name, std::ios::binary);
-  file.write(contents.data(), std::ssize(contents));
+  file << contents;
   file.close();
   if (file) return {};
   return fail(ErrorCode::toolchain_unavailable, "cannot write the converter's input in {}: {}",

@@ -29,6 +29,7 @@ constexpr auto kWatchInterval = 100ms;
 // Once the log has closed, the exit is only moments away.
 constexpr auto kExitInterval = 2ms;
 constexpr auto kGracePeriod = 2s;
+constexpr size_t kLogTailBytes = 1 << 20;
 
 std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -83,6 +84,7 @@ class Supervisor {
   ~Supervisor() { end_processes(); }
 
   Result<RunEnding> run(const Command& command) {
+    keep_whole_log_ = command.keep_whole_log;
     RETURN_IF_ERROR(start(command));
     read_log();
     watch();
@@ -128,6 +130,7 @@ class Supervisor {
   void keep_log(size_t size) {
     log_bytes_ += static_cast<int64_t>(size);
     if (log_bytes_ <= limits_.output_bytes) ending_.log.append(chunk_.data(), size);
+    if (!keep_whole_log_ && ending_.log.size() > 2 * kLogTailBytes) ending_.log.erase(0, kLogTailBytes);
   }
 
   void watch() {
@@ -212,6 +215,7 @@ class Supervisor {
 
   std::array<char, 65536> chunk_{};
   int64_t log_bytes_ = 0;
+  bool keep_whole_log_ = false;
   bool log_closed_ = false;
   int quick_looks_ = kWatchInterval / kExitInterval;
   bool done_ = false;

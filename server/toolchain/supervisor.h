@@ -13,6 +13,8 @@ namespace neutrond {
 struct Command {
   std::vector<std::string> words;        // The first is the program's absolute path.
   std::vector<std::string> environment;  // All of it, as NAME=VALUE.
+  /// Otherwise only the last megabyte or two are kept, so that a flood costs the daemon no memory.
+  bool keep_whole_log = false;
 };
 
 struct RunEnding {

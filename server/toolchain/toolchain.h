@@ -31,7 +31,7 @@ struct ToolchainInfo {
 struct Conversion {
   Bytes model;
   std::string kernel_selection;  // C source, if the options asked for it.
-  std::string log;               // All that the converter printed.
+  std::string log;               // What the converter printed: all of it when profiling, else its end.
   /// Set if the converter crashed, hung or broke a limit. Then only `log` is meaningful.
   std::optional<std::string> fault;
 };

@@ -117,6 +117,13 @@ def test_profiling_returns_the_log_and_the_map_to_edge_nodes(bench, chain, tmp_p
     assert partition["converter"]["profileBytes"] == "512"
 
 
+def test_a_long_profiling_log_comes_back_whole(bench, chain, tmp_path):
+    bench.sdk.behave(fault="long_log")
+    bench.compile(chain, "--profiling", "--emit", tmp_path / "emitted")
+    [log] = (tmp_path / "emitted").glob("*.log")
+    assert list(map(len, log.read_text().splitlines()))[1:] == [3_000_000]
+
+
 def test_reference_stays_reference_beside_an_sdk(bench, chain):
     assert (
         "needs the neutron toolchain"

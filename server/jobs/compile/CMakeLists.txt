@@ -6,3 +6,9 @@ neutrond_library(
           diagnosis.cpp
   PUBLIC neutrond_cache neutrond_compiler neutrond_toolchain
   PRIVATE neutrond_common neutrond_payload)
+
+neutrond_library(
+  neutrond_sdk_check
+  SOURCES sdk_check.cpp
+  PUBLIC neutrond_toolchain
+  PRIVATE neutrond_common neutrond_compiler neutrond_payload neutrond_samples)

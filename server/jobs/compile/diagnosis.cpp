@@ -83,8 +83,7 @@ class FaultSearch {
   }
 
   std::string unfinished() const {
-    const std::string stopped =
-        fmt::format("The diagnosis stopped at its limit of {} runs.", kMaxDiagnosisRuns);
+    std::string stopped = fmt::format("The diagnosis stopped at its limit of {} runs.", kMaxDiagnosisRuns);
     if (culprits_.empty()) return stopped;
     return fmt::format("{} So far it blames {}. Diagnose again with:\n  {}", stopped,
                        fmt::join(culprits_, ", "), flags());

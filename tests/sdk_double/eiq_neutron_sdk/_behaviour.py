@@ -134,6 +134,7 @@ FAULTS: dict[str, Callable[[], object]] = {
     "big_file": lambda: Path("dump").write_bytes(bytes(8 << 20)),
     "many_files": write_many_files,
     "flood": flood_log,
+    "long_log": lambda: print("x" * 3_000_000),
     "litter": litter,
 }
 
