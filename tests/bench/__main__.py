@@ -30,8 +30,7 @@ EXAMPLE = "example"
 
 def _in_own_process(job: str, network: str, folder: Path, *flags: str) -> None:
     command = [sys.executable, "-m", "tests.bench.from_python", job, network, str(folder), *flags]
-    path = os.pathsep.join(str(ROOT / source) for source in (".", "client/python/src"))
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": path})
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     if done.returncode:
         sys.exit(f"{done.stderr}\n{job} failed on {network}")
 

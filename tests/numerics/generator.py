@@ -4,7 +4,8 @@ import torch
 
 from tests.numerics.graph import Graph, Value
 from tests.numerics.quantized import dq, sample
-from tests.numerics.steps import STEPS, Scene, Unfit
+from tests.numerics.scene import Scene, Unfit
+from tests.numerics.steps import STEPS
 
 MAX_ELEMENTS = 6000
 MAX_RANK = 6
@@ -23,6 +24,8 @@ def _first_input(s: Scene) -> Value:
     rank = s.choice([1, 2, 3, 3, 4, 4, 4, 4, 4, 4, 4, 5])
     shape = [s.choice([1, 1, 2]), s.choice([1, 2, 3, 4, 6, 8]), *s.numbers(3, 1, 2, 3, 4, 5, 6, 7, 8, 9)]
     low, high = s.choice([(-1, 3), (-4, 1), (0, 1), (-1, 1), (-8, 20), (-3, -1)])
+    if s.chance(0.1):  # LiteRT has other kernels for wide tensors.
+        shape[1] = s.choice([16, 24, 33])
     return sample(*shape[:rank], low=low, high=high, channels_last=rank == 4 and s.chance(0.3))
 
 

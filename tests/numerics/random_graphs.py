@@ -71,6 +71,8 @@ def run(seeds: range, shrinking: bool) -> int:
                 print(trial.fault, flush=True)
             total.placements += trial.placements
             total.npu_operators += trial.npu_operators
+            if seed % 500 == 499:
+                print(f"{faults} faults up to seed {seed}", file=sys.stderr)
             if not daemon.alive:
                 print(f"seed {seed}: the daemon died", flush=True)
                 daemon.start()

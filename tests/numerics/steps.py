@@ -4,88 +4,26 @@ Their arguments stray beyond what the NPU takes, so that both sides of the compi
 """
 
 import math
-import random
 from collections.abc import Callable
+
+import torch
 
 from tests.numerics import layers
 from tests.numerics.graph import SIGNED_UNIT, UNIT, Grid, Value
 from tests.numerics.quantized import (
+    INT32,
     call,
     call_all,
     constant,
     dq,
+    parameter,
     q,
     quantized_constant,
     sample,
     symmetric,
     uniform,
 )
-
-
-class Unfit(Exception):
-    """The step does not apply to the value."""
-
-
-def need(condition: object) -> None:
-    if not condition:
-        raise Unfit
-
-
-class Scene(random.Random):
-    """The dice, and what the graph holds so far."""
-
-    def __init__(self, seed: int) -> None:
-        super().__init__(seed)
-        self.values: list[Value] = []
-        self.weights: dict[tuple[object, ...], layers.Weights] = {}
-
-    def chance(self, probability: float) -> bool:
-        return self.random() < probability
-
-    def axis(self, x: Value) -> int:
-        need(x.rank)
-        return self.randrange(-x.rank, x.rank)
-
-    def numbers(self, count: int, *choices: int) -> list[int]:
-        return [self.choice(choices) for _ in range(count)]
-
-    def some_weights(self, shape: list[int], axis: int | None, channels_last: bool = False) -> layers.Weights:
-        key = (*shape, axis, channels_last)
-        if key not in self.weights or self.chance(0.3):
-            self.weights[key] = layers.weights(shape, axis, channels_last)
-        return self.weights[key]
-
-    def partner(self, fits: Callable[[Value], bool], shape: list[int], grid: Grid | None = None) -> Value:
-        """An earlier value that fits, or else a new input or constant of the shape."""
-        earlier = [value for value in self.values if fits(value)]
-        if earlier and self.chance(0.7):
-            found = self.choice(earlier)
-            return q(found, grid) if grid and found.grid != grid else found
-        if self.chance(0.5):
-            return quantized_constant(uniform(shape, -2, 1), grid)
-        return sample(*shape, low=-2, high=1, grid=grid, channels_last=len(shape) == 4 and self.chance(0.2))
-
-    def finish(self, real: Value, grid: Grid | None = None) -> Value:
-        """Quantizes as the quantizer would, but now and then not at all, or to another grid."""
-        if self.chance(0.07):
-            return real
-        return q(real, None if self.chance(0.1) else grid)
-
-    def follow(self, real: Value, x: Value) -> Value:
-        """For an operator that shares its input's grid, and so stays in float after a float."""
-        return self.finish(real, x.grid) if x.grid or self.chance(0.5) else real
-
-    def activate(self, real: Value) -> Value:
-        """Ends a layer, perhaps with an activation that the quantizer fuses."""
-        match self.choice(["", "", "", "", "relu", "relu", "relu6", "sigmoid", "tanh"]):
-            case "relu":
-                real = call("relu", real)
-            case "relu6":
-                real = call("hardtanh", real, 0.0, 6.0)
-            case "sigmoid" | "tanh" as name:
-                return q(call(name, real), UNIT if name == "sigmoid" else SIGNED_UNIT)
-        return self.finish(real)
-
+from tests.numerics.scene import Scene, need
 
 Step = Callable[[Scene, Value], Value | list[Value]]
 STEPS: dict[Step, int] = {}
@@ -138,6 +76,27 @@ def linear(s: Scene, x: Value) -> Value:
     features = s.choice([1, 3, 4, 8, min(x.shape[-1], 12)])
     matrix = s.some_weights([features, x.shape[-1]], 0 if s.chance(0.1) else None)
     return s.activate(layers.linear(x, features, bias=s.chance(0.7), shared=matrix))
+
+
+@step(2)
+def unusual_layer(s: Scene, x: Value) -> Value:
+    """Weights and biases as other quantizers, or none, leave them."""
+    need(x.rank in (2, 4))
+    shape = [x.shape[1], 4] if x.rank == 2 else [4, x.shape[1], 1, 1]
+    real, offsets = uniform(shape, -1, 0.5), uniform([4], -1, 1)
+    matrices = [constant(real), quantized_constant(real), sample(*shape), *[layers.weights(shape).value] * 4]
+    biases = [
+        constant(offsets),
+        quantized_constant(offsets),
+        parameter(offsets, torch.tensor(0.001), INT32),
+        sample(4),
+    ]
+    matrix, bias = s.choice(matrices), s.choice(biases)
+    if x.rank == 4:
+        return s.activate(call("convolution", x, matrix, bias, [1, 1], [0, 0], [1, 1], False, [0, 0], 1))
+    return s.activate(
+        call("addmm", bias, x, matrix, beta=s.choice([1, 1, 0, -2]), alpha=s.choice([1, 1, 0.5, -1]))
+    )
 
 
 @step(2)
@@ -332,7 +291,10 @@ def requantization(s: Scene, x: Value) -> Value:
 
 
 @step(4)
-def cpu_operator(s: Scene, x: Value) -> Value:
+def cpu_operator(s: Scene, x: Value) -> Value | list[Value]:
+    if x.rank == 4 and s.chance(0.2):
+        pooled, indices = call_all("max_pool2d_with_indices", x, [2, 1], [1, 1])
+        return [s.follow(pooled, x), q(call("mul.Scalar", indices, 0.5))]
     name = s.choice(["sin", "gelu", "flip", "cumsum"])
     arguments: dict[str, list[object]] = {"flip": [[s.axis(x)]], "cumsum": [s.axis(x)]}
     return s.finish(call(name, x, *arguments.get(name, [])))

@@ -11,7 +11,7 @@ import numpy as np
 from tests.harness import GRAPH_TOOL, Cli
 from tests.harness.pte import Tensor, require
 from tests.harness.runner import Codes, Method, Program
-from tests.numerics import oracle
+from tests.numerics import oracle, runtime
 from tests.numerics.graph import Graph, Value
 from tests.numerics.quantized import dq
 
@@ -64,10 +64,14 @@ class Workbench:
     cli: Cli
     folder: Path
 
+    @property
+    def output(self) -> Path:
+        return self.folder / "compiled.pte"
+
     def compile(self, model: Path, *flags: str) -> tuple[Program, dict[str, Any]]:
-        output, report = self.folder / "compiled.pte", self.folder / "report.json"
-        self.cli.compile(model, output, "--no-cache", "--report", report, *flags)
-        return Program(output.read_bytes()), json.loads(report.read_text())
+        report = self.folder / "report.json"
+        self.cli.compile(model, self.output, "--no-cache", "--report", report, *flags)
+        return Program(self.output.read_bytes()), json.loads(report.read_text())
 
     def check(self, outputs: Outputs | Graph, *flags: str) -> Compiled:
         """Raises unless the compiled program is valid and computes the graph's numbers."""
@@ -94,12 +98,15 @@ class Workbench:
                 scale, zero_point = _grid(described["inputs"][i])
                 inputs[i] = (np.round(inputs[i] / scale) + zero_point).clip(-128, 127).astype(np.int8)
                 trace.append(Codes(inputs[i], scale, zero_point))
-        results = method.run(inputs, trace)
+        raw = method.run(inputs, trace)
+        results = list(raw)
         for i, port in enumerate(method.outputs):
             if port.dtype == "int8":
                 scale, zero_point = _grid(described["outputs"][i])
                 results[i] = (results[i].astype(np.float32) - zero_point) * scale
         oracle.judge(graph, results, trace)
+        sample = [[value.data.numpy() for value in values] for values in (graph.inputs, graph.outputs)]
+        runtime.check(runtime.Run(self.output, name, inputs, raw), source=runtime.Run(model, name, *sample))
         return Compiled(method, report)
 
 
