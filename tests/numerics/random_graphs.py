@@ -7,6 +7,7 @@ It prints each fault with its smallest graph, and exits with 1 if there is any.
 
 import argparse
 import multiprocessing
+import os
 import sys
 import tempfile
 from collections import Counter
@@ -55,13 +56,18 @@ def try_seed(workbench: Workbench, seed: int, shrinking: bool = True) -> Trial:
     return Trial("", placements, compiled.method.npu_operators)
 
 
+def _silence_errors() -> None:
+    """ExecuTorch logs every kernel that refuses a tensor. The exception holds the same text."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 def run(seeds: range, shrinking: bool) -> int:
     """Returns the number of faults. The trials run in a child, because LiteRT aborts on some bad models."""
     total, faults, child = Trial(), 0, None
     with Daemon() as daemon, tempfile.TemporaryDirectory() as folder:
         workbench = Workbench(daemon.cli, Path(folder))
         for seed in seeds:
-            child = child or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+            child = child or ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _silence_errors)
             try:
                 trial = child.submit(try_seed, workbench, seed, shrinking).result()
             except BrokenProcessPool:

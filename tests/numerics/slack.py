@@ -3,7 +3,7 @@
 Figures are in steps of the output, and include rounding, so 0.5 is perfect.
 """
 
-from tests.numerics.graph import SIGNED_UNIT, UNIT, Grid, Value
+from tests.numerics.graph import SIGNED_UNIT, UNIT, Grid, Node, Value
 
 EXACT = 0.51
 # LiteRT rescales an accumulator with two roundings.
@@ -22,31 +22,34 @@ _SELECTING = set(
 _APPROXIMATING = {"_softmax", "hardswish", "mean", "rsqrt", "upsample_bilinear2d"}
 _KEEPING_THE_GRID = {"_adaptive_avg_pool2d", "avg_pool2d", "mean", "upsample_bilinear2d"}
 _FIXED_GRIDS = {"_softmax": UNIT, "sigmoid": UNIT, "tanh": SIGNED_UNIT}
+# These mix in numbers that are off their input's grid.
+_MIXING = {"cat", "clamp", "constant_pad_nd", "hardtanh", "maximum", "minimum"}
+
+
+def _stretch(values: list[Value]) -> set[Node]:
+    """The nodes that give these floats, back to and including the dequantize nodes."""
+    nodes: set[Node] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value.node and value.node not in nodes and value.data.is_floating_point():
+            nodes.add(value.node)
+            pending += value.node.inputs
+    return nodes
+
+
+def _computes(node: Node) -> bool:
+    return node.name not in _SELECTING and not node.name.startswith(("dequantize", "_to_dim_order"))
 
 
 def allowed(real: Value, grid: Grid) -> float:
-    """Judges by the operators between `real` and the dequantize nodes before it."""
-    arithmetic: list[str] = []
-    same_grid = True
-    pending, seen = [real], set()
-    while pending:
-        node = pending.pop().node
-        if not node or node in seen:
-            continue
-        seen.add(node)
-        if node.name.startswith("dequantize"):
-            same_grid &= node.inputs[0].grid == grid
-            continue
-        pending += [value for value in node.inputs if value.data.is_floating_point()]
-        if node.name not in _SELECTING and node.name != "_to_dim_order_copy":
-            arithmetic.append(node.name)
-    # Where LiteRT dictates an operator's output grid, any other one takes a second operator.
-    rounds_twice = any(
-        not same_grid if name in _KEEPING_THE_GRID else _FIXED_GRIDS.get(name, grid) != grid
-        for name in arithmetic
-    )
-    if len(arithmetic) > 1 or rounds_twice:
-        return DERIVED_RANGE
-    if _APPROXIMATING.intersection(arithmetic):
-        return APPROXIMATE
-    return EXACT if same_grid and not arithmetic else ONE_KERNEL
+    nodes = _stretch([real])
+    same_grid = all(node.inputs[0].grid == grid for node in nodes if node.name.startswith("dequantize"))
+    match [node for node in nodes if _computes(node)]:
+        case []:
+            return EXACT if same_grid else ONE_KERNEL
+        case [node] if not any(before.name in _MIXING for before in _stretch(node.inputs)):
+            # Where LiteRT dictates an operator's output grid, any other one takes a second operator.
+            if same_grid if node.name in _KEEPING_THE_GRID else _FIXED_GRIDS.get(node.name, grid) == grid:
+                return APPROXIMATE if node.name in _APPROXIMATING else ONE_KERNEL
+    return DERIVED_RANGE
