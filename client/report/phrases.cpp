@@ -46,13 +46,17 @@ std::string node_name(const v1::Report& report, const v1::NodeReport& node) {
   return report.methods_size() > 1 ? node.method() + "/" + node.name() : node.name();
 }
 
+std::string evidence_text(const v1::Reason& reason) {
+  if (reason.limit().empty()) return reason.seen();
+  if (reason.seen().empty()) return "limit " + reason.limit();
+  return fmt::format("seen {}, limit {}", reason.seen(), reason.limit());
+}
+
 std::string reason_text(const v1::Reason& reason) {
   std::string text = reason.message();
   if (text.ends_with('.')) text.pop_back();
-  if (reason.seen().empty())
-    return reason.limit().empty() ? text : fmt::format("{} (limit {})", text, reason.limit());
-  if (reason.limit().empty()) return fmt::format("{} (seen {})", text, reason.seen());
-  return fmt::format("{} (seen {}, limit {})", text, reason.seen(), reason.limit());
+  const std::string evidence = evidence_text(reason);
+  return evidence.empty() ? text : fmt::format("{} ({})", text, evidence);
 }
 
 std::vector<const v1::NodeReport*> ranked_cpu_nodes(const v1::Report& report) {

@@ -34,7 +34,9 @@ std::string magnitude_text(int64_t count);
 /// As --exclude-node takes it.
 std::string node_name(const v1::Report& report, const v1::NodeReport& node);
 
-/// The rule's demand with the value seen and the limit.
+/// The value seen and the limit, as far as there are any.
+std::string evidence_text(const v1::Reason& reason);
+/// The rule's demand, with that evidence.
 std::string reason_text(const v1::Reason& reason);
 
 /// The one that gains most from moving comes first.

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "client/report/phrases.h"
 #include "common/quantities.h"
@@ -96,7 +97,6 @@ void add_cpu_nodes(Page& page, const v1::Report& report) {
   page.heading("On the CPU, by what moving each to the NPU would gain");
   const size_t width = std::to_string(nodes.size()).size();
   const std::string indent(width + 4, ' ');
-  std::map<std::string, int> first_with_reasons;
   int rank = 0;
   for (const v1::NodeReport* node : nodes) {
     page.add(fmt::format("  {:>{}}. ", ++rank, width))
@@ -109,16 +109,22 @@ void add_cpu_nodes(Page& page, const v1::Report& report) {
       page.line(
           fmt::format("{}{}:{}: {}", indent, source.file(), source.line(), trimmed_text(source.text())));
     }
-
-    std::string reasons;
-    for (const v1::Reason& reason : node->reasons()) reasons += reason.SerializeAsString();
-    if (const auto [first, is_new] = first_with_reasons.emplace(reasons, rank); !is_new) {
-      page.line(fmt::format("{}for the same reasons as {}", indent, first->second));
-      continue;
-    }
     for (const v1::Reason& reason : node->reasons()) {
-      page.add(indent).add(reason.rule(), Tone::warning).line(": " + reason_text(reason));
-      if (!reason.remedy().empty()) page.add(indent).add("  remedy", Tone::good).line(": " + reason.remedy());
+      const std::string evidence = evidence_text(reason);
+      page.add(indent).add(reason.rule(), Tone::warning).line(evidence.empty() ? "" : ": " + evidence);
+    }
+  }
+}
+
+/// Each rule once, however many nodes break it.
+void add_rules(Page& page, const v1::Report& report) {
+  std::set<std::string> explained;
+  for (const v1::NodeReport* node : ranked_cpu_nodes(report)) {
+    for (const v1::Reason& reason : node->reasons()) {
+      if (explained.empty()) page.heading("The rules that they break");
+      if (!explained.insert(reason.rule() + reason.message() + reason.remedy()).second) continue;
+      page.add("  ").add(reason.rule(), Tone::warning).line(": " + reason.message());
+      if (!reason.remedy().empty()) page.add("    remedy", Tone::good).line(": " + reason.remedy());
     }
   }
 }
@@ -164,6 +170,7 @@ void add_analysis(Page& page, const v1::Report& report) {
   for (const auto& [name, figure] : budgets_of(report)) page.field(name, figure_text(figure));
   add_partitions(page, report);
   add_cpu_nodes(page, report);
+  add_rules(page, report);
   add_rewrites(page, report);
   if (!report.cpu_kernels().empty()) {
     page.heading("CPU kernels for the firmware, as ExecuTorch's selective build takes them");

@@ -19,7 +19,7 @@ std::string place_of(const std::string& path, const toml::node& node) {
   return fmt::format("{}:{}", path, node.source().begin.line);
 }
 
-/// Without its `version`.
+/// Without its `format`.
 Result<toml::table> read_versioned(const std::string& path) {
   ASSIGN_OR_RETURN(const Bytes text, read_file(path, kMaxFileBytes));
   if (text.view().starts_with("\xFF\xFE") || text.view().starts_with("\xFE\xFF")) {
@@ -34,14 +34,14 @@ Result<toml::table> read_versioned(const std::string& path) {
         "{}:{}:{}: this is not valid TOML; write each key once, and put text in quotes, as in key = \"text\"",
         path, error.source().begin.line, error.source().begin.column);
   }
-  const auto version = table["version"].value_exact<int64_t>();
+  const auto version = table["format"].value_exact<int64_t>();
   if (!version)
-    return fail(ErrorCode::invalid_option, "{} must begin with `version = {}`", path, kFormatVersion);
+    return fail(ErrorCode::invalid_option, "{} must begin with `format = {}`", path, kFormatVersion);
   if (*version != kFormatVersion) {
-    return fail(ErrorCode::invalid_option, "{} has version {}, and this neutrond reads version {}", path,
+    return fail(ErrorCode::invalid_option, "{} has format {}, and this neutrond reads format {}", path,
                 *version, kFormatVersion);
   }
-  table.erase("version");
+  table.erase("format");
   return table;
 }
 
@@ -130,7 +130,7 @@ Result<rpc::Access> read_tokens(const std::string& path) {
   const toml::array* tokens = table["token"].as_array();
   if (tokens == nullptr || !tokens->is_array_of_tables() || table.size() != 1) {
     return fail(ErrorCode::invalid_option,
-                "{} must hold `version` and one or more [[token]] tables, and no more", path);
+                "{} must hold `format` and one or more [[token]] tables, and no more", path);
   }
   rpc::Access access;
   for (const toml::node& token : *tokens) {
