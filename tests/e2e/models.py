@@ -38,7 +38,6 @@ def chain(path: Path, *steps: str, width: int = 16, seed: int = 1) -> Path:
             weights = f"quantized_decomposed::dequantize_per_tensor.out(%k{i}, 0.002, 0, -127, 127, 1, none)"
             lines.append(f"%w{i} = {weights} : f32{square}")
             operands += f", %w{i}"
-        operator = f"aten::{step}.out" if step.isidentifier() else f'"{step}" "out" '
-        lines.append(f"%v{i + 1} = {operator}({operands}) : f32{row}")
+        lines.append(f"%v{i + 1} = aten::{step}.out({operands}) : f32{row}")
         fake_quantize(f"%v{i + 1}", f"%x{i + 1}")
     return write_program(path, "\n".join([*lines, f"return %x{len(steps)}", ""]))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.e2e.models import chain
+from tests.e2e.models import chain, write_program
 
 
 @pytest.fixture
@@ -169,7 +169,9 @@ def test_diff_names_the_nodes_that_moved_and_why(cli, whole, split, tmp_path):
 
 @pytest.mark.parametrize("style", ["text", "lines", "json", "sarif"])
 def test_names_from_a_model_stay_text(cli, tmp_path, style):
-    model = chain(tmp_path / "model.pte", "mm", r"odd::a\x1b[2J\nb\xc2\x9b\xff")
+    body = "%x = input f32[4]\n%y = aten::sin.out(%x) : f32[4]\nreturn %y\n"
+    names = ["forward", r"a\x1b[2J\nb\xc2\x9b\xff"]
+    model = write_program(tmp_path / "model.pte", "".join(f'method "{name}"\n{body}' for name in names))
     outcome = cli.run("analyze", model, "--format", style)
     assert "[2J" in outcome.stdout
     assert not re.search("[\x1b\x9b]|\nb", outcome.stdout + outcome.stderr)
