@@ -68,7 +68,11 @@ void Request::look_up() {
   // Refusing now spares the client an upload.
   if (auto room = lane().check_room(); !room) return conclude(std::unexpected(room.error()));
 
-  input_ = allocate_bytes(order_->input_size);
+  try {
+    input_ = allocate_bytes(order_->input_size);
+  } catch (const std::bad_alloc&) {
+    return conclude(fail(ErrorCode::busy, "the daemon is busy: it has no memory for the upload"));
+  }
   hash_.emplace();
   if (order_->input_size == 0) return submit();
   listener->input_wanted();

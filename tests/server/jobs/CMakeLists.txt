@@ -1,0 +1,1 @@
+neutrond_test(jobs_test SOURCES request_test.cpp LIBRARIES neutrond_jobs neutrond_executorch neutrond_graph_text)
