@@ -69,7 +69,7 @@ Kind kind_of(grpc::StatusCode code, bool from_daemon, bool has_retry_hint) {
     case grpc::UNAUTHENTICATED:
     case grpc::PERMISSION_DENIED: return Kind::denied;
     case grpc::UNAVAILABLE: return Kind::unreachable;
-    case grpc::RESOURCE_EXHAUSTED: return has_retry_hint ? Kind::busy : Kind::job;
+    case grpc::RESOURCE_EXHAUSTED: return has_retry_hint || !from_daemon ? Kind::busy : Kind::job;
     case grpc::INVALID_ARGUMENT:
     case grpc::UNIMPLEMENTED: return Kind::request;
     // A proxy whose backend dies resets the stream with one of these.

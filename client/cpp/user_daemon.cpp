@@ -100,6 +100,21 @@ std::string cache_folder() {
   return home.empty() ? "" : home + "/.cache/neutrond/results";
 }
 
+/// Changes when pip replaces the SDK in the interpreter's environment. A daemon that still knew the old one
+/// would answer with the old one's microcode.
+std::string sdk_installation(const fs::path& python) {
+  std::string stamp;
+  std::error_code ignored;
+  for (const auto& library : fs::directory_iterator(python.parent_path().parent_path() / "lib", ignored)) {
+    for (const auto& package : fs::directory_iterator(library.path() / "site-packages", ignored)) {
+      if (!package.path().filename().string().starts_with("eiq_neutron_sdk-")) continue;
+      const auto written = fs::last_write_time(package.path() / "RECORD", ignored);
+      stamp += fmt::format("{} {}\n", package.path().string(), written.time_since_epoch().count());
+    }
+  }
+  return stamp;
+}
+
 /// All that starts the per-user daemon. Its paths are absolute, because it serves every working directory.
 struct Launch {
   std::string stem;  // Of its socket, lock and log.
@@ -115,9 +130,13 @@ Result<Launch> plan_launch() {
   const auto add = [&](const char* flag, const std::string& value) {
     launch.words.insert(launch.words.end(), {flag, value});
   };
-  for (const std::string& sdk : colon_list(environment_value("NEUTROND_SDK"))) {
-    add("--sdk", sdk.contains('/') ? absolute_path(sdk)
-                                   : find_program(sdk, colon_list(environment_value("PATH"))).value_or(sdk));
+  std::string installations;
+  for (const std::string& name : colon_list(environment_value("NEUTROND_SDK"))) {
+    const std::string python = name.contains('/')
+                                   ? absolute_path(name)
+                                   : find_program(name, colon_list(environment_value("PATH"))).value_or(name);
+    add("--sdk", python);
+    installations += sdk_installation(python);
   }
   if (const std::string work = environment_value("NEUTROND_WORK_DIR"); !work.empty())
     add("--work-dir", absolute_path(work));
@@ -134,6 +153,7 @@ Result<Launch> plan_launch() {
   }
   std::ranges::sort(identity);
   ASSIGN_OR_RETURN(std::string joined, read_build_id(program));
+  joined += installations;
   for (const std::string& part : identity) joined += '\0' + part;
 
   ASSIGN_OR_RETURN(const std::string folder, private_folder());

@@ -4,6 +4,7 @@
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -45,6 +46,8 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const std::optional<Tls
 void tune(grpc::ServerBuilder& builder) {
   constexpr int kRoomForJob = 1 << 20;
   builder.SetMaxReceiveMessageSize(kMaxChunkBytes + kRoomForJob);
+  // Messages that are still arriving belong to no job's budget yet, nor to a known caller.
+  builder.SetResourceQuota(grpc::ResourceQuota("transport").Resize(size_t{1} << 30));
   // Otherwise a second daemon would silently take half of the first one's connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);

@@ -1,6 +1,8 @@
 """The gRPC API, as seen by a client that is not ours."""
 
 import json
+import random
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -129,6 +131,28 @@ def test_a_client_that_stops_reading_is_dropped(connect, start_daemon, tmp_path)
     wait_until(lambda: daemon.metrics().total("neutrond_requests_total", code="CANCELLED"), "the drop")
     assert stream.finish().code == "CANCELLED"
     wait_until(lambda: daemon.metrics().total("neutrond_open_calls") == 0, "the call to end")
+
+
+def test_calls_that_are_cancelled_at_any_moment_harm_no_other(connect, start_daemon, example_model):
+    daemon = start_daemon()
+    channel, model = connect(daemon), example_model.read_bytes()
+
+    def client(seed):
+        choose = random.Random(seed)
+        for turn in range(25):
+            # Few names, so that clients meet in one flight.
+            job = job_for(model, options=pb.Options(excluded_nodes=[f"turn{turn}"]))
+            timeout = choose.choice([120, choose.uniform(0, 0.03)])
+            stream = Stream(channel, job, timeout=timeout)
+            if stream.wants_upload():
+                stream.send(chunk=model[:9999]).send(chunk=model[9999:])
+            assert stream.finish().code == "OK" or timeout < 120
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(client, range(6)))
+    for metric in ("open_calls", "reserved_bytes", "cache_waiting"):
+        wait_until(lambda name=f"neutrond_{metric}": daemon.metrics().total(name) == 0, f"no {metric}")
+    assert daemon.stop() == 0
 
 
 def test_the_http_port_serves_nothing_else(session_daemon):

@@ -1,7 +1,9 @@
 """With no server named, neutronc runs a daemon of its own."""
 
 import json
+import os
 import shutil
+import signal
 import stat
 import tempfile
 from pathlib import Path
@@ -63,6 +65,16 @@ def test_another_sdk_setting_gets_another_daemon(user, held_sdk):
     plain, with_sdk = status(user()), status(user(NEUTROND_SDK=held_sdk.python))
     assert (plain["defaultToolchain"], with_sdk["defaultToolchain"]) == ("reference", "neutron@3.2.0")
     assert status(user(NEUTROND_TOKEN="for-another-server"))["processId"] == plain["processId"]
+
+
+def test_an_sdk_that_is_replaced_in_place_gets_another_daemon(user, held_sdk):
+    cli = user(NEUTROND_SDK=held_sdk.python)
+    before = status(cli)
+    try:
+        held_sdk.record.write_text("another build")
+        assert status(cli)["toolchains"][1]["identity"] != before["toolchains"][1]["identity"]
+    finally:
+        os.kill(before["processId"], signal.SIGTERM)
 
 
 def test_another_build_gets_another_daemon_and_no_stale_result(user, whole, tmp_path):
