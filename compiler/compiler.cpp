@@ -5,6 +5,7 @@
 #include "compiler/describe.h"
 #include "compiler/exclusions.h"
 #include "compiler/executorch/writer.h"
+#include "compiler/graph/parameters.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/graph/text/verifier.h"
 #include "compiler/partition/place.h"
@@ -46,7 +47,7 @@ MethodReport prepare(Graph& graph, const Options& options, std::vector<std::stri
   passes::simplify(graph);
 
   // Before the nodes that hold them go.
-  const std::vector<std::optional<Quantization>> parameters = ops::infer_parameters(graph);
+  const std::vector<std::optional<Quantization>> parameters = infer_parameters(graph);
   const auto warn = [&](std::string_view kind, const std::vector<int>& positions) {
     for (const int position : positions) {
       warnings.push_back(

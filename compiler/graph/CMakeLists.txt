@@ -8,6 +8,7 @@ neutrond_library(
   neutrond_graph_analysis
   SOURCES arguments.cpp
           movement.cpp
+          parameters.cpp
           quantizers.cpp
           uses.cpp
   PUBLIC neutrond_graph)

@@ -1,9 +1,9 @@
 #include "compiler/graph/movement.h"
 
 #include <algorithm>
-#include <utility>
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "compiler/graph/arguments.h"
 

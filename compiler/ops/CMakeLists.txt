@@ -7,6 +7,7 @@ neutrond_library(
           chain.cpp
           clamp.cpp
           convolution.cpp
+          diagnose.cpp
           filter.cpp
           gates.cpp
           lower.cpp

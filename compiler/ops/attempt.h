@@ -28,4 +28,7 @@ struct Attempt {
   bool has_made_up_parameters = false;
 };
 
+/// The rules that a node breaks, for one that no attempt has reached.
+std::vector<Reason> diagnose(Context& context, int index);
+
 }  // namespace neutrond::ops

@@ -1,10 +1,9 @@
 #include "compiler/ops/lower.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
-#include "compiler/graph/movement.h"
+#include "compiler/graph/parameters.h"
 #include "compiler/ops/attempt.h"
 #include "compiler/ops/build.h"
 #include "compiler/ops/registry.h"
@@ -15,11 +14,6 @@ namespace {
 
 /// What rounding the tensors without parameters may cost, in steps of a unit's result.
 constexpr double kSlackInSteps = 2;
-
-std::optional<Movement> int8_movement_of(const Graph& graph, const Node& node) {
-  if (node.outputs.empty() || graph.type(node.outputs[0]).dtype != DType::i8) return std::nullopt;
-  return movement_of(graph, node);
-}
 
 class GraphLowerer {
  public:
@@ -159,13 +153,14 @@ class GraphLowerer {
     const auto read_on_cpu = [&](ValueId id, std::string_view reader) {
       const std::optional<int> source = uses_.producer(id);
       if (!source || on_cpu[*source] || units[units_of[*source][0]].root == *source) return;
-      record(*source, reason_for(kQuantizedOutput, fmt::format("{} reads it in float", reader)));
+      record(*source, reason_for(kQuantizedOutput, fmt::format("{} reads it unquantized", reader)));
       send_to_cpu(*source);
     };
 
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       if (units_of[index].empty()) send_to_cpu(index);
-      if (!was_tried_[index]) diagnose(index);
+      if (was_tried_[index]) continue;
+      for (Reason& reason : diagnose(context_, index)) record(index, std::move(reason));
     }
     for (const ValueId id : tensors_in(graph_.outputs)) read_on_cpu(id, "the caller");
     std::vector<bool> given_up(units.size());
@@ -186,56 +181,6 @@ class GraphLowerer {
     std::erase_if(units, [&](const Unit& unit) { return on_cpu[unit.root]; });
   }
 
-  /// Finds the reasons of a node that no attempt reached.
-  void diagnose(int index) {
-    const Node& node = graph_.nodes[index];
-    if (node.delegate || is_dequantize(node)) return;
-    if (is_quantize(node)) return record(index, reason_for(kQuantizedInput, "another kind of quantization"));
-    const Lowering* lowering = find_lowering(graph_, node);
-    if (!lowering) {
-      if (const auto entry = context_.policy.exclusions.find(node.name);
-          entry != context_.policy.exclusions.end()) {
-        record(index, entry->second);
-      }
-      return record(index, is_known_operator(node.op)
-                               ? reason_for(kWellFormed, fmt::format("{}.{}", node.op, node.overload))
-                               : reason_for(kKnownOperator, node.op));
-    }
-    Attempt attempt{
-        .context = context_, .unit = {.root = index}, .is_diagnosis = true, .has_made_up_parameters = true};
-    Site site(attempt, index, node.outputs[0], lowering->fixed_output.value_or(Quantization{}), 0);
-    site.lower(*lowering);
-    for (auto& [culprit, reason] : attempt.violations) {
-      if (culprit == index) record(index, std::move(reason));
-    }
-    diagnose_float_operands(index, site);
-    diagnose_float_results(index);
-    if (context_.lowered.reasons[index].empty())
-      record(index, reason_for(kQuantizedOutput, "no int8 reader"));
-  }
-
-  void diagnose_float_operands(int index, const Site& site) {
-    for (const ValueId id : tensors_in(graph_.nodes[index].arguments)) {
-      if (graph_[id].constant || site.quantized_constant(id) || site.is_exact(id)) continue;
-      const Node* source = site.producer(id);
-      const bool is_dequantized = source && is_dequantize(*source) && !tensors_in(source->arguments).empty();
-      const DType dtype = graph_.type(is_dequantized ? tensors_in(source->arguments)[0] : id).dtype;
-      record(index, reason_for(kQuantizedInput, fmt::format("{} from {}", name_of(dtype),
-                                                            source ? source->name : "an input or a buffer")));
-    }
-  }
-
-  void diagnose_float_results(int index) {
-    const ValueId result = graph_.nodes[index].outputs[0];
-    if (uses_.is_output(result))
-      return record(index, reason_for(kQuantizedOutput, "the caller reads it in float"));
-    for (const int user : uses_.users(result)) {
-      if (as_quantize(graph_, graph_.nodes[user])) continue;
-      return record(
-          index, reason_for(kQuantizedOutput, fmt::format("{} reads it in float", graph_.nodes[user].name)));
-    }
-  }
-
   const Graph& graph_;
   const Uses& uses_;
   Context context_;
@@ -251,30 +196,6 @@ Lowered lower(const Graph& graph, const Uses& uses, const Policy& policy) {
 Reason reason_for(const Rule& rule, std::string seen, std::string limit) {
   return {std::string(rule.id), std::string(rule.demand), std::move(seen), std::move(limit),
           std::string(rule.remedy)};
-}
-
-std::vector<std::optional<Quantization>> infer_parameters(const Graph& graph) {
-  std::vector<std::optional<Quantization>> parameters(graph.values.size());
-  const auto of = [&](ValueId id) -> auto& { return parameters[index_of(id)]; };
-  // Readers speak for inputs and buffers. Where a value has a writer, the writer has the last word.
-  for (const Node& node : graph.nodes | std::views::reverse) {
-    if (const std::optional<Quantizer> dequantize = as_dequantize(graph, node)) {
-      of(dequantize->source) = dequantize->parameters;
-    } else if (const std::optional<Movement> movement = int8_movement_of(graph, node)) {
-      const auto known = std::ranges::find_if(node.outputs, [&](ValueId id) { return of(id).has_value(); });
-      for (const ValueId source : movement->sources) {
-        if (known != node.outputs.end() && !of(source)) of(source) = of(*known);
-      }
-    }
-  }
-  for (const Node& node : graph.nodes) {
-    if (const std::optional<Quantizer> quantize = as_quantize(graph, node)) {
-      of(node.outputs[0]) = quantize->parameters;
-    } else if (const std::optional<Movement> movement = int8_movement_of(graph, node)) {
-      for (const ValueId output : node.outputs) of(output) = of(movement->sources[0]);
-    }
-  }
-  return parameters;
 }
 
 }  // namespace neutrond::ops

@@ -47,7 +47,4 @@ Lowered lower(const Graph& graph, const Uses& uses, const Policy& policy);
 
 Reason reason_for(const Rule& rule, std::string seen, std::string limit = {});
 
-/// The parameters of each int8 value, as far as quantize and dequantize nodes tell them.
-std::vector<std::optional<Quantization>> infer_parameters(const Graph& graph);
-
 }  // namespace neutrond::ops

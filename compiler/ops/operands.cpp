@@ -100,12 +100,17 @@ std::optional<TensorId> Site::leaf(ValueId id) {
   return port(dequantize->source, dequantize->parameters);
 }
 
+std::string Site::origin_of(ValueId id) const {
+  const Node* source = producer(id);
+  if (!source) return fmt::format("{} from an input, a buffer or a constant", name_of(graph.type(id).dtype));
+  // Behind a dequantize node that we cannot take, the stored type is the likely cause.
+  const std::vector<ValueId> stored =
+      is_dequantize(*source) ? tensors_in(source->arguments) : std::vector<ValueId>{};
+  return fmt::format("{} from {}", name_of(graph.type(stored.empty() ? id : stored[0]).dtype), source->name);
+}
+
 TensorId Site::refuse_operand(ValueId id, Quantization parameters) {
-  if (!attempt_.is_diagnosis) {
-    const Node* source = producer(id);
-    refuse(kQuantizedInput, fmt::format("{} from {}", name_of(graph.type(id).dtype),
-                                        source ? source->name : "an input, a buffer or a constant"));
-  }
+  if (!attempt_.is_diagnosis) refuse(kQuantizedInput, origin_of(id));
   attempt_.has_made_up_parameters = true;
   return stand_in(shape_of(id), parameters);
 }

@@ -87,6 +87,8 @@ class Site {
   bool is_exact(ValueId id) const { return own_parameters(id).has_value(); }
   /// Bounds that are known without lowering the operand.
   Range range_of(ValueId id) const;
+  /// "f32 from sin_0", for a reason.
+  std::string origin_of(ValueId id) const;
   /// The constant behind the dequantize node that writes `id`.
   std::optional<QuantizedConstant> quantized_constant(ValueId id) const;
   /// The elements of a constant, quantized or not.
