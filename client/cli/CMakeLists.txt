@@ -10,4 +10,5 @@ add_executable(
   parser.cpp
   syntax.cpp
   terminal.cpp)
-target_link_libraries(neutronc PRIVATE neutrond_client neutrond_report neutrond_inspect neutrond_board CLI11::CLI11)
+target_link_libraries(neutronc PRIVATE neutrond_client neutrond_report neutrond_inspect neutrond_board neutrond_header
+                                       CLI11::CLI11)

@@ -20,6 +20,8 @@ struct Arguments {
   std::string format = "text";
   bool quiet = false;
   std::string output_file;
+  std::string header_file;
+  std::string header_name;
   std::string report_file;
   std::string emit_folder;
   std::string kernel_selection_file;

@@ -4,6 +4,7 @@
 #include "client/board/board.h"
 #include "client/cli/outputs.h"
 #include "client/cli/terminal.h"
+#include "client/header/header.h"
 #include "client/report/diff.h"
 #include "client/report/findings.h"
 #include "client/report/json.h"
@@ -103,6 +104,12 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
   if (board) {
     ASSIGN_OR_RETURN(*options.mutable_toolchain(), board::toolchain_for(*board, options.toolchain()));
   }
+  if (!arguments.header_file.empty()) {
+    ASSIGN_OR_RETURN(*options.mutable_toolchain(), header::toolchain_for(options.toolchain()));
+    job.add_artifacts(v1::ARTIFACT_KIND_REPORT);
+  } else if (!arguments.header_name.empty()) {
+    return fail(ErrorCode::invalid_option, "--header-name needs --header FILE");
+  }
   options.set_dump_kernel_selection_code(!arguments.kernel_selection_file.empty());
   job.add_artifacts(v1::ARTIFACT_KIND_PROGRAM);
   job.add_artifacts(v1::ARTIFACT_KIND_KERNEL_SELECTION);
@@ -163,7 +170,7 @@ Result<> check_board(const board::Profile& board, const client::Product& product
 Ending<> compile(const Arguments& arguments) {
   const auto began = std::chrono::steady_clock::now();
   const std::string& path = arguments.operands.front();
-  if (arguments.output_file.empty())
+  if (arguments.output_file.empty() && arguments.header_file.empty())
     return fail(ErrorCode::invalid_option, "-o FILE is missing: where should the program go?");
   ASSIGN_OR_RETURN(const Bytes model, read_input(path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
@@ -174,7 +181,7 @@ Ending<> compile(const Arguments& arguments) {
     if (error)
       return fail(ErrorCode::invalid_option, "cannot make {}: {}", arguments.emit_folder, error.message());
   }
-  RETURN_IF_ERROR(check_outputs({arguments.output_file, arguments.report_file,
+  RETURN_IF_ERROR(check_outputs({arguments.output_file, arguments.header_file, arguments.report_file,
                                  arguments.kernel_selection_file, arguments.reproduction_file},
                                 {path, arguments.board_file}));
 
@@ -187,6 +194,12 @@ Ending<> compile(const Arguments& arguments) {
     const std::string place = path_for(arguments, kind, partition.value_or(0));
     if (violations.empty() && !place.empty()) outputs.push_back({place, bytes});
   }
+  if (violations.empty() && !arguments.header_file.empty()) {
+    ASSIGN_OR_RETURN(std::string text,
+                     header::to_header(arguments.header_name.empty() ? "model" : arguments.header_name,
+                                       product.bytes_of(v1::ARTIFACT_KIND_PROGRAM), product.report));
+    outputs.push_back({arguments.header_file, Bytes(std::move(text))});
+  }
   RETURN_IF_ERROR(write_outputs(outputs));
   if (violations.empty()) remove_stale_partitions(arguments, outputs);
   if (!arguments.kernel_selection_file.empty() &&
@@ -197,8 +210,8 @@ Ending<> compile(const Arguments& arguments) {
 
   report::Page page = new_page();
   if (!arguments.quiet) {
-    page.line(violations.empty() ? fmt::format("{} -> {}", path, arguments.output_file) : path,
-              report::Tone::strong);
+    const std::string& result = arguments.output_file.empty() ? arguments.header_file : arguments.output_file;
+    page.line(violations.empty() ? fmt::format("{} -> {}", path, result) : path, report::Tone::strong);
     report::add_summary(page, product.report);
     page.field("time", duration_text(std::chrono::steady_clock::now() - began));
     if (product.report.summary().cpu_nodes() > 0)

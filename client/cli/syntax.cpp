@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "client/header/header.h"
 #include "common/quantities.h"
 #include "common/text.h"
 
@@ -72,6 +73,11 @@ Result<> set_retry(Arguments& arguments, Value value) {
   ASSIGN_OR_RETURN(arguments.connection.retry, parse_duration(value));
   arguments.connection.first_contact = arguments.connection.retry;
   return {};
+}
+
+Result<> set_header_name(Arguments& arguments, Value name) {
+  arguments.header_name = name;
+  return header::check_name(name);
 }
 
 /// For a flag that takes any value.
@@ -172,7 +178,12 @@ constexpr Flag kGateFlags[] = {
 };
 
 constexpr Flag kProgramFlags[] = {
-    {"-o,--output", "FILE", "The compiled .pte (required)", set_text<&Arguments::output_file>},
+    {"-o,--output", "FILE", "The compiled .pte (required without --header)",
+     set_text<&Arguments::output_file>},
+    {"--header", "FILE", "The program as a C header for firmware; needs NXP's SDK",
+     set_text<&Arguments::header_file>},
+    {"--header-name", "NAME", "The header defines NAME_pte and macros that start with NAME_ [model]",
+     set_header_name},
     {"--emit", "DIR", "Write each partition's .tflite and payload here", set_text<&Arguments::emit_folder>},
     {"-q,--quiet", "", "Print only warnings and errors", just<be_quiet>},
 };
