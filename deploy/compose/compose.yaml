@@ -1,0 +1,54 @@
+# A team's server: neutrond, Redis and Prometheus. docs/deploy.md says how to make tokens.toml.
+name: neutrond
+
+x-confined: &confined
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  neutrond:
+    <<: *confined
+    image: ${NEUTROND_IMAGE:-neutrond}
+    # The image is one that you built. A public registry's of the same name would be a stranger's.
+    pull_policy: never
+    environment:
+      NEUTROND_TOKENS: /run/secrets/tokens
+      NEUTROND_REDIS: redis://redis:6379
+      NEUTROND_CACHE_DISK: ${NEUTROND_CACHE_DISK:-20GiB}
+    secrets: [tokens]
+    ports: ["${NEUTROND_PORT:-50051}:50051"]
+    networks: [default, cache]
+    volumes: ["cache:/var/cache/neutrond"]
+    tmpfs: [/tmp]
+    # The daemon lets running jobs finish for 330 s.
+    stop_grace_period: 340s
+    depends_on: [redis]
+
+  redis:
+    <<: *confined
+    image: redis:7.4-alpine
+    user: redis
+    command: [redis-server, --save, "", --maxmemory, 1gb, --maxmemory-policy, allkeys-lru]
+    networks: [cache]
+
+  prometheus:
+    <<: *confined
+    image: prom/prometheus:v3.5.0
+    # It asks for no password, so only this machine reaches it.
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ../helm/neutrond/monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - metrics:/prometheus
+
+networks:
+  cache: {internal: true}
+
+secrets:
+  tokens: {file: ./tokens.toml}
+
+volumes:
+  cache:
+  metrics:
