@@ -12,6 +12,9 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(compiler)
 neutrond_add_present_subdirectories(common proto server client)
+if(NEUTROND_SERVICE)
+  add_subdirectory(packaging)
+endif()
 
 if(NEUTROND_TESTS)
   enable_testing()

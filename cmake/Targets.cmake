@@ -47,7 +47,9 @@ endfunction()
 
 # neutrond_flatbuffer(TARGET schema.fbs) lets TARGET include "schema_generated.h".
 function(neutrond_flatbuffer target schema)
-  find_program(FLATC flatc REQUIRED)
+  # Its output suits only the headers of its own release, and ExecuTorch puts another flatc on the PATH.
+  find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+  find_program(FLATC flatc HINTS ${FLATBUFFERS_INCLUDE_DIR}/../bin REQUIRED)
   get_filename_component(stem ${schema} NAME_WE)
   set(header ${NEUTROND_GENERATED_DIR}/${stem}_generated.h)
   add_custom_command(

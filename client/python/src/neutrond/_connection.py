@@ -16,6 +16,8 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", 16 << 20),
     # A new channel then really connects anew, instead of inheriting an old one's back-off.
     ("grpc.use_local_subchannel_pool", 1),
+    # A name with several addresses, such as a headless Service, is several replicas.
+    ("grpc.lb_policy_name", "round_robin"),
 ]
 
 

@@ -32,7 +32,11 @@ def _find() -> str:
         if found := shutil.which("neutronc", path=folder):
             return found
         raise OptionError(f"NEUTROND_BIN_DIR is {folder}, which has no neutronc. Correct it or unset it.")
-    if found := shutil.which("neutronc", path=Path(__file__).parent / "bin") or shutil.which("neutronc"):
+    # The wheel's own comes first, also in an environment that is not activated, or made by `pip --target`.
+    for prefix in Path(__file__).parents[1:5]:
+        if (prefix / "lib/neutrond").is_dir() and (found := shutil.which("neutronc", path=prefix / "bin")):
+            return found
+    if found := shutil.which("neutronc"):
         return found
     raise ServerError(
         "neutronc is not on PATH. It starts the per-user daemon, and checks board profiles. Set "
