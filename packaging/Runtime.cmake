@@ -33,5 +33,5 @@ function(install_notices)
     unset(notice)
   endforeach()
 endfunction()
-install_notices(libabsl-dev libboost1.81-dev libc-ares-dev libcli11-dev libflatbuffers-dev libgrpc-dev
+install_notices(libabsl-dev libc-ares-dev libcli11-dev libflatbuffers-dev libgrpc-dev
                 libprotobuf-dev libre2-dev nlohmann-json3-dev)

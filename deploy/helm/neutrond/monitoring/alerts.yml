@@ -45,9 +45,9 @@ groups:
 
       - alert: NeutrondConverterFailing
         expr: |
-          sum by (namespace) (rate(neutrond_toolchain_runs_total{toolchain="neutron",outcome="failed"}[30m]))
-          / sum by (namespace) (rate(neutrond_toolchain_runs_total{toolchain="neutron"}[30m])) > 0.25
-          and sum by (namespace) (increase(neutrond_toolchain_runs_total{toolchain="neutron",outcome="failed"}[30m])) >= 3
+          sum by (namespace) (rate(neutrond_toolchain_runs_total{toolchain!="reference",outcome="failed"}[30m]))
+          / sum by (namespace) (rate(neutrond_toolchain_runs_total{toolchain!="reference"}[30m])) > 0.25
+          and sum by (namespace) (increase(neutrond_toolchain_runs_total{toolchain!="reference",outcome="failed"}[30m])) >= 3
         for: 10m
         labels: {severity: warning}
         annotations:

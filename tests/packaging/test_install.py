@@ -1,0 +1,100 @@
+"""`cmake --install`, and the examples that build against it. Firmware comes from the SDK's test double."""
+
+import re
+import shutil
+
+import pytest
+import yaml
+
+import neutrond
+from tests.harness.paths import ROOT
+from tests.packaging.commands import CHART, VERSION, run
+
+
+def test_everything_has_one_version(prefix):
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert {chart["version"], chart["appVersion"], neutrond.__version__} == {VERSION}
+    for program in ("neutrond", "neutronc"):
+        assert run(prefix / "bin" / program, "--version").split() == [program, VERSION]
+
+
+def test_the_cpp_client_builds_and_compiles(prefix, session_daemon, example_model, tmp_path):
+    run(
+        "cmake",
+        "-S",
+        ROOT / "examples/client",
+        "-B",
+        tmp_path,
+        "-G",
+        "Ninja",
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+    )
+    run("cmake", "--build", tmp_path)
+    run(
+        tmp_path / "compile_model",
+        example_model,
+        tmp_path / "a.pte",
+        env={"NEUTROND_SERVER": session_daemon.address},
+    )
+    session_daemon.cli.compile(example_model, tmp_path / "b.pte")
+    assert (tmp_path / "a.pte").read_bytes() == (tmp_path / "b.pte").read_bytes()
+
+
+@pytest.fixture
+def firmware(tmp_path, example_model):
+    """A copy of the example, in a path that needs quoting."""
+    folder = shutil.copytree(ROOT / "examples/firmware", tmp_path / "my project/firmware")
+    shutil.copy(example_model, folder.parent)
+    return folder
+
+
+def configure(firmware, prefix, generator="Ninja", fails=False):
+    return run(
+        "cmake", "-B", "out", "-G", generator, f"-DCMAKE_PREFIX_PATH={prefix}", cwd=firmware, fails=fails
+    )
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_firmware_follows_its_model_profile_and_gates(prefix, sdk_daemon, firmware, generator):
+    def build(fails=False):
+        return run(
+            "cmake", "--build", "out", cwd=firmware, env={"NEUTROND_SERVER": sdk_daemon.address}, fails=fails
+        )
+
+    configure(firmware, prefix, generator)
+    assert "Compiling the model" in build()
+    size = (firmware / "out/neutrond/shapes/shapes.pte").stat().st_size
+    assert re.match(
+        rf"program: {size} bytes at 0x\w+0, .*\ninput: 3 channels of 32x32", run(firmware / "out/firmware")
+    )
+    assert "Compiling the model" not in build()
+    (firmware.parent / "shapes.pte").touch()
+    assert "Compiling the model" in build()
+
+    edit(firmware / "evk.toml", '"2 MiB"', '"2 KiB"')
+    for _ in range(2):
+        assert "gate.board" in build(fails=True)
+    edit(firmware / "evk.toml", '"2 KiB"', '"2 MiB"')
+    build()
+    edit(firmware / "CMakeLists.txt", "MAX_PARTITIONS 1", "MAX_PARTITIONS 0")
+    assert "partition" in build(fails=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("MAX_PARTITIONS 1", "MAX_PARTITIONS ${unset}", "MAX_PARTITIONS has no value"),
+        ("BOARD evk.toml", 'BOARD "${unset}"', "BOARD has no value"),
+        ("REQUIRE_FULL_NPU", "REQUIRE_NPU", "unknown arguments: REQUIRE_NPU"),
+        ("MODEL ../shapes.pte", "", "MODEL <file.pte> is missing"),
+    ],
+)
+def test_a_mistaken_call_fails_at_once(prefix, firmware, old, new, cause):
+    edit(firmware / "CMakeLists.txt", old, new)
+    edit(firmware / "CMakeLists.txt", "project(firmware C)", "project(firmware NONE)")
+    assert cause in " ".join(configure(firmware, prefix, fails=True).split())
