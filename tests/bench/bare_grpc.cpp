@@ -3,13 +3,14 @@
 //   bare_grpc serve ADDRESS REPLY                  answers every call with the file's bytes
 //   bare_grpc call ADDRESS MODEL OUTPUT COUNT      asks by digest COUNT times, and writes the last reply
 //
-// The call is a valid CompileInline request, so the same client can measure the daemon's rate of hits.
+// The call is a valid Compile request, so the same client can measure the daemon's rate of hits.
 
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
+#include <openssl/sha.h>
 
 #include <cstdlib>
 #include <limits>
@@ -18,7 +19,6 @@
 
 #include "common/files.h"
 #include "neutrond/v1/service.pb.h"
-#include "server/cache/sha256.h"
 
 namespace neutrond {
 namespace {
@@ -61,36 +61,59 @@ Result<> serve(const std::string& address, const std::string& path) {
   return {};
 }
 
+/// OpenSSL's older interface starts faster than its newer one.
+std::string sha256(const Bytes& bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, 0);
+  SHA256_CTX context;
+  SHA256_Init(&context);
+  SHA256_Update(&context, bytes.data(), bytes.size());
+  SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &context);
+  return digest;
+}
+
 grpc::ByteBuffer request_for(const Bytes& model) {
-  v1::CompileInlineRequest request;
+  v1::CompileRequest request;
   v1::Input& input = *request.mutable_job()->mutable_input();
   input.set_format(v1::INPUT_FORMAT_PTE);
-  input.set_sha256(std::string(cache::sha256(model.span()).raw()));
+  input.set_sha256(sha256(model));
   input.set_size(model.size());
   request.mutable_job()->add_artifacts(v1::ARTIFACT_KIND_PROGRAM);
   const grpc::Slice slice(request.SerializeAsString());
   return {&slice, 1};
 }
 
-Result<grpc::ByteBuffer> ask(grpc::GenericStub& stub, grpc::CompletionQueue& queue, const Bytes& model) {
+using Reply = std::vector<grpc::Slice>;
+
+Result<Reply> ask(grpc::GenericStub& stub, grpc::CompletionQueue& queue, const Bytes& model) {
+  const auto succeeds = [&] {
+    void* tag = nullptr;
+    bool ok = false;
+    return queue.Next(&tag, &ok) && ok;
+  };
   grpc::ClientContext context;
-  grpc::ByteBuffer reply;
+  // The headers then travel with the request, as they do in a unary call, and StartCall has no event.
+  context.set_initial_metadata_corked(true);
+  const auto call = stub.PrepareCall(&context, "/neutrond.v1.CompilerService/Compile", &queue);
+  call->StartCall(&context);
+  call->WriteLast(request_for(model), {}, &context);
+  Reply reply;
+  for (bool is_open = succeeds(); is_open;) {
+    grpc::ByteBuffer message;
+    Reply slices;
+    call->Read(&message, &context);
+    is_open = succeeds() && message.Dump(&slices).ok();
+    reply.insert(reply.end(), slices.begin(), slices.end());
+  }
   grpc::Status status;
-  const auto call = stub.PrepareUnaryCall(&context, "/neutrond.v1.CompilerService/CompileInline",
-                                          request_for(model), &queue);
-  call->StartCall();
-  call->Finish(&reply, &status, &reply);
-  void* tag = nullptr;
-  bool ok = false;
-  if (queue.Next(&tag, &ok) && ok && status.ok()) return reply;
+  call->Finish(&status, &context);
+  if (succeeds() && status.ok()) return reply;
   return fail(ErrorCode::internal, "the call failed: {}", status.error_message());
 }
 
-Result<> write_reply(const grpc::ByteBuffer& reply, const std::string& path) {
+Result<> write_reply(const Reply& reply, const std::string& path) {
   const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
-  std::vector<grpc::Slice> slices;
-  bool written = file && reply.Dump(&slices).ok();
-  for (const grpc::Slice& slice : slices) {
+  bool written = static_cast<bool>(file);
+  for (const grpc::Slice& slice : reply) {
     written = written && write_all(file.get(), {reinterpret_cast<const char*>(slice.begin()), slice.size()});
   }
   if (!written) return fail(ErrorCode::internal, "cannot write {}: {}", path, system_error_text());
@@ -104,7 +127,7 @@ Result<> call(const std::string& address, const std::string& path, const std::st
   arguments.SetMaxReceiveMessageSize(kAnySize);
   grpc::GenericStub stub(grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
   grpc::CompletionQueue queue;
-  grpc::ByteBuffer reply;
+  Reply reply;
   for (int i = 0; i < count; ++i) {
     ASSIGN_OR_RETURN(reply, ask(stub, queue, model));
   }
