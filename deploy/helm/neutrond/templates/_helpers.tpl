@@ -45,7 +45,7 @@ seccompProfile: {type: RuntimeDefault}
 {{- if and .Values.tls.requireClientCertificates (not .Values.tls.secret) }}
 {{- fail "tls.requireClientCertificates needs tls.secret" }}
 {{- end -}}
-version = 1
+format = 1
 drain-timeout = {{ int .Values.drainSeconds }}
 insecure = {{ .Values.auth.insecure }}
 {{- if .Values.auth.tokensSecret }}
@@ -58,7 +58,7 @@ tls-key = "../tls/tls.key"
 {{- if .Values.tls.requireClientCertificates }}
 tls-client-ca = "../tls/ca.crt"
 {{- end }}
-{{- $ours := list "version" "listen" "http" "cache-dir" "redis" "drain-timeout" "insecure" "tokens" "tls-cert" "tls-key" "tls-client-ca" }}
+{{- $ours := list "format" "listen" "http" "cache-dir" "redis" "drain-timeout" "insecure" "tokens" "tls-cert" "tls-key" "tls-client-ca" }}
 {{- range $key, $value := .Values.settings }}
 {{- if has $key $ours }}
 {{- fail (printf "settings.%s follows from the chart's other values; remove it" $key) }}
