@@ -63,6 +63,7 @@ class Compiled:
 class Workbench:
     cli: Cli
     folder: Path
+    in_runtime: bool = True  # Whether ExecuTorch's own runtime can run the result too.
 
     @property
     def output(self) -> Path:
@@ -106,7 +107,10 @@ class Workbench:
                 results[i] = (results[i].astype(np.float32) - zero_point) * scale
         oracle.judge(graph, results, trace)
         sample = [[value.data.numpy() for value in values] for values in (graph.inputs, graph.outputs)]
-        runtime.check(runtime.Run(self.output, name, inputs, raw), source=runtime.Run(model, name, *sample))
+        if self.in_runtime:
+            runtime.check(
+                runtime.Run(self.output, name, inputs, raw), source=runtime.Run(model, name, *sample)
+            )
         return Compiled(method, report)
 
 

@@ -49,9 +49,9 @@ class DoubleWorkbench(Workbench):
     """Judges the numbers of programs whose payloads come from the double."""
 
     def compile(self, model: Path, *flags: str) -> tuple[Program, dict[str, Any]]:
-        output, report = self.folder / "compiled.pte", self.folder / "report.json"
-        self.cli.compile(model, output, "--no-cache", "--report", report, *flags)
-        return Program(output.read_bytes(), decode), json.loads(report.read_text())
+        report = self.folder / "report.json"
+        self.cli.compile(model, self.output, "--no-cache", "--report", report, *flags)
+        return Program(self.output.read_bytes(), decode), json.loads(report.read_text())
 
 
 def is_running(pid: int) -> bool:
@@ -73,7 +73,7 @@ class Bench:
 
     @property
     def workbench(self) -> Workbench:
-        return DoubleWorkbench(self.daemon.cli, self.folder)
+        return DoubleWorkbench(self.daemon.cli, self.folder, in_runtime=False)
 
     def compile(self, model: Model, *flags: str | Path, status: int = 0) -> Outcome:
         return self.daemon.cli.compile(model.path, self.output, *flags, status=status)
