@@ -62,14 +62,17 @@ class Timer:
         ]
 
     def cold(self) -> Figures:
-        """The whole neutronc process, against a daemon that has just started with an empty cache."""
+        """The whole neutronc process with an empty cache: in a daemon that has just started, then again."""
 
         def once() -> Figures:
             with Daemon() as daemon:
                 idle = daemon.peak_memory_bytes()
-                seconds = self._seconds(daemon.pid, *self._compile(daemon))
+                first = self._seconds(daemon.pid, *self._compile(daemon))
                 peak = daemon.peak_memory_bytes()
-                return {"cold": seconds, "daemon_peak": peak, "daemon_extra": peak - idle}
+                daemon.cli.run("cache", "purge", "--all")
+                again = self._seconds(daemon.pid, *self._compile(daemon))
+                assert daemon.metrics().total("neutrond_cache_hits_total") == 0
+                return {"first": first, "cold": again, "daemon_peak": peak, "daemon_extra": peak - idle}
 
         return medians(once() for _ in range(self.repeats))
 

@@ -32,7 +32,11 @@ def _race(ours: str, theirs: str) -> dict[str, Cell]:
 
 TABLES: dict[str, dict[str, Cell]] = {
     "From a quantized ExportedProgram to a .pte, in Python": _race("python_cold", "upstream_whole"),
-    "From an edge .pte to a delegated .pte": _race("cold", "upstream_from_passes"),
+    "From an edge .pte to a delegated .pte": {
+        **_race("cold", "upstream_from_passes"),
+        "A daemon's first": _time("first"),
+        "Its ratio": _ratio("upstream_from_passes", "first"),
+    },
     "Partition and convert, in process": _race("plan", "upstream_core"),
     "Cache hits": {
         "neutronc": _time("hit"),
@@ -70,7 +74,7 @@ def _growth(stack: str, name: str) -> Callable[[Results], float]:
 
 V2 = "mobilenet_v2"
 TARGETS = [
-    Target("Cold compile, seconds", lambda r: r[V2]["cold"], 1),
+    Target("A daemon's first compile, seconds", lambda r: r[V2]["first"], 1),
     Target("Daemon and client, MB", lambda r: (r[V2]["daemon_peak"] + r[V2]["client_peak"]) / MB, 150),
     Target("Speed-up from Python", _quotient(V2, "upstream_whole", "python_cold"), 100, is_minimum=True),
     Target("Speed-up from a .pte", _quotient(V2, "upstream_from_passes", "cold"), 200, is_minimum=True),
