@@ -34,4 +34,4 @@ function(install_notices)
   endforeach()
 endfunction()
 install_notices(libabsl-dev libc-ares-dev libcli11-dev libflatbuffers-dev libgrpc-dev
-                libprotobuf-dev libre2-dev nlohmann-json3-dev)
+                libprotobuf-dev libre2-dev libxxhash-dev nlohmann-json3-dev)

@@ -65,7 +65,7 @@ FileBuilder::FileBuilder(const FileData& data, size_t table_bytes)
     builder_.PreAlign(payload.size(), kBlobAlignment);
     uint8_t* target = nullptr;
     const auto bytes = builder_.CreateUninitializedVector(payload.size(), &target);
-    std::ranges::copy(payload.span(), target);
+    std::copy_n(payload.data(), payload.size(), target);  // ranges::copy goes byte by byte in g++ 12.
     payloads_.push_back(pte::CreateBlob(builder_, bytes));
   }
 }

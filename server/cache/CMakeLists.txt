@@ -1,10 +1,12 @@
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET GLOBAL hiredis)
+find_library(XXHASH_ARCHIVE libxxhash.a REQUIRED)
 
 neutrond_library(
   neutrond_cache
   SOURCES cache.cpp
+          checksum.cpp
           clock.cpp
           counters.cpp
           directory.cpp
@@ -24,4 +26,4 @@ neutrond_library(
           sha256.cpp
           tiers.cpp
   PUBLIC neutrond_support Threads::Threads
-  PRIVATE neutrond_graph OpenSSL::Crypto PkgConfig::HIREDIS)
+  PRIVATE neutrond_graph OpenSSL::Crypto PkgConfig::HIREDIS ${XXHASH_ARCHIVE})

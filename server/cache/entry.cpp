@@ -1,5 +1,6 @@
 #include "server/cache/entry.h"
 
+#include "server/cache/checksum.h"
 #include "server/cache/little_endian.h"
 
 namespace neutrond::cache {
@@ -59,10 +60,7 @@ EncodedEntry::EncodedEntry(const Entry& entry) {
     align();
     append(part);
   }
-
-  Sha256 checksum;
-  for (const Bytes& piece : pieces_) checksum.update(piece.span());
-  append(Bytes(std::string(checksum.digest().raw())));
+  append(Bytes(checksum(pieces_)));
 }
 
 void EncodedEntry::append(Bytes piece) {
@@ -73,13 +71,13 @@ void EncodedEntry::append(Bytes piece) {
 void EncodedEntry::align() { append(Bytes(std::string(round_up(size_, kPartAlignment) - size_, '\0'))); }
 
 std::expected<Entry, std::string> decode_entry(const Bytes& stored, const Digest& expected_key) {
-  if (stored.size() < Digest::kSize) return std::unexpected("it is cut short");
-  const std::string_view body = stored.view().substr(0, stored.size() - Digest::kSize);
-  if (sha256(body).raw() != stored.view().substr(body.size())) {
+  if (stored.size() < kChecksumSize) return std::unexpected("it is cut short");
+  const Bytes body = stored.slice(0, stored.size() - kChecksumSize);
+  if (checksum(body) != stored.view().substr(body.size())) {
     return std::unexpected("its checksum does not match");
   }
 
-  FieldReader reader(body);
+  FieldReader reader(body.view());
   std::optional<Key> key = read_key(reader);
   if (!key) return std::unexpected("its format is unknown");
   if (key->digest != expected_key) return std::unexpected("it belongs to another key");

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "compiler/graph/graph.h"
+#include "server/cache/checksum.h"
 #include "server/cache/little_endian.h"
 
 namespace neutrond::cache {
@@ -62,14 +63,14 @@ class ProgramDigester {
 
   void add_array(const Array& array, const TensorType& type) {
     const auto [digest, is_new] = arrays_.try_emplace({array.identity(), type.dim_order});
-    if (is_new) digest->second = sha256(array.bytes_in(type.dim_order).span());
-    weights_.update(digest->second.raw());
+    if (is_new) digest->second = checksum(array.bytes_in(type.dim_order));
+    weights_.update(digest->second);
   }
 
   void add_blob(const Bytes& blob) {
     const auto [digest, is_new] = blobs_.try_emplace({blob.data(), blob.size()});
-    if (is_new) digest->second = sha256(blob.span());
-    weights_.update(digest->second.raw());
+    if (is_new) digest->second = checksum(blob);
+    weights_.update(digest->second);
   }
 
   void add(Sha256& hash, const Argument& argument) {
@@ -96,8 +97,8 @@ class ProgramDigester {
   const Graph* method_ = nullptr;
   std::unordered_map<ValueId, size_t> numbers_;
   // A small file can name one large buffer many times.
-  std::map<std::pair<std::vector<int64_t>, Axes>, Digest> arrays_;
-  std::map<std::pair<const uint8_t*, size_t>, Digest> blobs_;
+  std::map<std::pair<std::vector<int64_t>, Axes>, std::string> arrays_;
+  std::map<std::pair<const uint8_t*, size_t>, std::string> blobs_;
 };
 
 }  // namespace

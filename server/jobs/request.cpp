@@ -85,7 +85,7 @@ bool Request::receive(std::string_view chunk) {
                   order_->input_size));
     return false;
   }
-  std::ranges::copy(chunk, input_.get() + received_);
+  chunk.copy(reinterpret_cast<char*>(input_.get() + received_), chunk.size());
   received_ += chunk.size();
   hash_->update(chunk);
   if (received_ < order_->input_size) return true;

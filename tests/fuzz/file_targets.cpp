@@ -2,8 +2,8 @@
 
 #include "client/board/board.h"
 #include "compiler/payload/payload.h"
+#include "server/cache/checksum.h"
 #include "server/cache/entry.h"
-#include "server/cache/sha256.h"
 #include "tests/fuzz/targets.h"
 
 namespace neutrond::fuzz {
@@ -67,8 +67,8 @@ void run_cache_entry(const Bytes& input) {
   const cache::Digest digest = key ? key->digest : cache::Digest();
 
   // No fuzzer guesses a checksum, so the input gets the right one.
-  std::string body(input.view().substr(0, input.size() - std::min(input.size(), cache::Digest::kSize)));
-  const Bytes stored(body + std::string(cache::sha256(body).raw()));
+  std::string body(input.view().substr(0, input.size() - std::min(input.size(), cache::kChecksumSize)));
+  const Bytes stored(body + cache::checksum(Bytes(body)));
   expect(input == stored || !cache::decode_entry(input, digest), "a wrong checksum is noticed");
   const auto entry = cache::decode_entry(stored, digest);
   if (!entry) return;

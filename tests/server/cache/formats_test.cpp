@@ -2,6 +2,7 @@
 #include <random>
 #include <set>
 
+#include "server/cache/checksum.h"
 #include "server/cache/little_endian.h"
 #include "server/cache/redis/address.h"
 #include "tests/server/cache/fixture.h"
@@ -19,8 +20,8 @@ std::string stored_form(const Entry& entry) {
 
 /// With a checksum that matches, as a buggy writer would leave it.
 Bytes resealed(std::string stored) {
-  stored.resize(stored.size() - Digest::kSize);
-  return Bytes(stored + std::string(sha256(stored).raw()));
+  stored.resize(stored.size() - kChecksumSize);
+  return Bytes(stored + checksum(Bytes(stored)));
 }
 
 TEST(Sha256, MatchesThePublishedVectorAndReadsItsOwnText) {
