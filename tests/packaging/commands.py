@@ -13,6 +13,10 @@ from tests.harness.paths import ROOT
 
 VERSION = (ROOT / "VERSION").read_text().strip()
 CHART = ROOT / "deploy/helm/neutrond"
+SELF_SIGNED = (
+    "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -keyout tls.key -out tls.crt "
+    "-subj /CN=neutrond -addext subjectAltName=IP:127.0.0.1"
+)
 
 
 def require(*programs: str) -> None:
