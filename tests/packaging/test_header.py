@@ -12,8 +12,8 @@ from tests.packaging.commands import run
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-trigraphs"]
 
 
-def output_of_c(folder, body, *flags, header="model.h"):
-    source = f'#include "{header}"\n#include "{header}"\n#include <stdio.h>\nint main(void) {{ {body} return 0; }}\n'
+def output_of_c(folder, body, *flags):
+    source = '#include "model.h"\n' * 2 + f"#include <stdio.h>\nint main(void) {{ {body} return 0; }}\n"
     (folder / "main.c").write_text(source)
     run("gcc", "-std=c99", *STRICT, *flags, "main.c", "-o", "main", cwd=folder)
     return subprocess.run([folder / "main"], capture_output=True, check=True).stdout
@@ -56,7 +56,8 @@ def test_figures_agree_with_the_report(sdk_daemon, example_model, tmp_path):
         const int shape[] = NET2_FORWARD_INPUT0_SHAPE, order[] = NET2_FORWARD_INPUT0_DIM_ORDER;
         for (int i = 0; i < NET2_FORWARD_INPUT0_RANK; ++i) printf("%d ", shape[order[i]]);
         printf("%a %d %d %d %d %d", NET2_FORWARD_INPUT0_SCALE, 0-NET2_FORWARD_INPUT0_ZERO_POINT,
-               NET2_FORWARD_INPUT0_BYTES, NET2_FORWARD_OUTPUT0_BYTES, NET2_METHOD_POOL_BYTES, NET2_TEMP_POOL_BYTES);
+               NET2_FORWARD_INPUT0_BYTES, NET2_FORWARD_OUTPUT0_BYTES,
+               NET2_METHOD_POOL_BYTES, NET2_TEMP_POOL_BYTES);
         #if defined NET2_FORWARD_OUTPUT0_SCALE
         #error A float output has no scale
         #endif
@@ -88,8 +89,9 @@ def test_a_scale_survives_and_ports_keep_the_runtimes_numbers(sdk_daemon, tmp_pa
     sdk_daemon.cli.run("compile", model, "--header", tmp_path / "model.h")
     body = r"""
         const int scalar[] = MODEL_FORWARD_INPUT1_SHAPE;
-        printf("%a %d %d %d %d %d", MODEL_FORWARD_OUTPUT1_SCALE, MODEL_FORWARD_OUTPUT1_ZERO_POINT, MODEL_FORWARD_INPUT_COUNT,
-               scalar[0], (int)sizeof(MODEL_FORWARD_INPUT1_TYPE), MODEL_FORWARD_INPUT2_ELEMENTS);
+        printf("%a %d %d %d %d %d", MODEL_FORWARD_OUTPUT1_SCALE, MODEL_FORWARD_OUTPUT1_ZERO_POINT,
+               MODEL_FORWARD_INPUT_COUNT, scalar[0], (int)sizeof(MODEL_FORWARD_INPUT1_TYPE),
+               MODEL_FORWARD_INPUT2_ELEMENTS);
     """
     written, *rest = output_of_c(tmp_path, body).decode().split()
     assert struct.pack("f", float.fromhex(written)) == struct.pack("f", scale)

@@ -20,7 +20,8 @@ IMAGE = "image.repository=neutrond"
 SECURE = "auth.tokensSecret=tokens,tls.secret=tls,tls.requireClientCertificates=true"
 VARIANTS = {
     "tokens": "auth.tokensSecret=tokens",
-    "secure": f"{SECURE},autoscaling.enabled=true,autoscaling.queuedJobs=4,redis.urlSecret=mine,monitoring.dashboard=true",
+    "secure": f"{SECURE},autoscaling.enabled=true,autoscaling.queuedJobs=4,"
+    "redis.urlSecret=mine,monitoring.dashboard=true",
     "bare": "auth.insecure=true,redis.bundled=false,disruptionBudget.enabled=false,cacheVolume.ephemeral"
     ".volumeClaimTemplate.spec.accessModes={ReadWriteOnce},cacheVolume.ephemeral.volumeClaimTemplate.spec.resources"
     ".requests.storage=5Gi",
@@ -143,7 +144,8 @@ def test_chart_refuses_mistakes(values, cause):
 
 
 def test_chart_points_its_custom_resources_at_its_services():
-    values = "monitoring.serviceMonitor=true,monitoring.alerts=true,route.enabled=true,route.parentRefs[0].name=gate"
+    values = "monitoring.serviceMonitor=true,monitoring.alerts=true,"
+    values += "route.enabled=true,route.parentRefs[0].name=gate"
     objects = render(f"auth.insecure=true,{values}")
     monitor = objects["ServiceMonitor", "neutrond"]["spec"]
     (service,) = [
@@ -223,9 +225,10 @@ def test_chart_can_count_on_clients_to_balance(client, start_daemon, tmp_path):
     port = free_port()
     replicas = [start_daemon(listen=f"127.0.0.{i}:{port}") for i in (1, 2)]
     (tmp_path / "hosts").write_text("127.0.0.1 replicas.test\n127.0.0.2 replicas.test\n")
+    from_python = "import neutrond; c = neutrond.Client(); [c.status() for _ in range(100)]"
     calls = {
         "neutronc": f"for i in $(seq 100); do {NEUTRONC} status; done",
-        "python": f"{sys.executable} -c 'import neutrond; c = neutrond.Client(); [c.status() for _ in range(100)]'",
+        "python": f"{sys.executable} -c '{from_python}'",
     }
     environment = {"NEUTROND_SERVER": f"replicas.test:{port}", "PYTHONPATH": str(ROOT / "client/python/src")}
     script = f"mount --bind {tmp_path}/hosts /etc/hosts; {calls[client]}"

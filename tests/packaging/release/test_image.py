@@ -86,7 +86,8 @@ def test_image_is_small_and_not_root(buildah, base, image):
 
 def test_image_with_an_sdk(buildah, image, example_model, tmp_path):
     sdk = SdkDouble(tmp_path / "double")
-    (sdk.package / "journal").unlink()
+    behaviour = sdk.package / "_behaviour.py"  # Its own folder will be read-only.
+    behaviour.write_text(behaviour.read_text().replace('"journal"', '"/tmp/journal"'))
     (tmp_path / "context").mkdir()
     (sdk.record.parent / "WHEEL").write_text("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
     shutil.rmtree(sdk.package / "__pycache__", ignore_errors=True)

@@ -47,7 +47,8 @@ def test_deb(buildah, base):
         export NEUTROND_LISTEN=127.0.0.1:{free_port()} NEUTROND_HTTP=127.0.0.1:{free_port()}
         {command} &
         trap "kill $!; wait" EXIT
-        neutronc compile /usr/share/neutrond/examples/shapes.pte -o /dev/null --server $NEUTROND_LISTEN --retry 30
+        cd /usr/share/neutrond/examples
+        neutronc compile shapes.pte -o /dev/null --server $NEUTROND_LISTEN --retry 30
         ls /var/cache/neutrond/entries/*
         """,
         *("--user", "neutrond"),
