@@ -18,6 +18,11 @@ def test_everything_has_one_version(prefix):
         assert run(prefix / "bin" / program, "--version").split() == [program, VERSION]
 
 
+def test_the_services_settings_start_a_daemon(start_daemon):
+    """The harness's flags replace the file's addresses and folder."""
+    start_daemon("--config", ROOT / "deploy/systemd/neutrond.toml").cli.run("status")
+
+
 def test_the_cpp_client_builds_and_compiles(prefix, session_daemon, example_model, tmp_path):
     run(
         "cmake",

@@ -13,7 +13,7 @@ import yaml
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.harness import Cli, free_port, wait_until
-from tests.harness.paths import NEUTRONC, ROOT
+from tests.harness.paths import ROOT
 from tests.packaging.commands import CHART, SELF_SIGNED, require, run, serving
 
 IMAGE = "image.repository=neutrond"
@@ -219,19 +219,14 @@ def test_chart_runs_as_processes(values, start_daemon, example_model, tmp_path):
             assert replica.http_get(probe["httpGet"]["path"])[0] == 200
 
 
-@pytest.mark.parametrize("client", ["neutronc", "python"])
-def test_chart_can_count_on_clients_to_balance(client, start_daemon, tmp_path):
+def test_chart_can_count_on_a_client_to_balance(start_daemon, tmp_path):
     """A name with two addresses, in a hosts file that only the client sees, is the headless Service."""
     port = free_port()
     replicas = [start_daemon(listen=f"127.0.0.{i}:{port}") for i in (1, 2)]
     (tmp_path / "hosts").write_text("127.0.0.1 replicas.test\n127.0.0.2 replicas.test\n")
     from_python = "import neutrond; c = neutrond.Client(); [c.status() for _ in range(100)]"
-    calls = {
-        "neutronc": f"for i in $(seq 100); do {NEUTRONC} status; done",
-        "python": f"{sys.executable} -c '{from_python}'",
-    }
     environment = {"NEUTROND_SERVER": f"replicas.test:{port}", "PYTHONPATH": str(ROOT / "client/python/src")}
-    script = f"mount --bind {tmp_path}/hosts /etc/hosts; {calls[client]}"
+    script = f"mount --bind {tmp_path}/hosts /etc/hosts; {sys.executable} -c '{from_python}'"
     run("unshare", "--mount", "sh", "-ec", script, env=environment | {"no_proxy": "replicas.test"})
     served = [replica.metrics().total("neutrond_requests_total") for replica in replicas]
     assert sum(served) == 100

@@ -13,7 +13,7 @@ spec:
   ports:
     - {name: grpc, port: 50051, targetPort: grpc, appProtocol: {{ $protocol }}}
 ---
-# Resolves to every ready replica, and neutrond's clients take them in turn, call by call.
+# Resolves to every ready replica, and long-lived clients take them in turn, call by call.
 apiVersion: v1
 kind: Service
 metadata:
