@@ -90,7 +90,10 @@ grpc::Status converse(Connection::Stub& stub, grpc::ClientContext& context, cons
   for (v1::CompileResponse response; orderly && stream->Read(&response);) {
     if (response.has_upload()) upload(*stream, input.view(), response.upload().chunk_bytes(), options);
     if (response.has_progress() && options.progress) options.progress(response.progress());
-    if (response.has_result()) orderly = download.begin(std::move(*response.mutable_result()));
+    if (response.has_result()) {
+      orderly = download.begin(std::move(*response.mutable_result()));
+      if (orderly) stream->WritesDone();
+    }
     if (response.has_chunk()) orderly = download.take(response.chunk());
   }
   if (!orderly) context.TryCancel();
@@ -141,6 +144,7 @@ Outcome<Client> Client::create(Settings settings) {
 Outcome<Product> Client::compile(v1::Job job, const Bytes& input, const CallOptions& options) const {
   job.mutable_input()->set_sha256(raw_sha256(input));
   job.mutable_input()->set_size(input.size());
+  job.set_closes_on_result(true);
   v1::CompileRequest first;
   *first.mutable_job() = std::move(job);
 

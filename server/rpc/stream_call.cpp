@@ -48,6 +48,7 @@ class StreamCall final : public CompileReactor,
       // A client that does not read cannot be told why.
       if (expired(writing_since_)) return context_.TryCancel();
       if (!expired(reading_since_)) return;
+      if (status_) return context_.TryCancel();
     }
     abort({ErrorCode::deadline_exceeded,
            fmt::format("the client left the stream idle for {}; the daemon's --stream-idle sets the limit",
@@ -59,8 +60,13 @@ class StreamCall final : public CompileReactor,
     const bool first = !std::exchange(has_job_, true);
     {
       const std::lock_guard lock(mutex_);
-      if (status_ || ended_) return;
-      if (first && ok && incoming_.has_job()) exchange_.note(incoming_.job());
+      read_pending_ = false;
+      if (!ok) close_expected_ = false;
+      if (status_ || ended_) return write_next();
+      if (first && ok && incoming_.has_job()) {
+        exchange_.note(incoming_.job());
+        close_expected_ = incoming_.job().closes_on_result();
+      }
       uncredited_bytes_ += incoming_.chunk().size();
       paused_since_ = std::exchange(reading_since_, std::nullopt);
       if (first || uncredited_bytes_ >= kProgressBytes) {
@@ -136,7 +142,15 @@ class StreamCall final : public CompileReactor,
 
   void read_next() {
     reading_since_ = paused_since_.value_or(Clock::now());
+    read_pending_ = true;
     StartRead(&incoming_);
+  }
+
+  /// Ending a stream that the client still holds open resets it, and a proxy may then drop the answer.
+  void end_once_closed() {
+    if (!close_expected_) return end(*status_);
+    reading_since_ = reading_since_.value_or(Clock::now());
+    if (!std::exchange(read_pending_, true)) StartRead(&discarded_);
   }
 
   void write_next() {
@@ -145,9 +159,10 @@ class StreamCall final : public CompileReactor,
       if (status_) end(exchange_.departure());
       return;
     }
+    if (status_ && !result_ && unsent_.empty()) return end_once_closed();
     if (!compose()) return;
     writing_since_ = Clock::now();
-    if (!status_ || !unsent_.empty()) return StartWrite(&outgoing_);
+    if (!status_ || !unsent_.empty() || close_expected_) return StartWrite(&outgoing_);
     ended_ = true;
     StartWriteAndFinish(&outgoing_, {}, exchange_.close(*status_));
   }
@@ -198,6 +213,9 @@ class StreamCall final : public CompileReactor,
   std::optional<Clock::time_point> reading_since_;
   std::optional<Clock::time_point> paused_since_;  // A wait that too small a chunk did not end.
   size_t uncredited_bytes_ = 0;
+  bool read_pending_ = false;
+  bool close_expected_ = false;
+  v1::CompileRequest discarded_;  // The request may still be reading `incoming_`.
   std::optional<Clock::time_point> writing_since_;
 
   v1::CompileResponse outgoing_;

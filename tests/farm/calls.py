@@ -44,7 +44,9 @@ class Call:
         named = service_pb2.Input(sha256=hashlib.sha256(model).digest(), size=len(model))
         wanted = [service_pb2.ARTIFACT_KIND_PROGRAM]
         self._outbox.put(
-            service_pb2.CompileRequest(job=service_pb2.Job(input=named, artifacts=wanted, **job))
+            service_pb2.CompileRequest(
+                job=service_pb2.Job(input=named, artifacts=wanted, closes_on_result=True, **job)
+            )
         )
         method = channel.stream_stream(
             "/neutrond.v1.CompilerService/Compile",
@@ -87,6 +89,7 @@ class Call:
         response = next(response for response in self._inbox if not response.HasField("progress"))
         if response.HasField("result"):
             self._result = response.result
+            self._outbox.put(None)
         return str(response.WhichOneof("part"))
 
     def _send(self, data: bytes) -> None:

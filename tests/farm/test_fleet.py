@@ -7,6 +7,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import pytest
+
 import neutrond
 from tests.farm.calls import Call, compile_once, connect
 from tests.farm.servers import REDIS_PASSWORD, load_balancer, total
@@ -157,3 +159,15 @@ def test_a_purge_by_sdk_version_reaches_redis(start_daemon, redis, sdk, small):
         "hit",
     ]
     assert len(sdk.runs) == 2
+
+
+def test_a_proxy_loses_no_answer(start_daemon, small, expected, tmp_path):
+    """With no retries, which would hide the loss."""
+    model, digest = small[0], expected(small[0])
+    with load_balancer([start_daemon() for _ in range(3)]) as address:
+        for _ in range(50):
+            assert compile_once(address, model).digest == digest
+            neutrond.compile(model, server=neutrond.Client(address, retries=0))
+            Cli(address).compile(small.file(0), tmp_path / "out.pte", "--retry", "0")
+        with pytest.raises(neutrond.ModelError):
+            neutrond.compile(model[:2000], server=neutrond.Client(address, retries=0))

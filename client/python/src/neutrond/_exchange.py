@@ -36,10 +36,11 @@ def exchange(
     timeout: float | None,
 ) -> Reply:
     """Returns a failure that is final. Raises grpc.RpcError for the rest."""
-    # gRPC draws requests on a thread of its own. 0 tells it that the call is over.
+    # gRPC draws requests on a thread of its own. 0 tells it to close our side.
     chunk_sizes: queue.SimpleQueue[int] = queue.SimpleQueue()
 
     def requests() -> Iterator[service_pb2.CompileRequest]:
+        job.closes_on_result = True
         yield service_pb2.CompileRequest(job=job)
         while size := chunk_sizes.get():
             for start in range(0, len(data), size):
@@ -62,6 +63,7 @@ def exchange(
                     listener(response.progress.stage, response.progress.done, response.progress.total)
                 case "result":
                     result = response.result
+                    chunk_sizes.put(0)
                 case "chunk":
                     received += response.chunk
     except grpc.RpcError:

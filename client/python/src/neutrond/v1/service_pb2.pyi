@@ -130,20 +130,22 @@ class Input(_message.Message):
     def __init__(self, format: _Optional[_Union[InputFormat, str]] = ..., sha256: _Optional[bytes] = ..., size: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ["analyze_only", "artifacts", "input", "label", "no_cache", "options"]
+    __slots__ = ["analyze_only", "artifacts", "closes_on_result", "input", "label", "no_cache", "options"]
     ANALYZE_ONLY_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
+    CLOSES_ON_RESULT_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     NO_CACHE_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     analyze_only: bool
     artifacts: _containers.RepeatedScalarFieldContainer[ArtifactKind]
+    closes_on_result: bool
     input: Input
     label: str
     no_cache: bool
     options: Options
-    def __init__(self, input: _Optional[_Union[Input, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., label: _Optional[str] = ..., analyze_only: bool = ..., no_cache: bool = ..., artifacts: _Optional[_Iterable[_Union[ArtifactKind, str]]] = ...) -> None: ...
+    def __init__(self, input: _Optional[_Union[Input, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., label: _Optional[str] = ..., analyze_only: bool = ..., no_cache: bool = ..., artifacts: _Optional[_Iterable[_Union[ArtifactKind, str]]] = ..., closes_on_result: bool = ...) -> None: ...
 
 class Lane(_message.Message):
     __slots__ = ["max_queued", "name", "queued", "running", "workers"]
