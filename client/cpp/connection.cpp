@@ -57,6 +57,10 @@ grpc::ChannelArguments channel_arguments(const Address& address) {
   return arguments;
 }
 
+void add_token(grpc::ClientContext& context, const std::string& token) {
+  if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+}
+
 std::string trailer(const grpc::ClientContext& context, const char* name) {
   const auto found = context.GetServerTrailingMetadata().find(name);
   if (found == context.GetServerTrailingMetadata().end()) return "";
@@ -91,6 +95,18 @@ std::string connection_advice(std::string_view cause, bool tls) {
   return fmt::format("{}. {}", cause,
                      tls ? "Check that the daemon has TLS, --server-ca, and --client-cert if it wants one"
                          : "If the daemon has TLS, write grpcs://HOST:PORT");
+}
+
+/// A daemon refuses a stranger's stream while it is still open, and a proxy may drop such an answer.
+/// A unary call is refused in a way that arrives.
+std::optional<Failure> hidden_refusal(Connection::Stub& stub, const std::string& token) {
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + 1s);
+  add_token(context, token);
+  v1::GetStatusResponse ignored;
+  const grpc::Status status = stub.GetStatus(&context, {}, &ignored);
+  if (status.error_code() != grpc::UNAUTHENTICATED) return std::nullopt;
+  return Failure{Kind::denied, status.error_message()};
 }
 
 class Backoff {
@@ -169,7 +185,7 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
 
     grpc::ClientContext context;
     context.set_deadline(deadline);
-    if (!settings_.token.empty()) context.AddMetadata("authorization", "Bearer " + settings_.token);
+    add_token(context, settings_.token);
     const std::stop_callback cancel(options.stop, [&] { context.TryCancel(); });
     const grpc::Status status = attempt(*used.stub, context);
 
@@ -192,6 +208,7 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
       failure.message =
           fmt::format("cannot reach {}: {}", used.server, connection_advice(failure.message, tls_));
     } else if (failure.kind == Kind::unreachable && !from_daemon) {
+      if (auto refusal = hidden_refusal(*used.stub, settings_.token)) return std::unexpected(*refusal);
       failure.message = fmt::format("lost the connection to {}: {}", used.server, failure.message);
       ++lost_connections;
     }

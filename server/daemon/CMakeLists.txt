@@ -8,12 +8,8 @@ add_executable(
   serve.cpp
   settings.cpp
   toml_files.cpp)
-target_link_libraries(neutrond PRIVATE neutrond_rpc CLI11::CLI11 tomlplusplus::tomlplusplus)
+target_link_libraries(neutrond PRIVATE neutrond_rpc neutrond_sdk_check CLI11::CLI11 tomlplusplus::tomlplusplus)
 # Request keys hold the build id, so that no other build's results are served.
 target_link_options(neutrond PRIVATE -Wl,--build-id=sha1)
 # They run once, and optimising their libraries' headers is slow.
 set_source_files_properties(command_line.cpp toml_files.cpp PROPERTIES COMPILE_OPTIONS -O0)
-if(TARGET neutrond_sdk_check)
-  target_link_libraries(neutrond PRIVATE neutrond_sdk_check)
-  set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS NEUTROND_HAS_SDK_CHECK)
-endif()

@@ -21,12 +21,7 @@ Result<bool> check_sdks(const ToolchainSettings& settings) {
   for (const ToolchainInfo& info : toolchains.list()) {
     if (!info.for_board()) continue;
     ASSIGN_OR_RETURN(const Toolchain* toolchain, toolchains.select(info.name));
-#ifdef NEUTROND_HAS_SDK_CHECK
     ASSIGN_OR_RETURN(const bool passed, jobs::check_sdk(*toolchain, print));
-#else
-    print(toolchain->info().name + ": this build has no samples to check it with");
-    const bool passed = false;
-#endif
     all_passed &= passed;
   }
   return all_passed;

@@ -116,14 +116,14 @@ Result<> serve(Settings settings) {
       settings.jobs);
   ASSIGN_OR_RETURN(const auto server, rpc::Server::start(rpc_settings, dispatcher, metrics));
 
-  std::unique_ptr<telemetry::HttpServer> http;
+  std::shared_ptr<const void> http;
   if (settings.http) {
     const auto scrape = [&] {
       return metrics.text(
           {cache->statistics(), dispatcher.load(), static_cast<int64_t>(server->open_calls().size())});
     };
     const auto ready = [&] { return !server->open_calls().draining(); };
-    ASSIGN_OR_RETURN(http, telemetry::HttpServer::start(*settings.http, {scrape, ready}));
+    ASSIGN_OR_RETURN(http, telemetry::serve_http(*settings.http, {scrape, ready}));
   }
 
   for (const ToolchainInfo& toolchain : toolchains.list()) {

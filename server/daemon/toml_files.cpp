@@ -36,7 +36,8 @@ Result<toml::table> read_versioned(const std::string& path) {
   }
   const auto version = table["format"].value_exact<int64_t>();
   if (!version)
-    return fail(ErrorCode::invalid_option, "{} must begin with `format = {}`", path, kFormatVersion);
+    return fail(ErrorCode::invalid_option, "{} must begin with `format = {}`, without quotes", path,
+                kFormatVersion);
   if (*version != kFormatVersion) {
     return fail(ErrorCode::invalid_option, "{} has format {}, and this neutrond reads format {}", path,
                 *version, kFormatVersion);

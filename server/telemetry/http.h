@@ -6,32 +6,16 @@
 
 #include "common/address.h"
 
-struct mg_context;
-struct mg_connection;
-
 namespace neutrond::telemetry {
 
-/// Serves /metrics, /healthz and /readyz until it is destroyed.
-class HttpServer {
- public:
-  /// Called on the server's threads.
-  struct Sources {
-    std::function<std::string()> metrics;
-    std::function<bool()> ready;
-  };
-
-  static Result<std::unique_ptr<HttpServer>> start(const Address& address, Sources sources);
-
-  explicit HttpServer(Sources sources) : sources_(std::move(sources)) {}
-  HttpServer(const HttpServer&) = delete;
-  HttpServer& operator=(const HttpServer&) = delete;
-  ~HttpServer();
-
- private:
-  int answer(mg_connection* connection) const;
-
-  const Sources sources_;
-  mg_context* context_ = nullptr;
+/// Called on the server's threads.
+struct HttpSources {
+  std::function<std::string()> metrics;
+  std::function<bool()> ready;
 };
+
+/// Serves /metrics, /healthz and /readyz. Once the result is dropped, `sources` are never called again.
+/// The port stays open until the process exits, because stopping CivetWeb takes two seconds.
+Result<std::shared_ptr<const void>> serve_http(const Address& address, HttpSources sources);
 
 }  // namespace neutrond::telemetry

@@ -155,6 +155,15 @@ def test_calls_that_are_cancelled_at_any_moment_harm_no_other(connect, start_dae
     assert daemon.stop() == 0
 
 
+def test_the_daemon_waits_for_a_promised_close_but_not_for_ever(connect, start_daemon, whole):
+    daemon = start_daemon("--stream-idle", "1")
+    channel, model = connect(daemon), whole.read_bytes()
+    job = job_for(model, closes_on_result=True)
+    forgetful = Stream(channel, job).upload(model).finish()
+    assert (forgetful.code, forgetful.result.report.summary.partitions) == ("CANCELLED", 1)
+    assert Stream(channel, job).close().finish().code == "OK"
+
+
 def test_the_http_port_serves_nothing_else(session_daemon):
     assert session_daemon.http_get("/healthz") == (200, "ok\n")
     assert session_daemon.http_get("/readyz") == (200, "ready\n")

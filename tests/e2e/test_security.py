@@ -8,6 +8,7 @@ import grpc
 import pytest
 
 from tests.e2e.wire import Stream, compile_inline, job_for
+from tests.farm.servers import load_balancer
 from tests.harness import Cli, DaemonFailed, free_port, wait_until
 
 AUDIO, VISION, ADMIN = (f"{name}-0123456789abcdef" for name in ("audio", "vision", "admin"))
@@ -54,6 +55,12 @@ def test_every_rpc_needs_a_known_token(connect, start_daemon, tokens, whole, tmp
     status = daemon.cli.run("status", "--token-file", tmp_path / "token", "--format", "json").stdout
     assert json.loads(status)["tenant"] == "vision"
     assert not any(secret in daemon.log + daemon.metrics().text for secret in (AUDIO, VISION))
+
+
+def test_a_refusal_passes_a_proxy(start_daemon, tokens, whole):
+    with load_balancer([start_daemon("--tokens", tokens) for _ in range(3)]) as address:
+        for _ in range(20):
+            assert "NEUTROND_TOKEN" in Cli(address).run("analyze", whole, "--retry", 0, status=4).stderr
 
 
 def test_a_tenant_learns_nothing_of_anothers_model(connect, start_daemon, tokens, held_sdk, whole, tmp_path):
