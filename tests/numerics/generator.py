@@ -29,6 +29,12 @@ def _first_input(s: Scene) -> Value:
     return sample(*shape[:rank], low=low, high=high, channels_last=rank == 4 and s.chance(0.3))
 
 
+def _is_usable(value: Value) -> bool:
+    """A dilated pool can give infinities, which have no grid."""
+    fits = 0 < value.data.numel() <= MAX_ELEMENTS and value.rank <= MAX_RANK
+    return fits and bool(value.data.isfinite().all())
+
+
 def _take_step(s: Scene) -> list[Value]:
     while True:
         x = s.values[-1] if s.chance(0.7) else s.choice(s.values)
@@ -38,7 +44,7 @@ def _take_step(s: Scene) -> list[Value]:
         except (Unfit, RuntimeError):  # PyTorch refuses a window that is larger than its input, and the like.
             continue
         values = made if isinstance(made, list) else [made]
-        if all(0 < v.data.numel() <= MAX_ELEMENTS and v.rank <= MAX_RANK for v in values):
+        if all(map(_is_usable, values)):
             return values
 
 

@@ -34,7 +34,7 @@ def grid_for(low: float, high: float) -> Grid:
 def observe(value: Value) -> Grid:
     """One end of the range clips a little and the other is roomy, so the zero point is far from 0."""
     tight, roomy = float(uniform([], 0.85, 1.05)), float(uniform([], 1.3, 2.2))
-    low, high = float(value.data.min()), float(value.data.max())
+    low, high = (float(end) for end in value.data.nan_to_num(0, 0, 0).aminmax())
     return grid_for(low * tight, high * roomy) if high > -low else grid_for(low * roomy, high * tight)
 
 
