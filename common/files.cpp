@@ -1,7 +1,6 @@
 #include "common/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,22 +10,12 @@
 #include <system_error>
 
 #include "common/quantities.h"
+#include "compiler/support/memory.h"
 
 namespace neutrond {
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
-}
-
-std::shared_ptr<uint8_t[]> allocate_bytes(size_t size) {
-  // Faulting in a model's small pages takes longer than reading and hashing it.
-  constexpr size_t kHugePage = 2 << 20;
-  if (size < kHugePage / 2) return std::make_unique_for_overwrite<uint8_t[]>(size);
-  size = round_up(size, kHugePage);
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) throw std::bad_alloc();
-  madvise(memory, size, MADV_HUGEPAGE);
-  return {static_cast<uint8_t*>(memory), [size](uint8_t* bytes) { munmap(bytes, size); }};
 }
 
 std::string system_error_text() { return std::generic_category().message(errno); }

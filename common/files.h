@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,9 +27,6 @@ class Descriptor {
  private:
   int number_;
 };
-
-/// Memory aligned to 16 bytes. It is not cleared, so its pages cost nothing until they are written.
-std::shared_ptr<uint8_t[]> allocate_bytes(size_t size);
 
 /// The text of `errno`.
 std::string system_error_text();

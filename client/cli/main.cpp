@@ -4,6 +4,7 @@
 
 #include "client/cli/syntax.h"
 #include "client/cli/terminal.h"
+#include "common/tuning.h"
 
 namespace neutrond::cli {
 
@@ -25,6 +26,8 @@ int main(int count, char** words) try {
   // A failed write should end in a message. Unlike ignoring them, this does not reach the per-user daemon.
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, [](int) {});
   client::silence_library_logs();
+  skip_deadlock_detection();
+  keep_freed_memory();
 
   const auto ending = cli::run_command_line(count, words);
   if (!ending && !ending.error().message.empty()) cli::print_error(ending.error().message);

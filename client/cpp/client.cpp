@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "client/cpp/connection.h"
+#include "compiler/support/memory.h"
 
 namespace neutrond::client {
 namespace {

@@ -53,7 +53,8 @@ size_t FileData::file_bytes() const {
 }
 
 FileBuilder::FileBuilder(const FileData& data, size_t table_bytes)
-    : builder_(round_up(data.file_bytes() + table_bytes, kSegmentAlignment), nullptr, false, kBlobAlignment),
+    : builder_(round_up(data.file_bytes() + table_bytes, kSegmentAlignment), &allocator_, false,
+               kBlobAlignment),
       has_initial_states_(!data.initial_states.blobs().empty()) {
   for (const Bytes& blob : data.named_data.blobs() | std::views::reverse) prepend_segment({&blob, 1});
   if (has_initial_states_) prepend_segment(data.initial_states.blobs());
@@ -120,10 +121,7 @@ Bytes FileBuilder::finish(const std::vector<flatbuffers::Offset<pte::Method>>& m
       .flatbuffer_bytes = base, .segment_base = base, .segment_bytes = segment_bytes_};
   builder_.PushBytes(reinterpret_cast<const uint8_t*>(&header), sizeof(header));
   pte::FinishFileBuffer(builder_, root);
-
-  auto file = std::make_shared<const flatbuffers::DetachedBuffer>(builder_.Release());
-  const std::span bytes(file->data(), file->size());
-  return {std::move(file), bytes};
+  return allocator_.share(builder_);
 }
 
 }  // namespace neutrond

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
-#include <memory>
 
 #include "compiler/litert/model.h"
+#include "compiler/support/flatbuffer_allocator.h"
 #include "tflite_generated.h"
 
 namespace neutrond::litert {
@@ -13,7 +13,7 @@ using tflite::Options;
 
 class TfliteWriter {
  public:
-  explicit TfliteWriter(const Model& model) : model_(model), builder_(expected_size(model)) {}
+  explicit TfliteWriter(const Model& model) : model_(model), builder_(expected_size(model), &allocator_) {}
 
   Bytes run() {
     // The converter needs buffer 0 to be empty, and every variable to point at it.
@@ -37,9 +37,7 @@ class TfliteWriter {
         tflite::CreateSubgraphDirect(builder_, &tensors, &inputs, &outputs, &operators)};
     tflite::FinishModelBuffer(
         builder_, tflite::CreateModelDirect(builder_, 3, &codes, &subgraphs, "neutrond", &buffers_));
-
-    const auto file = std::make_shared<flatbuffers::DetachedBuffer>(builder_.Release());
-    return {file, {file->data(), file->size()}};
+    return allocator_.share(builder_);
   }
 
  private:
@@ -153,6 +151,7 @@ class TfliteWriter {
   }
 
   const Model& model_;
+  FlatBufferAllocator allocator_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<Offset<tflite::Buffer>> buffers_;
   std::map<std::vector<int64_t>, uint32_t> buffer_indices_;

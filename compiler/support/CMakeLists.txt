@@ -1,1 +1,1 @@
-neutrond_library(neutrond_support SOURCES bytes.cpp PUBLIC fmt::fmt)
+neutrond_library(neutrond_support SOURCES bytes.cpp memory.cpp PUBLIC fmt::fmt)

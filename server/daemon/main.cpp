@@ -1,6 +1,7 @@
 #include <cstdio>
 
 #include "common/text.h"
+#include "common/tuning.h"
 #include "server/daemon/command_line.h"
 #include "server/daemon/serve.h"
 #include "server/jobs/compile/sdk_check.h"
@@ -42,6 +43,7 @@ Result<bool> run(int count, const char* const* words) {
 
 int main(int count, char** words) try {
   using namespace neutrond;
+  skip_deadlock_detection();
   const auto succeeded = startup::run(count, words);
   if (succeeded) return *succeeded ? 0 : 1;
   fmt::print(stderr, "neutrond: {}\n", terminal_lines(succeeded.error().message));

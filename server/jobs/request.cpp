@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/files.h"
+#include "compiler/support/memory.h"
 #include "server/jobs/work.h"
 
 namespace neutrond::jobs {

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "common/files.h"
+#include "common/tuning.h"
 #include "neutrond/v1/service.pb.h"
 
 namespace neutrond {
@@ -146,6 +147,8 @@ Result<> run(const std::vector<std::string>& words) {
 }  // namespace neutrond
 
 int main(int argc, char** argv) {
+  neutrond::skip_deadlock_detection();
+  neutrond::keep_freed_memory();
   const auto done = neutrond::run({argv + 1, argv + argc});
   if (!done) fmt::print(stderr, "{}\n", done.error().message);
   return done ? 0 : 1;
