@@ -34,7 +34,7 @@ class WrongNumbers(AssertionError):
 
 @dataclass(frozen=True)
 class Expected:
-    """A quantize node's real numbers, in steps. There is a span only after a node with no witness."""
+    """A quantize node's real numbers, in steps. There is a span only after a node with no sure witness."""
 
     low: Array
     high: Array
@@ -85,16 +85,20 @@ class _Replay:
         expected = self.expected[value] = Expected(
             first.minimum(second).numpy(), first.maximum(second).numpy()
         )
-        witness = self._find_witness(value, expected)
-        if witness is None:
+        witnesses = self._find_witnesses(value, expected)
+        if not witnesses:
             self.unwitnessed.append(value)
             assert value.node
             self.rounded[value] = value.node.run(self.rounded.__getitem__)[0]
             self.unrounded[value] = second
         else:
-            self.rounded[value] = self.unrounded[value] = torch.tensor(witness)
+            self.rounded[value] = self.unrounded[value] = torch.tensor(witnesses[0])
+            # Two nodes can compute the same numbers and round them differently. Either may be this one.
+            if twins := [other for other in witnesses if (other != witnesses[0]).any()]:
+                self.unrounded[value] = torch.tensor(twins[0])
 
-    def _find_witness(self, value: Value, expected: Expected) -> Array | None:
+    def _find_witnesses(self, value: Value, expected: Expected) -> list[Array]:
+        """The closest comes first. One with another grid counts only if none has the right one."""
         assert value.grid
         grid = np.float32(value.grid.scale), value.grid.zero_point
         any_order = Expected(np.sort(expected.low, None), np.sort(expected.high, None))
@@ -109,7 +113,8 @@ class _Replay:
                 distance = expected.distance(codes)
                 if distance.max() <= value.slack:
                     found.append((other_grid, distance.sum(), codes))
-        return min(found, key=lambda match: match[:2])[2] if found else None
+        found.sort(key=lambda match: match[:2])
+        return [codes for other_grid, _, codes in found if other_grid == found[0][0]]
 
     def complaint(self, value: Value, got: Array) -> str | None:
         if list(got.shape) != value.shape:
