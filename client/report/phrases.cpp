@@ -64,8 +64,7 @@ std::vector<const v1::NodeReport*> ranked_cpu_nodes(const v1::Report& report) {
   for (const v1::NodeReport& node : report.nodes()) {
     if (node.placement() == v1::PLACEMENT_CPU) nodes.push_back(&node);
   }
-  std::ranges::stable_sort(nodes, {},
-                           [](const v1::NodeReport* node) { return node->estimated_gain().rank(); });
+  std::ranges::sort(nodes, {}, [](const v1::NodeReport* node) { return node->estimated_gain().rank(); });
   return nodes;
 }
 

@@ -1,12 +1,10 @@
 #pragma once
 
+#include <grpcpp/impl/service_type.h>
+
 #include <memory>
 
 #include "server/rpc/exchange.h"
-
-namespace grpc {
-class Service;
-}
 
 namespace neutrond::rpc {
 
