@@ -1,5 +1,6 @@
 #include "server/daemon/serve.h"
 
+#include <malloc.h>
 #include <semaphore.h>
 
 #include <csignal>
@@ -83,7 +84,11 @@ void run_until_stopped(rpc::Server& server, const Settings& settings) {
   const rpc::OpenCalls& calls = server.open_calls();
   const auto idle = [&] { return settings.idle_exit > 0ms && calls.idle_time() >= settings.idle_exit; };
   bool signalled = false;
-  while (!signalled && !idle()) signalled = signalled_within(250ms);
+  for (uint64_t tick = 1; !signalled && !idle(); ++tick) {
+    signalled = signalled_within(250ms);
+    // glibc would keep, in each thread's arena, all that the arena's busiest moment needed.
+    if (tick % 8 == 0) malloc_trim(0);
+  }
 
   server.drain();
   log(Severity::info, "draining",
