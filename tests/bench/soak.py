@@ -110,15 +110,18 @@ def resident_mib(daemon: Daemon) -> float:
 
 
 def run_rounds(soak: Soak, daemon: Daemon, requests: int) -> tuple[Counter[str], list[float]]:
-    """Returns the endings, and the daemon's memory after each round."""
+    """Returns the endings, and the daemon's median memory in each round."""
     endings: Counter[str] = Counter()
     memory = []
     print("requests  resident MiB  open files")
     with ThreadPoolExecutor(CLIENTS) as clients:
         for done in range(1, ROUNDS + 1):
             numbers = range(endings.total(), requests * done // ROUNDS)
-            endings.update(clients.map(soak.send, map(draw_request, numbers)))
-            memory.append(resident_mib(daemon))
+            readings = []
+            for ending in clients.map(soak.send, map(draw_request, numbers)):
+                endings[ending] += 1
+                readings.append(resident_mib(daemon))
+            memory.append(statistics.median(readings))
             files = len(os.listdir(f"/proc/{daemon.pid}/fd"))
             print(f"{endings.total():8}  {memory[-1]:12.1f}  {files:10}", flush=True)
     return endings, memory
