@@ -10,6 +10,7 @@
 #include "compiler/graph/text/verifier.h"
 #include "compiler/partition/place.h"
 #include "compiler/passes/passes.h"
+#include "compiler/portable_kernels.h"
 
 namespace neutrond {
 namespace {
@@ -104,6 +105,9 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
     RETURN_IF_ERROR(verify_after("partitioning", placed.graph));
 
     ASSIGN_OR_RETURN(const MethodNeeds needs, needs_of(placed.graph));
+    if (std::optional<std::string> warning = warn_of_dim_orders(placed.graph, needs)) {
+      report.warnings.push_back(*std::move(warning));
+    }
     method.arena_bytes = needs.arena_bytes;
     method.constant_bytes = needs.constant_bytes;
     report.methods.push_back(std::move(method));

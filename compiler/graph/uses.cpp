@@ -1,5 +1,8 @@
 #include "compiler/graph/uses.h"
 
+#include <ranges>
+#include <utility>
+
 namespace neutrond {
 
 bool is_pure(const Node& node) {
@@ -10,12 +13,15 @@ bool is_pure(const Node& node) {
 
 Uses::Uses(const Graph& graph) : entries_(graph.values.size()) {
   for (size_t i = 0; i < entries_.size(); ++i) entries_[i].is_mutable = graph.values[i].is_state;
+  std::vector<std::pair<ValueId, int>> reads;
+  std::vector<int> last_user(entries_.size(), -1);
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
     for (const Argument& argument : node.arguments) {
       for_each_tensor(argument, [&](ValueId id) {
-        std::vector<int>& users = entries_[index_of(id)].users;
-        if (users.empty() || users.back() != index) users.push_back(index);
+        if (std::exchange(last_user[index_of(id)], index) == index) return;
+        reads.emplace_back(id, index);
+        ++entries_[index_of(id)].user_count;
       });
     }
     for (const ValueId id : node.outputs) {
@@ -25,6 +31,13 @@ Uses::Uses(const Graph& graph) : entries_(graph.values.size()) {
     if (node.overwrites) entries_[index_of(*node.overwrites)].is_mutable = true;
   }
   for (const ValueId id : tensors_in(graph.outputs)) entries_[index_of(id)].is_output = true;
+
+  // All lists share one allocation, because every pass makes them anew. Each is filled from its end.
+  int end = 0;
+  for (Entry& entry : entries_) entry.first_user = end += entry.user_count;
+  users_.resize(reads.size());
+  for (const auto& [id, user] : reads | std::views::reverse)
+    users_[--entries_[index_of(id)].first_user] = user;
 }
 
 }  // namespace neutrond

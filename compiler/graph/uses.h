@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "compiler/graph/graph.h"
@@ -19,7 +20,9 @@ class Uses {
 
   std::optional<int> producer(ValueId id) const { return at(id).producer; }
   /// In order, each node once.
-  const std::vector<int>& users(ValueId id) const { return at(id).users; }
+  std::span<const int> users(ValueId id) const {
+    return std::span(users_).subspan(at(id).first_user, at(id).user_count);
+  }
   bool is_output(ValueId id) const { return at(id).is_output; }
   bool is_used(ValueId id) const { return is_output(id) || !users(id).empty(); }
   /// Whether the value's bytes can change after they are first read, so that reads must stay in place.
@@ -28,7 +31,8 @@ class Uses {
  private:
   struct Entry {
     std::optional<int> producer;
-    std::vector<int> users;
+    int first_user = 0;  // An index into `users_`.
+    int user_count = 0;
     bool is_output = false;
     bool is_mutable = false;
   };
@@ -38,6 +42,7 @@ class Uses {
   }
 
   std::vector<Entry> entries_;
+  std::vector<int> users_;
   Entry unused_;
 };
 

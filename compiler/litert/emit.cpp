@@ -37,7 +37,12 @@ class StepEmitter {
   }
 
   int operator()(const BatchMatMul& /*unused*/) {
-    return add({.code = Code::batch_matmul, .inputs = operands()});
+    std::vector<int> inputs = operands();
+    // The NPU needs two tensors, and a clone has left only one.
+    if (inputs[0] == inputs[1]) {
+      inputs[1] = storage_.copy(inputs[1], storage_.stored_shape(step_.inputs[1], layout_.in));
+    }
+    return add({.code = Code::batch_matmul, .inputs = std::move(inputs)});
   }
 
   int operator()(const Pool& op) { return add({.code = op.code, .inputs = operands(), .window = op.window}); }

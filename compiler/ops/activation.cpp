@@ -29,6 +29,11 @@ constexpr Rule kSoftmaxScale{
     .demand = "The input's scale must be at least 2^-20.",
     .remedy = "Calibrate with data that exercises this layer; its input range is nearly empty.",
     .is_numeric = true};
+constexpr Rule kRsqrtScale{
+    .id = "rsqrt.scale",
+    .demand = "The result's scale, times the square root of the input's, must be at most 1024.",
+    .remedy = "Add a larger epsilon first; a calibration value near 0 has made the output range huge.",
+    .is_numeric = true};
 constexpr Rewrite kSoftmaxAxis{"softmax_axis", "A softmax on an inner axis is transposed to the last one."};
 
 constexpr Quantization kTanhOutput{1.0F / 128, 0};
@@ -58,7 +63,12 @@ TensorId lower_rsqrt(Site& site) {
   require_newer_sdk(site, "RSQRT");
   // LiteRT stops the whole model at a negative input, where PyTorch only gives a NaN.
   const TensorId x = clip(site, site.exact(site.argument(0)), {.low = 0});
-  check_ratio(site, 1 / std::sqrt(site.parameters_of(x).scale), site.out);
+  const double largest = 1 / std::sqrt(site.parameters_of(x).scale);
+  check_ratio(site, largest, site.out);
+  // LiteRT would shift by more than 31 bits.
+  if (const double coarseness = site.out.scale / largest; coarseness > 1024) {
+    site.refuse(kRsqrtScale, fmt::format("{:.0f}", std::ceil(coarseness)), "1024");
+  }
   return pointwise(site, Code::rsqrt, x, site.out);
 }
 
@@ -116,7 +126,7 @@ Family activation_family() {
            {"aten::hardswish", "T", lower_hard_swish, "HARD_SWISH, also when decomposed"},
            {"aten::silu", "T", lower_silu, "LOGISTIC and MUL, also when decomposed"}},
           {&kSoftmaxChannels, &kSoftmaxRows, &kSoftmaxElements, &kSoftmaxMultiple, &kSoftmaxScale,
-           &kHardSwishRatio, &kNewerOperator},
+           &kRsqrtScale, &kHardSwishRatio, &kNewerOperator},
           {&kSoftmaxAxis, &kSilu}};
 }
 

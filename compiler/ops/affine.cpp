@@ -46,7 +46,7 @@ TensorId apply_affine(Site& site, TensorId x, const Affine& affine, Quantization
     const double scale = std::min(weight_scale(affine.factors[i], affine.offsets[i], in, out), 0x1p100);
     weights.push_back(std::round(affine.factors[i] / scale));
     scales.push_back(static_cast<float>(scale));
-    site.afford(std::abs(weights.back() * scale - affine.factors[i]) * Range::of(in).magnitude(),
+    site.afford(kResolution, std::abs(weights.back() * scale - affine.factors[i]) * Range::of(in).magnitude(),
                 out.scale / 4);
   }
   const Layer layer{Array::from_numbers(DType::i8, {channels, 1, 1, 1}, weights), scales, affine.offsets};

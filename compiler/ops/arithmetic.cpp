@@ -18,6 +18,31 @@ constexpr Rewrite kAlpha{"alpha", "An operand's `alpha` joins its scale."};
 constexpr Rewrite kDivision{"division",
                             "A division by a constant tensor is a multiplication by its reciprocal."};
 
+/// Whether a tensor is a constant that holds nothing but one real number.
+bool is_all(const Site& site, TensorId x, double number) {
+  const litert::Tensor& tensor = site.tensor(x);
+  return tensor.constant && std::ranges::all_of(tensor.constant->numbers(), [&](double stored) {
+           return static_cast<float>(tensor.quantization.real(static_cast<int>(stored))) == number;
+         });
+}
+
+/// The operand that comes through unchanged, as in x + 0 and 1 * x.
+std::optional<TensorId> unchanged_operand(const Site& site, Code code, TensorId a, TensorId b) {
+  if (code != Code::add && code != Code::sub && code != Code::mul) return std::nullopt;
+  const double neutral = code == Code::mul ? 1 : 0;
+  if (site.shape_of(a) == site.shape && is_all(site, b, neutral)) return a;
+  if (code != Code::sub && site.shape_of(b) == site.shape && is_all(site, a, neutral)) return b;
+  return std::nullopt;
+}
+
+/// The real numbers that a tensor can hold.
+Range span_of(const Site& site, TensorId x) {
+  const litert::Tensor& tensor = site.tensor(x);
+  if (!tensor.constant) return Range::of(tensor.quantization);
+  const auto [low, high] = std::ranges::minmax(tensor.constant->numbers());
+  return {tensor.quantization.real(static_cast<int>(low)), tensor.quantization.real(static_cast<int>(high))};
+}
+
 TensorId binary(Site& site, Code code, TensorId a, TensorId b) {
   if (broadcast_shape(site.shape_of(a), site.shape_of(b)) != site.shape) {
     return site.malformed(
@@ -30,7 +55,13 @@ TensorId binary(Site& site, Code code, TensorId a, TensorId b) {
     TensorId& copied = site.tensor(a).constant ? b : a;
     copied = expand(site, copied, site.shape);
   }
-  return site.add(litert::Pointwise{code}, {a, b}, site.shape, site.out);
+  // The converter optimises such an operator away, even if it changes the parameters.
+  const std::optional<TensorId> unchanged = unchanged_operand(site, code, a, b);
+  if (unchanged && (site.may_rewrite() || site.parameters_of(*unchanged) == site.out)) {
+    return requantize(site, *unchanged, site.out);
+  }
+  return site.add(litert::Pointwise{.code = code, .is_idle = unchanged.has_value()}, {a, b}, site.shape,
+                  site.out);
 }
 
 /// The same stored numbers, meaning `factor` times as much.
@@ -90,11 +121,15 @@ TensorId lower_sum(Site& site) {
       site.within(b, {times(remainder(site.range_of(a)), 1 / weight), tolerance / std::abs(weight)});
   second = magnify(site, second, std::abs(weight));
   check_ratio(site, std::max(site.parameters_of(first).scale, site.parameters_of(second).scale), site.out);
+  const Range left = span_of(site, first);
+  const Range right = times(span_of(site, second), weight > 0 ? 1 : -1);
+  check_overshoot(site, Range{left.low + right.low, left.high + right.high}.magnitude());
   return binary(site, weight > 0 ? Code::add : Code::sub, first, second);
 }
 
 TensorId multiply(Site& site, TensorId a, TensorId b) {
   check_ratio(site, static_cast<double>(site.parameters_of(a).scale) * site.parameters_of(b).scale, site.out);
+  check_overshoot(site, span_of(site, a).magnitude() * span_of(site, b).magnitude());
   return binary(site, Code::mul, a, b);
 }
 
@@ -138,7 +173,7 @@ TensorId lower_extremum(Site& site) {
 TensorId lower_neg(Site& site) {
   const TensorId x = site.within(site.argument(0), {times(Range::of(site.out), -1), site.slack});
   const Quantization in = site.parameters_of(x);
-  check_ratio(site, in.scale, site.out);
+  check_overshoot(site, Range::of(in).magnitude());
   const TensorId zero = site.add_constant(Array::of(DType::i8, {}, std::vector{in.quantize(0)}), in);
   return binary(site, Code::sub, zero, x);
 }

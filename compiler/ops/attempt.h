@@ -7,12 +7,15 @@
 
 namespace neutrond::ops {
 
+struct Lowering;
+
 /// What all attempts on one graph share.
 struct Context {
   const Graph& graph;
   const Uses& uses;
   const Policy& policy;
   std::vector<std::optional<Quantization>> parameters;  // By value.
+  std::vector<const Lowering*> lowerings;               // By node; null if there is none.
   std::vector<int> epoch;                               // By node: how many impure nodes precede it.
   Lowered lowered;
 };

@@ -114,12 +114,20 @@ TensorId requantize(Site& site, TensorId x, Quantization out) {
 }
 
 TensorId finish(Site& site, TensorId rounded, double rounding_error) {
-  if (site.parameters_of(rounded) != site.out) site.afford(rounding_error, site.slack);
+  if (site.parameters_of(rounded) != site.out) site.afford(kResolution, rounding_error, site.slack);
   return requantize(site, rounded, site.out);
 }
 
 void check_ratio(Site& site, double input_scale, Quantization out) {
   site.at_most(kScaleRatio, input_scale / out.scale);
+}
+
+void check_overshoot(Site& site, double peak) {
+  // The kernels narrow to 16 bits, then add the zero point, and only then clip.
+  constexpr int kMostSteps = 32000;
+  if (const double steps = peak / site.out.scale; steps > kMostSteps) {
+    site.refuse(kOvershoot, fmt::format("{:.0f}", std::ceil(steps)), std::to_string(kMostSteps));
+  }
 }
 
 }  // namespace neutrond::ops

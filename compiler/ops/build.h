@@ -8,6 +8,14 @@
 // constants at compile time where it can.
 namespace neutrond::ops {
 
+inline constexpr Rule kOvershoot{
+    .id = "quantization.overshoot",
+    .demand =
+        "The largest sum or product that the operands allow may be at most 32000 steps of the result. Beyond "
+        "that, LiteRT's vector kernels wrap around.",
+    .remedy = "Calibrate with data that exercises this layer; its output range is tiny beside its inputs'.",
+    .is_numeric = true};
+
 TensorId reshape(Site& site, TensorId x, const Shape& shape);
 /// Adds leading axes of size 1.
 TensorId with_rank(Site& site, TensorId x, size_t rank);
@@ -32,5 +40,7 @@ TensorId finish(Site& site, TensorId rounded, double rounding_error);
 
 /// Refuses scales so far apart that LiteRT's arithmetic would overflow.
 void check_ratio(Site& site, double input_scale, Quantization out);
+/// Refuses an ADD, SUB or MUL whose real result can be as large as `peak`, if that would not saturate.
+void check_overshoot(Site& site, double peak);
 
 }  // namespace neutrond::ops

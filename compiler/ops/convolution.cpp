@@ -9,6 +9,9 @@ namespace {
 
 using Pair = std::array<int64_t, 2>;
 
+/// Zeros cost flash and cycles as other weights do.
+constexpr int64_t kMostGrowth = 64;
+
 constexpr Rule kDimensions{.id = "conv.dimensions",
                            .demand = "A convolution must have one or two spatial axes.",
                            .remedy = "Factor a 3-D convolution into 2-D ones."};
@@ -28,13 +31,10 @@ constexpr Rule kTransposedChannels{
     .id = "conv.transposed_channels",
     .demand = "Each group of a transposed convolution needs two or more input channels.",
     .remedy = "Upsample, then convolve."};
-constexpr Rule kConvDefect{
-    .id = "conv.defect",
-    .demand =
-        "The converter fails on a 4096x1 kernel and on a 32x24 kernel over 80 channels; if transposed, on "
-        "any kernel of length 4096 and on a 16x8x32x64 input (NXP's tickets AIR-14679 and AIR-14853).",
-    .remedy = "Change the kernel or the batch size.",
-    .sdks = "3.1.3, 3.2"};
+constexpr Rule kTransposedGrowth{
+    .id = "conv.transposed_dilation",
+    .demand = "Filling in a transposed convolution's dilation may make its kernel at most 64 times as large.",
+    .remedy = "Use a smaller dilation."};
 
 constexpr Rewrite kConv1d{"conv_1d", "A 1-D convolution is a 2-D one of height 1."};
 constexpr Rewrite kGrouped{
@@ -93,11 +93,6 @@ std::optional<Geometry> geometry_of(const Site& site) {
 
 bool check_window(Site& site, const Geometry& geometry) {
   const auto& [size, stride, dilation] = geometry.window;
-  const bool is_defective = geometry.transposed
-                                ? std::max(size[0], size[1]) == 4096 || geometry.input == Shape{16, 8, 32, 64}
-                                : size[0] == 4096 || (size == Pair{32, 24} && geometry.input[1] == 80);
-  if (is_defective)
-    site.refuse(kConvDefect, fmt::format("kernel {} on {}", to_text(size), to_text(geometry.input)));
   return site.at_most(
       kConvWindow,
       static_cast<double>(std::max({size[0], size[1], stride[0], stride[1], dilation[0], dilation[1]})));
@@ -176,8 +171,13 @@ TensorId transposed(Site& site, TensorId x, const Layer& layer, const Geometry& 
   }
   if (kernel != size) site.rewrite(kZeroTaps);
   if (!site.at_most(kConvWindow, static_cast<double>(std::max(kernel[0], kernel[1]))) ||
-      !site.at_most(kFilterVolume,
-                    static_cast<double>(kernel[0] * kernel[1] * round_up(inputs, site.target.macs)))) {
+      !check_kernel(site, Code::transpose_conv,
+                    {geometry.input[0], inputs, geometry.input[2], geometry.input[3]}, kernel)) {
+    return site.stand_in();
+  }
+  if (kernel[0] * kernel[1] > kMostGrowth * size[0] * size[1]) {
+    site.refuse(kTransposedGrowth, fmt::format("{} to {}", to_text(size), to_text(kernel)),
+                fmt::format("{} times", kMostGrowth));
     return site.stand_in();
   }
   if (const int64_t taps = kernel[0] * kernel[1] * geometry.input[1]; taps > (int64_t{1} << 28) / outputs) {
@@ -209,8 +209,9 @@ TensorId lower_convolution(Site& site) {
   const bool fits = check_window(site, *geometry);
   const TensorId x = reshape(site, site.exact(site.argument(0)), geometry->input);
   std::optional<Layer> layer = layer_of(site, site.argument(1), geometry->transposed ? 1 : 0);
+  if (!layer) return site.stand_in();
   std::optional<std::vector<double>> bias = bias_of(site, site.node.arguments[2], site.shape[1]);
-  if (!fits || !layer || !bias) return site.stand_in();
+  if (!fits || !bias) return site.stand_in();
   const Shape& sizes = layer->weights.shape();
   layer->weights =
       layer->weights.reshape({sizes[0], sizes[1], geometry->window.size[0], geometry->window.size[1]});
@@ -228,7 +229,7 @@ Family convolution_family() {
   return {
       "Convolution",
       {{"aten::convolution", "TTtIIIbIi", lower_convolution, "CONV_2D, DEPTHWISE_CONV_2D or TRANSPOSE_CONV"}},
-      {&kDimensions, &kConvWindow, &kGroups, &kTransposedStride, &kTransposedChannels, &kConvDefect},
+      {&kDimensions, &kConvWindow, &kGroups, &kTransposedStride, &kTransposedChannels, &kTransposedGrowth},
       {&kConv1d, &kGrouped, &kDepthMultiplier, &kZeroTaps}};
 }
 

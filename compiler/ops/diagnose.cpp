@@ -29,7 +29,7 @@ std::vector<Reason> diagnose(Context& context, int index) {
   if (is_quantize(node)) return {reason_for(kQuantizedInput, "another kind of quantization")};
 
   std::vector<Reason> reasons;
-  const Lowering* lowering = find_lowering(context.graph, node);
+  const Lowering* lowering = context.lowerings[index];
   if (!lowering) {
     const Exclusions& exclusions = context.policy.exclusions;
     if (const auto entry = exclusions.find(node.name); entry != exclusions.end())

@@ -5,8 +5,14 @@
 namespace neutrond::ops {
 namespace {
 
-int64_t filter_volume(const Target& target, int64_t window, int64_t channels) {
-  return window * round_up(channels, target.macs);
+using KernelSize = std::array<int64_t, 2>;
+
+double filter_volume(const Target& target, KernelSize size, int64_t channels) {
+  return static_cast<double>(size[0] * size[1]) * static_cast<double>(round_up(channels, target.macs));
+}
+
+bool is_defective(KernelSize size, int64_t channels) {
+  return size[0] == 4096 || (size == KernelSize{32, 24} && channels == 80);
 }
 
 double sum_of_magnitudes(const Array& weights) {
@@ -28,12 +34,10 @@ Layer Layer::channels(int64_t first, int64_t count) const {
 std::optional<Layer> layer_of(Site& site, ValueId weights, int channel_axis) {
   const std::optional<QuantizedConstant> constant = site.quantized_constant(weights);
   if (!constant || constant->values.dtype() != DType::i8) {
-    const bool is_plain = site.graph[weights].constant.has_value();
-    site.refuse(kConstantWeights,
-                constant || is_plain
-                    ? fmt::format("{} weights", name_of(constant ? constant->values.dtype()
-                                                                 : site.graph.type(weights).dtype))
-                    : "computed weights");
+    const bool is_constant = constant || site.graph[weights].constant;
+    const DType dtype = constant ? constant->values.dtype() : site.graph.type(weights).dtype;
+    site.refuse(kConstantWeights, is_constant ? fmt::format("{} weights", name_of(dtype))
+                                              : fmt::format("computed weights: {}", site.origin_of(weights)));
     return std::nullopt;
   }
   const auto skewed = std::ranges::find_if(constant->zero_points, [](double zero) { return zero != 0; });
@@ -65,17 +69,30 @@ std::optional<std::vector<double>> bias_of(Site& site, const Argument& bias, int
   return numbers;
 }
 
-Layer summing_layer(const Shape& shape, double factor) {
+std::optional<Layer> summing_layer(Site& site, const Shape& shape, double factor) {
   // LiteRT rounds twice when it rescales a sum. Weights well above 1 make the first rounding negligible.
   constexpr int8_t kWeight = 64;
-  return {Array::of(DType::i8, {}, std::vector{kWeight}).broadcast(shape),
-          {static_cast<float>(factor / kWeight)},
-          std::vector<double>(shape[0])};
+  const int64_t terms = element_count(std::span(shape).subspan(1));
+  if (const double peak = 255.0 * kWeight * static_cast<double>(terms); peak >= 0x1p31) {
+    site.refuse(kAccumulator, fmt::format("up to {:.3g}, from {} terms", peak, terms), "2^31");
+    return std::nullopt;
+  }
+  return Layer{Array::of(DType::i8, {}, std::vector{kWeight}).broadcast(shape),
+               {static_cast<float>(factor / kWeight)},
+               std::vector<double>(shape[0])};
 }
 
-bool fits_filter_volume(const Target& target, int64_t window, int64_t channels) {
-  return window <= target.max_filter_volume &&
-         filter_volume(target, window, channels) <= target.max_filter_volume;
+bool takes_kernel(const Target& target, KernelSize size, int64_t channels) {
+  return std::max(size[0], size[1]) <= target.max_window && !is_defective(size, channels) &&
+         filter_volume(target, size, channels) <= static_cast<double>(target.max_filter_volume);
+}
+
+bool check_kernel(Site& site, Code code, const Shape& input, KernelSize size) {
+  const bool has_defect = code == Code::transpose_conv
+                              ? std::max(size[0], size[1]) == 4096 || input == Shape{16, 8, 32, 64}
+                              : is_defective(size, input[1]);
+  if (has_defect) site.refuse(kFilterDefect, fmt::format("kernel {} on {}", to_text(size), to_text(input)));
+  return site.at_most(kFilterVolume, filter_volume(site.target, size, input[1])) && !has_defect;
 }
 
 litert::Filter filter_of(Site& site, const Layer& layer, Quantization in, Quantization out) {
@@ -100,7 +117,7 @@ litert::Filter filter_of(Site& site, const Layer& layer, Quantization in, Quanti
     if (!bias.empty()) bias[channel] = static_cast<int32_t>(stored_bias);
     worst_bias_error = std::max(worst_bias_error, std::abs(stored_bias * unit - real_bias));
   }
-  site.afford(worst_bias_error, out.scale / 2);
+  site.afford(kResolution, worst_bias_error, out.scale / 2);
   litert::Filter filter{layer.weights, layer.scales};
   if (!bias.empty()) filter.bias = Array::of(DType::i32, {channels}, bias);
   return filter;
@@ -111,8 +128,7 @@ TensorId convolve(Site& site, Code code, TensorId x, const Layer& layer, litert:
   const Shape& weights = layer.weights.shape();
   Shape shape = site.shape_of(x);
   window.size = {weights[2], weights[3]};
-  site.at_most(kFilterVolume, static_cast<double>(weights[2] * weights[3]) *
-                                  static_cast<double>(round_up(shape[1], site.target.macs)));
+  check_kernel(site, code, shape, window.size);
   shape[1] = weights[0];
   for (const int i : {0, 1}) {
     const int64_t reach = (window.size[i] - 1) * window.dilation[i] + 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -20,10 +21,17 @@ inline constexpr Rule kFilterVolume{
     .demand = "A filter's height, times its width, times the input channels rounded up to 8, has a limit.",
     .remedy = "Use a smaller kernel or fewer channels, or split the layer in two.",
     .limit = &Target::max_filter_volume};
+inline constexpr Rule kFilterDefect{
+    .id = "conv.defect",
+    .demand =
+        "The converter fails on a 4096x1 kernel and on a 32x24 kernel over 80 channels; if transposed, on "
+        "any kernel of length 4096 and on a 16x8x32x64 input (NXP's tickets AIR-14679 and AIR-14853).",
+    .remedy = "Change the kernel or the batch size.",
+    .sdks = "3.1.3, 3.2"};
 inline constexpr Rule kAccumulator{
     .id = "weights.accumulator",
     .demand = "A layer's sum with its bias must fit 32 bits for every input.",
-    .remedy = "Calibrate again: a scale is tiny beside the bias or the other scales.",
+    .remedy = "Sum in two stages, or calibrate again if a scale is tiny beside the bias or the other scales.",
     .is_numeric = true};
 
 /// A layer's parameters before its input's scale is known.
@@ -41,10 +49,13 @@ std::optional<Layer> layer_of(Site& site, ValueId weights, int channel_axis);
 /// Reads a bias of one number, or one for each of `channels`. None gives zeros.
 std::optional<std::vector<double>> bias_of(Site& site, const Argument& bias, int64_t channels);
 
-/// A layer that multiplies the sum of its inputs by `factor`.
-Layer summing_layer(const Shape& shape, double factor);
+/// A layer that multiplies the sum of its inputs by `factor`. Nothing, if they are too many for that.
+std::optional<Layer> summing_layer(Site& site, const Shape& shape, double factor);
 
-bool fits_filter_volume(const Target& target, int64_t window, int64_t channels);
+/// Whether a convolution that is not transposed may have this kernel over these input channels.
+bool takes_kernel(const Target& target, std::array<int64_t, 2> size, int64_t channels);
+/// Refuses a kernel over an [N,C,H,W] input that is too large, or that the converter fails on.
+bool check_kernel(Site& site, Code code, const Shape& input, std::array<int64_t, 2> size);
 
 /// CONV_2D, DEPTHWISE_CONV_2D or TRANSPOSE_CONV of an [N,C,H,W] tensor, without padding. The window's
 /// size is that of the weights.

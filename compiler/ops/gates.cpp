@@ -40,8 +40,9 @@ TensorId hard_swish(Site& site, ValueId x) {
 TensorId silu(Site& site, ValueId x) {
   site.rewrite(kSilu);
   constexpr double kSteepestSlope = 1.1;
+  constexpr double kDeepestDip = 0.3;
   // SiLU fades towards minus infinity, and is x less a little towards plus infinity.
-  Range range{-2, site.out.highest() + 0.3};
+  Range range{-2, site.out.highest() + kDeepestDip};
   while (-range.low * logistic(range.low) > site.out.scale / 2) range.low -= 0.25;
   const bool is_exact = site.is_exact(x);
   const double input_share = is_exact ? 0 : site.slack / 2;
@@ -55,7 +56,9 @@ TensorId silu(Site& site, ValueId x) {
     const double gate = kProbability.real(kProbability.quantize(logistic(real)));
     gate_error = std::max(gate_error, std::abs(visible(real * gate) - visible(real * logistic(real))));
   }
-  site.afford(gate_error, site.slack - input_share);
+  site.afford(kResolution, gate_error, site.slack - input_share);
+  // A negative input's product is small, because its gate is.
+  check_overshoot(site, std::max(in.highest(), std::min(-in.lowest(), kDeepestDip)));
   check_ratio(site, in.scale * kProbability.scale, site.out);
   const TensorId gate = pointwise(site, Code::logistic, input, kProbability);
   return site.add(litert::Pointwise{Code::mul}, {input, gate}, site.shape_of(input), site.out);

@@ -25,7 +25,10 @@ class GraphLowerer {
     context_.lowered.tensor_of.resize(graph.values.size());
     context_.lowered.reasons.resize(graph.nodes.size());
     int epoch = 0;
-    for (const Node& node : graph.nodes) context_.epoch.push_back(is_pure(node) ? epoch : ++epoch);
+    for (const Node& node : graph.nodes) {
+      context_.lowerings.push_back(find_lowering(graph, node));
+      context_.epoch.push_back(is_pure(node) ? epoch : ++epoch);
+    }
   }
 
   Lowered run() && {
@@ -46,7 +49,7 @@ class GraphLowerer {
     const std::optional<int> source = uses_.producer(quantize.source);
     if (!source) return;
     const Node& before = graph_.nodes[*source];
-    if (!is_dequantize(before) && !find_lowering(graph_, before)) return;
+    if (!is_dequantize(before) && !context_.lowerings[*source]) return;
 
     Attempt attempt{context_, {.root = index}};
     const Quantization out = quantize.parameters;
@@ -61,14 +64,14 @@ class GraphLowerer {
   void try_movement(int index) {
     const Node& node = graph_.nodes[index];
     const std::optional<Quantization> out = context_.parameters[index_of(node.outputs[0])];
-    const Lowering* lowering = find_lowering(graph_, node);
+    const Lowering* lowering = context_.lowerings[index];
     if (!lowering) return;
     Attempt attempt{context_, {.root = index}};
     std::vector<TensorId> results;
     for (const ValueId output : node.outputs) {
       Site site(attempt, index, output, out.value_or(Quantization{}), 0);
       if (!out) site.refuse(kQuantizedInput, "int8 without a scale");
-      if (!site.at_most(kPorts, static_cast<double>(node.outputs.size())) || !out) break;
+      if (!site.fits_ports() || !out) break;
       results.push_back(as_new_tensor(site, attempt, site.lower(*lowering)));
     }
     conclude(attempt, results);
@@ -105,11 +108,12 @@ class GraphLowerer {
       context_.lowered.units.push_back(std::move(unit));
       return;
     }
-    const int culprit = attempt.violations.front().first;
-    for (auto& [index, reason] : attempt.violations) {
-      // Only a quantize node that requantizes is in the report.
-      record(index == unit.root && unit.nodes.size() > 1 ? unit.nodes.rbegin()[1] : index, std::move(reason));
-    }
+    // A quantize node is in the report only if it requantizes. Otherwise the node before it takes the blame.
+    const auto listed = [&](int index) {
+      return index == unit.root && unit.nodes.size() > 1 ? unit.nodes.rbegin()[1] : index;
+    };
+    const int culprit = listed(attempt.violations.front().first);
+    for (auto& [index, reason] : attempt.violations) record(listed(index), std::move(reason));
     for (const int index : unit.nodes) blame_neighbour(index, culprit);
   }
 

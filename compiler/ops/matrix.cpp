@@ -11,7 +11,7 @@ constexpr Rule kBmmZeroPoints{.id = "bmm.zero_point",
                               .is_numeric = true};
 constexpr Rule kBmmDistinct{.id = "bmm.distinct",
                             .demand = "The operands of a bmm must be two tensors.",
-                            .remedy = "Quantize each use of the tensor on its own."};
+                            .remedy = "Quantize the two uses with different scales."};
 constexpr Rewrite kPerChannelLinear{"per_channel_linear",
                                     "A linear layer with a scale for each output is a 1x1 convolution."};
 constexpr Rewrite kAddmmFactors{"addmm_factors",
@@ -39,8 +39,9 @@ TensorId linear(Site& site, const Product& product) {
 
   const TensorId x = site.exact(product.input);
   std::optional<Layer> layer = layer_of(site, product.weights, product.channel_axis);
+  if (!layer) return site.stand_in();
   std::optional<std::vector<double>> bias = bias_of(site, product.bias, weights[product.channel_axis]);
-  if (!layer || !bias) return site.stand_in();
+  if (!bias) return site.stand_in();
   const bool per_channel = layer->scales.size() > 1;
   if (per_channel) {
     site.rewrite(kPerChannelLinear);

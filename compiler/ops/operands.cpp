@@ -9,9 +9,6 @@
 namespace neutrond::ops {
 namespace {
 
-/// Bounds the work on a long stretch of float nodes. An operand is lowered once for each use.
-constexpr size_t kMostNodesInUnit = 32;
-
 /// The finest parameters that cover a range and zero. Nothing, if the range is unbounded.
 std::optional<Quantization> covering(Range range) {
   const double low = std::min(range.low, 0.0);
@@ -42,11 +39,16 @@ const Node* Site::producer(ValueId id) const {
 }
 
 const Node* Site::producer(ValueId id, std::string_view op, std::string_view signature) const {
-  const Node* found = attempt_.unit.nodes.size() < kMostNodesInUnit ? producer(id) : nullptr;
+  const Node* found = producer(id);
   const DType dtype = graph.type(id).dtype;
   const bool fits = found && found->op == op && has_signature(*found, signature) && found->outputs[0] == id &&
                     (dtype == DType::f32 || dtype == DType::boolean);
   return fits ? found : nullptr;
+}
+
+const Lowering* Site::lowering_of(ValueId id) const {
+  const Node* source = producer(id);
+  return source ? attempt_.context.lowerings[source - graph.nodes.data()] : nullptr;
 }
 
 std::optional<QuantizedConstant> Site::quantized_constant(ValueId id) const {
@@ -72,7 +74,7 @@ std::optional<Quantization> Site::own_parameters(ValueId id) const {
     if (!source) break;
     if (const std::optional<Quantizer> dequantize = as_dequantize(graph, *source))
       return dequantize->parameters;
-    const Lowering* lowering = find_lowering(graph, *source);
+    const Lowering* lowering = lowering_of(id);
     if (!lowering || !selects(*lowering, *source)) break;
     id = tensor_at(*source, 0);
   }
@@ -83,7 +85,7 @@ Range Site::range_of(ValueId id) const {
   if (const auto numbers = constant_numbers(id))
     return {std::ranges::min(*numbers), std::ranges::max(*numbers)};
   if (const std::optional<Quantization> own = own_parameters(id)) return Range::of(*own);
-  const Lowering* lowering = producer(id) ? find_lowering(graph, *producer(id)) : nullptr;
+  const Lowering* lowering = lowering_of(id);
   if (!lowering || !lowering->fixed_output) return {};
   return {lowering->fixed_output->lowest(), lowering->fixed_output->real(128)};
 }
@@ -116,11 +118,13 @@ TensorId Site::refuse_operand(ValueId id, Quantization parameters) {
 }
 
 TensorId Site::produce(ValueId id, Quantization parameters, double allowed_error) {
-  const Node* source = producer(id);
-  const Lowering* lowering = source ? find_lowering(graph, *source) : nullptr;
-  if (!lowering || attempt_.is_diagnosis || graph.type(id).dtype != DType::f32 ||
-      attempt_.unit.nodes.size() >= kMostNodesInUnit) {
+  const Lowering* lowering = lowering_of(id);
+  if (!lowering || attempt_.is_diagnosis || graph.type(id).dtype != DType::f32) {
     return refuse_operand(id, parameters);
+  }
+  if (attempt_.unit.nodes.size() >= kMostNodesInUnit) {
+    refuse(kStretch, "more nodes", std::to_string(kMostNodesInUnit));
+    return stand_in(shape_of(id), parameters);
   }
   return Site(attempt_, *attempt_.context.uses.producer(id), id, parameters, allowed_error).lower(*lowering);
 }
@@ -142,7 +146,7 @@ TensorId Site::approximate(const std::vector<double>& numbers, const Shape& size
   double error = 0;
   for (const double x : numbers)
     error = std::max(error, std::abs(parameters.real(parameters.quantize(x)) - x));
-  afford(error, tolerance);
+  afford(kPrecision, error, tolerance);
   return add_constant(quantized(numbers, sizes, parameters), parameters);
 }
 
@@ -152,7 +156,7 @@ TensorId Site::within(ValueId id, Need need) {
 
   if (const auto numbers = constant_numbers(id)) return approximate(*numbers, shape_of(id), need.tolerance);
 
-  const Lowering* lowering = producer(id) ? find_lowering(graph, *producer(id)) : nullptr;
+  const Lowering* lowering = lowering_of(id);
   if (!lowering || need.tolerance <= 0) return refuse_operand(id, out);
   const std::optional<Quantization> parameters =
       lowering->fixed_output ? lowering->fixed_output : covering(need.range);
@@ -160,7 +164,7 @@ TensorId Site::within(ValueId id, Need need) {
   // A fixed range ends one step short of 1.
   const double error = lowering->fixed_output ? parameters->scale : parameters->scale / 2;
   rewrite(kDerivedRange);
-  afford(error, need.tolerance);
+  afford(kPrecision, error, need.tolerance);
   return produce(id, *parameters, std::max(need.tolerance - error, 0.0));
 }
 

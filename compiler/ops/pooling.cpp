@@ -122,13 +122,18 @@ TensorId average(Site& site, TensorId x, const litert::Window& window, int64_t d
   const int64_t channels = site.shape_of(x)[1];
   const int64_t area = window.size[0] * window.size[1];
   const Quantization in = site.parameters_of(x);
-  if (divisor == area && (in == site.out || !fits_filter_volume(site.target, area, channels))) {
+  if (divisor == area && (in == site.out || !takes_kernel(site.target, window.size, channels))) {
     return finish(site, pool(site, Code::average_pool_2d, x, window), in.scale / 2);
   }
   site.rewrite(kAverageByWeights);
-  const Layer layer =
-      summing_layer({channels, 1, window.size[0], window.size[1]}, 1 / static_cast<double>(divisor));
-  return convolve(site, Code::depthwise_conv_2d, x, layer, window, site.out);
+  const std::optional<Layer> layer =
+      check_kernel(site, Code::depthwise_conv_2d, site.shape_of(x), window.size)
+          ? summing_layer(site, {channels, 1, window.size[0], window.size[1]},
+                          1 / static_cast<double>(divisor))
+          : std::nullopt;
+  // The unit has failed if there is no layer, and a pool has the right shape.
+  return layer ? convolve(site, Code::depthwise_conv_2d, x, *layer, window, site.out)
+               : pool(site, Code::average_pool_2d, x, window);
 }
 
 struct DivisorRun {

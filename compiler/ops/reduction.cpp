@@ -53,21 +53,25 @@ TensorId reduce(Site& site, Code code, TensorId x, const Reduction& reduction) {
 
 TensorId sum_by_weights(Site& site, TensorId x, const Reduction& reduction, double factor) {
   site.rewrite(kSumByWeights);
-  Shape input = site.shape_of(x);
-  if ((input.size() == 3 || input.size() == 4) && reduction.axes[0] >= 2 &&
-      reduction.terms < site.target.max_window &&
-      fits_filter_volume(site.target, reduction.terms, input[1])) {
+  const Shape input = site.shape_of(x);
+  if ((input.size() == 3 || input.size() == 4) && reduction.axes[0] >= 2) {
+    Shape image = input;
     Shape kept = reduction.kept;
-    input.resize(4, 1);
+    image.resize(4, 1);
     kept.resize(4, 1);
-    const Layer layer = summing_layer({input[1], 1, input[2] / kept[2], input[3] / kept[3]}, factor);
-    return convolve(site, Code::depthwise_conv_2d, reshape(site, x, input), layer, {}, site.out);
+    if (const std::array size = {image[2] / kept[2], image[3] / kept[3]};
+        takes_kernel(site.target, size, image[1])) {
+      const std::optional<Layer> layer = summing_layer(site, {image[1], 1, size[0], size[1]}, factor);
+      if (layer)
+        return convolve(site, Code::depthwise_conv_2d, reshape(site, x, image), *layer, {}, site.out);
+    }
   }
+  const std::optional<Layer> layer = summing_layer(site, {1, reduction.terms}, factor);
+  if (!layer) return site.stand_in();
   Axes order = identity_order(input.size());
   std::ranges::stable_partition(order,
                                 [&](int axis) { return !std::ranges::binary_search(reduction.axes, axis); });
-  return dense(site, permute(site, x, order), input.size() - reduction.axes.size(),
-               summing_layer({1, reduction.terms}, factor), site.out);
+  return dense(site, permute(site, x, order), input.size() - reduction.axes.size(), *layer, site.out);
 }
 
 TensorId lower_sum_or_mean(Site& site) {

@@ -4,6 +4,7 @@
 
 #include "compiler/graph/arguments.h"
 #include "compiler/graph/movement.h"
+#include "compiler/ops/build.h"
 #include "compiler/ops/filter.h"
 
 namespace neutrond::ops {
@@ -11,26 +12,14 @@ namespace {
 
 Family shared_family() {
   return {.title = "All operators",
-          .rules = {&kKnownOperator,
-                    &kWellFormed,
-                    &kQuantizedInput,
-                    &kQuantizedOutput,
-                    &kNeighbour,
-                    &kSameParameters,
-                    &kPrecision,
-                    &kScaleRatio,
-                    &kConstantWeights,
-                    &kSymmetricWeights,
-                    &kFilterVolume,
-                    &kAccumulator,
-                    &kRank,
-                    &kSize,
-                    &kVariable,
-                    &kStableState,
-                    &kPorts,
-                    &kComputes,
-                    &kNotExcluded,
-                    &kRewritesAllowed,
+          .rules = {&kKnownOperator,    &kWellFormed,   &kQuantizedInput,
+                    &kQuantizedOutput,  &kNeighbour,    &kSameParameters,
+                    &kPrecision,        &kStretch,      &kResolution,
+                    &kScaleRatio,       &kOvershoot,    &kConstantWeights,
+                    &kSymmetricWeights, &kFilterVolume, &kFilterDefect,
+                    &kAccumulator,      &kRank,         &kSize,
+                    &kVariable,         &kStableState,  &kPorts,
+                    &kComputes,         &kNotExcluded,  &kRewritesAllowed,
                     &kConverterAccepts},
           .rewrites = {&kRequantize, &kDerivedRange, &kBroadcast}};
 }

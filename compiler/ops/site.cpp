@@ -47,6 +47,7 @@ void Site::join(int index) {
 void Site::absorb(const Node& other) { join(static_cast<int>(&other - graph.nodes.data())); }
 
 TensorId Site::lower(const Lowering& lowering) {
+  if (!fits_ports()) return stand_in();
   std::vector<ValueId> values = {result};
   if (!lowering.signature.empty()) {
     for (const ValueId id : tensors_in(node.arguments)) values.push_back(id);
@@ -81,10 +82,12 @@ bool Site::at_most(const Rule& rule, double seen) {
   return false;
 }
 
-void Site::afford(double error, double tolerance) {
+void Site::afford(const Rule& rule, double error, double tolerance) {
   if (error <= tolerance) return;
-  refuse(kPrecision, fmt::format("an error of {:.3g}", error), fmt::format("{:.3g}", tolerance));
+  refuse(rule, fmt::format("an error of {:.3g}", error), fmt::format("{:.3g}", tolerance));
 }
+
+bool Site::fits_ports() { return at_most(kPorts, static_cast<double>(node.outputs.size())); }
 
 TensorId Site::malformed(std::string seen) {
   refuse(kWellFormed, std::move(seen));

@@ -19,6 +19,22 @@ using litert::TensorId;
 struct Attempt;
 struct Lowering;
 
+/// Bounds the work on a long stretch of float nodes. An operand is lowered once for each use.
+inline constexpr size_t kMostNodesInUnit = 32;
+
+inline constexpr Rule kStretch{
+    .id = "quantization.stretch",
+    .demand = "Only about 32 nodes in a row may go without quantization between them.",
+    .remedy = "Use a quantizer that observes more of the tensors between them."};
+inline constexpr Rule kResolution{
+    .id = "quantization.resolution",
+    .demand =
+        "A result's steps must not be much finer than those in which the NPU computes it: 1/256 for sigmoid, "
+        "softmax and SiLU's gate, 1/128 for tanh, the input's for a resize or a large average, and the "
+        "input's times the weights' for a bias.",
+    .remedy = "Give the result those steps, or a wider range.",
+    .is_numeric = true};
+
 struct Range {
   double low = -INFINITY;
   double high = INFINITY;
@@ -67,7 +83,9 @@ class Site {
   /// Refuses a value above the rule's limit. Returns whether it is within.
   bool at_most(const Rule& rule, double seen);
   /// Refuses an error above the tolerance.
-  void afford(double error, double tolerance);
+  void afford(const Rule& rule, double error, double tolerance);
+  /// Refuses a node with more results than a payload has ports.
+  bool fits_ports();
   /// Refuses the node's form, and returns a stand-in for its result.
   TensorId malformed(std::string seen);
   TensorId stand_in() { return stand_in(shape, out); }
@@ -108,6 +126,8 @@ class Site {
 
  private:
   TensorId stand_in(Shape of, Quantization parameters);
+  /// That of the node that writes an operand, or null.
+  const Lowering* lowering_of(ValueId id) const;
   std::optional<Quantization> own_parameters(ValueId id) const;
   /// The operand itself, if it is int8 or dequantized from int8.
   std::optional<TensorId> leaf(ValueId id);

@@ -1,6 +1,9 @@
 #include <iterator>
+#include <map>
+#include <set>
 #include <utility>
 
+#include "compiler/graph/parameters.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/graph/uses.h"
 #include "compiler/passes/passes.h"
@@ -42,6 +45,11 @@ ValueId* float_tensor_in(const Graph& graph, Argument& argument) {
   return id && graph.type(*id).dtype == DType::f32 ? id : nullptr;
 }
 
+/// Whether two ports may become one tensor. It cannot lie in two of the caller's buffers.
+bool may_merge(const Graph& graph, ValueId a, ValueId b) {
+  return !graph[a].caller_allocated && !graph[b].caller_allocated;
+}
+
 }  // namespace
 
 void make_inputs_channels_last(Graph& graph) {
@@ -61,10 +69,15 @@ void make_inputs_channels_last(Graph& graph) {
 
 void make_outputs_channels_last(Graph& graph) {
   const Uses uses(graph);
+  std::map<ValueId, ValueId> twins;
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     ValueId* output = image_in(graph, graph.outputs[i]);
     if (!output) continue;
-    const ValueId twin = add_channels_last_twin(graph, *output);
+    if (const auto known = twins.find(*output); known != twins.end()) {
+      *output = known->second;
+      continue;
+    }
+    const ValueId twin = twins[*output] = add_channels_last_twin(graph, *output);
     graph.nodes.push_back(copy_between(graph, fmt::format("output_{}_layout", i), *output, twin));
     if (uses.producer(*output)) {
       hand_over(graph, *output, twin);
@@ -80,13 +93,18 @@ std::vector<int> make_inputs_int8(Graph& graph) {
   for (int i = 0; i < std::ssize(graph.inputs); ++i) {
     ValueId* input = float_tensor_in(graph, graph.inputs[i]);
     if (!input) continue;
-    const std::vector<int>& users = uses.users(*input);
+    const std::span<const int> users = uses.users(*input);
     if (users.size() != 1 || uses.is_output(*input) || !as_quantize(graph, graph.nodes[users[0]])) {
       still_float.push_back(i);
       continue;
     }
     Node& quantize = graph.nodes[users[0]];
-    hand_over(graph, *input, quantize.outputs[0]);
+    const ValueId stored = quantize.outputs[0];
+    if (uses.is_mutable(stored) || (uses.is_output(stored) && !may_merge(graph, *input, stored))) {
+      still_float.push_back(i);
+      continue;
+    }
+    hand_over(graph, *input, stored);
     // With a result that nobody reads, the node is dead.
     quantize.outputs[0] = graph.add_value(graph.type(*input));
   }
@@ -96,19 +114,36 @@ std::vector<int> make_inputs_int8(Graph& graph) {
 
 std::vector<int> make_outputs_int8(Graph& graph) {
   const Uses uses(graph);
+  const std::vector<std::optional<Quantization>> parameters = infer_parameters(graph);
+  std::set<ValueId> ports;
+  for (const auto* side : {&graph.inputs, &graph.outputs}) {
+    for (const ValueId id : tensors_in(*side)) ports.insert(id);
+  }
+  const auto int8_form_of = [&](ValueId output) -> std::optional<ValueId> {
+    const std::optional<int> producer = uses.producer(output);
+    const std::optional<Quantizer> dequantize =
+        producer ? as_dequantize(graph, graph.nodes[*producer]) : std::nullopt;
+    if (!dequantize || uses.is_mutable(output)) return std::nullopt;
+    const ValueId stored = dequantize->source;
+    if (uses.is_mutable(stored) || graph[stored].constant) return std::nullopt;
+    // The report gives one scale for a tensor, and the caller will dequantize with that.
+    if (parameters[index_of(stored)] != dequantize->parameters) return std::nullopt;
+    return ports.insert(stored).second || may_merge(graph, output, stored) ? std::optional(stored)
+                                                                           : std::nullopt;
+  };
+
   std::vector<int> still_float;
+  std::map<ValueId, std::optional<ValueId>> forms;  // An output may be returned twice.
   for (int i = 0; i < std::ssize(graph.outputs); ++i) {
     ValueId* output = float_tensor_in(graph, graph.outputs[i]);
     if (!output) continue;
-    const std::optional<int> producer = uses.producer(*output);
-    const std::optional<Quantizer> dequantize =
-        producer ? as_dequantize(graph, graph.nodes[*producer]) : std::nullopt;
-    if (!dequantize || uses.is_mutable(*output) || uses.is_mutable(dequantize->source) ||
-        graph[dequantize->source].constant) {
+    const auto [form, is_new] = forms.try_emplace(*output);
+    if (is_new) form->second = int8_form_of(*output);
+    if (form->second) {
+      hand_over(graph, *output, *form->second);
+    } else {
       still_float.push_back(i);
-      continue;
     }
-    hand_over(graph, *output, dequantize->source);
   }
   remove_dead_nodes(graph);
   return still_float;

@@ -36,6 +36,9 @@ void turn_identities_into_views(Graph& graph) {
     const TensorType& to = graph.type(node.outputs[0]);
     if (from.dtype != to.dtype || from.elements() != to.elements() || to.elements() == 0) return false;
     if (!keeps_every_number(node, rewriter.uses())) return false;
+    // ExecuTorch's view kernel cannot change the order of the bytes.
+    const std::optional<Axes> order = order_after_reshape(from.shape, from.dim_order, to.shape);
+    if (!order || !same_bytes(to.shape, *order, to.dim_order)) return false;
     rewriter.add({.name = node.name,
                   .op = "aten::view_copy",
                   .overload = "out",

@@ -54,7 +54,9 @@ bool hoist(Rewriter& rewriter, const Node& node) {
   ValueId start = quantize->source;
   while (rewriter.uses().users(start).size() == 1 && !rewriter.uses().is_output(start)) {
     const Node* producer = rewriter.producer(start);
-    const std::optional<Movement> movement = producer ? movement_of(graph, *producer) : std::nullopt;
+    // Reading a split once for each of its pieces would take quadratic time.
+    if (!producer || producer->outputs.size() != 1) break;
+    const std::optional<Movement> movement = movement_of(graph, *producer);
     if (!movement || !movement->keeps_every_element_once()) break;
     chain.push_back(producer);
     start = movement->sources[0];

@@ -1,7 +1,5 @@
 #include "compiler/passes/rewriter.h"
 
-#include <iterator>
-
 namespace neutrond::passes {
 
 void Rewriter::sweep(Graph& graph, const std::function<bool(Rewriter&, const Node&)>& rewrite) {
@@ -17,23 +15,40 @@ void Rewriter::sweep(Graph& graph, const std::function<bool(Rewriter&, const Nod
     for (const ValueId id : node.outputs) pinned |= rewriter.uses_.is_mutable(id);
 
     if (pinned) {
-      rewriter.nodes_.push_back(std::move(node));
+      rewriter.nodes_.push_back(&node);
     } else if (!rewrite(rewriter, node)) {
-      rewriter.add(std::move(node));
+      rewriter.keep(node);
     }
   }
-  graph.nodes.assign(std::make_move_iterator(rewriter.nodes_.begin()),
-                     std::make_move_iterator(rewriter.nodes_.end()));
+  rewriter.store_nodes();
+}
+
+void Rewriter::store_nodes() {
+  std::vector<Node>& nodes = graph_.nodes;
+  if (added_.empty()) {
+    // Nodes have only left, so the others can close up in place.
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (nodes_[i] != &nodes[i]) nodes[i] = std::move(*nodes_[i]);
+    }
+    nodes.resize(nodes_.size());
+    return;
+  }
+  std::vector<Node> rebuilt;
+  rebuilt.reserve(nodes_.size());
+  for (Node* node : nodes_) rebuilt.push_back(std::move(*node));
+  nodes = std::move(rebuilt);
 }
 
 const Node* Rewriter::producer(ValueId id) const {
   return index_of(id) < producers_.size() ? producers_[index_of(id)] : nullptr;
 }
 
-void Rewriter::add(Node node) {
-  const Node& added = nodes_.emplace_back(std::move(node));
+void Rewriter::add(Node node) { keep(added_.emplace_back(std::move(node))); }
+
+void Rewriter::keep(Node& node) {
+  nodes_.push_back(&node);
   producers_.resize(graph_.values.size());
-  for (const ValueId id : added.outputs) producers_[index_of(id)] = &added;
+  for (const ValueId id : node.outputs) producers_[index_of(id)] = &node;
 }
 
 void Rewriter::add_like(const Node& node, ValueId source, ValueId output) {

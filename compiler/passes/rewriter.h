@@ -32,10 +32,14 @@ class Rewriter {
  private:
   explicit Rewriter(Graph& graph) : graph_(graph), uses_(graph), replacements_(graph.values.size()) {}
 
+  void keep(Node& node);
+  void store_nodes();
+
   Graph& graph_;
   Uses uses_;
   std::vector<std::optional<ValueId>> replacements_;
-  std::deque<Node> nodes_;  // A deque keeps `producers_` valid.
+  std::deque<Node> added_;    // A deque keeps pointers valid.
+  std::vector<Node*> nodes_;  // The new list. Those that stay are still in the graph.
   std::vector<const Node*> producers_;
 };
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/graph/uses.h"
 #include "compiler/passes/passes.h"
@@ -25,16 +26,15 @@ void remove_dead_nodes(Graph& graph) {
   const auto keep = [&](ValueId id) { live[index_of(id)] = true; };
   for (const Argument& output : graph.outputs) for_each_tensor(output, keep);
 
-  std::vector<Node> kept;
-  kept.reserve(graph.nodes.size());
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const auto is_live = [&](ValueId id) { return live[index_of(id)]; };
-    if (is_pure(*node) && std::ranges::none_of(node->outputs, is_live)) continue;
-    for (const Argument& argument : node->arguments) for_each_tensor(argument, keep);
-    kept.push_back(std::move(*node));
+  const auto is_dead = [&](const Node& node) {
+    return std::ranges::none_of(node.outputs, [&](ValueId id) { return live[index_of(id)]; }) &&
+           is_pure(node);
+  };
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    if (is_dead(node)) continue;
+    for (const Argument& argument : node.arguments) for_each_tensor(argument, keep);
   }
-  std::ranges::reverse(kept);
-  graph.nodes = std::move(kept);
+  std::erase_if(graph.nodes, is_dead);
 }
 
 }  // namespace neutrond::passes

@@ -51,6 +51,20 @@ TEST(Convolution, KnownDefects) {
             Names{"conv.defect"});
 }
 
+TEST(Convolution, DefectsConcernTheKernelsThatAreEmitted) {
+  EXPECT_EQ(convolution("[1,160,32,24]", "[2,80,32,24]", "[1,1], [0,0], [1,1], false, [0,0], 2", "[1,2,1,1]"),
+            Names{"conv.defect"});
+  EXPECT_EQ(convolution("[1,2,1,1]", "[2,1,1,1366]", "[1,1], [0,0], [1,3], true, [0,0], 1", "[1,1,1,4096]"),
+            Names{"conv.defect"});
+}
+
+TEST(Convolution, TransposedDilation) {
+  EXPECT_EQ(convolution("[1,2,1,1]", "[2,1,2,2]", "[1,1], [0,0], [15,15], true, [0,0], 1", "[1,1,16,16]"),
+            kOnNpu);
+  EXPECT_EQ(convolution("[1,2,1,1]", "[2,1,2,2]", "[1,1], [0,0], [15,16], true, [0,0], 1", "[1,1,16,17]"),
+            Names{"conv.transposed_dilation"});
+}
+
 TEST(Convolution, ThreeDimensions) {
   EXPECT_EQ(convolution("[1,2,3,3,3]", "[2,2,1,1,1]", "[1], [0], [1], false, [0], 1", "[1,2,3,3,3]"),
             Names{"conv.dimensions"});

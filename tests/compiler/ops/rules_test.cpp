@@ -130,8 +130,14 @@ TEST(Tensors, RankAndSize) {
 }
 
 TEST(Scales, FarApart) {
-  EXPECT_EQ(call("[4]", "add.out(%x, %x, 1)", "[4]", "3.1e-06, 0"), kOnNpu);
-  EXPECT_EQ(call("[4]", "add.out(%x, %x, 1)", "[4]", "3e-06, 0"), Names{"quantization.ratio"});
+  EXPECT_EQ(call("[4]", "abs.out(%x)", "[4]", "3.1e-06, 0"), kOnNpu);
+  EXPECT_EQ(call("[4]", "abs.out(%x)", "[4]", "3e-06, 0"), Names{"quantization.ratio"});
+  EXPECT_EQ(call("[4]", "add.out(%x, %x, 1)", "[4]", "0.00041, 0"), kOnNpu);
+  EXPECT_EQ(call("[4]", "add.out(%x, %x, 1)", "[4]", "0.0004, 0"), Names{"quantization.overshoot"});
+  EXPECT_EQ(call("[4]", "rsqrt.out(%x)", "[4]", "4500, 0"), kOnNpu);
+  EXPECT_EQ(call("[4]", "rsqrt.out(%x)", "[4]", "4600, 0"), Names{"rsqrt.scale"});
+  EXPECT_EQ(call("[4]", "sigmoid.out(%x)", "[4]", "0.002, 0"), kOnNpu);
+  EXPECT_EQ(call("[4]", "sigmoid.out(%x)", "[4]", "0.0019, 0"), Names{"quantization.resolution"});
   EXPECT_EQ(call("[4]", "hardswish.out(%x)", "[4]", "0.0004, 0"), kOnNpu);
   EXPECT_EQ(call("[4]", "hardswish.out(%x)", "[4]", "0.00039, 0"), Names{"hardswish.ratio"});
 }
@@ -162,6 +168,37 @@ TEST(DerivedRanges, AreNeverGuessed) {
       "%y = aten::mean.out(%p, [0], true, none) : f32[1] -> 0.1, 0");
   EXPECT_EQ(verdict(report), Names{"quantization.input"});
   EXPECT_EQ(verdict(report, "p"), Names{"quantization.output"});
+}
+
+TEST(Reasons, ALongStretchWithoutQuantization) {
+  const auto concatenation = [](int count) {
+    std::string text = "%x = input f32[1] -> 0.05, -3;";
+    std::string parts;
+    for (int i = 0; i < count; ++i) {
+      text += fmt::format("%a{} = aten::relu.out(%x) : f32[1];", i);
+      parts += fmt::format("{}%a{}", i == 0 ? "" : ",", i);
+    }
+    return verdict(analyzed("{} %y = aten::cat.out([{}], 0) : f32[{}] -> 0.05, -3", text, parts, count));
+  };
+  EXPECT_EQ(concatenation(30), kOnNpu);
+  EXPECT_EQ(concatenation(31), Names{"quantization.stretch"});
+}
+
+TEST(Reductions, RefuseAHugeSumWithoutBuildingItsWeights) {
+  const auto mean = [](std::string_view shape) {
+    return call(shape, "mean.out(%x, [0], true, none)", "[1]", "0.01, 0");
+  };
+  EXPECT_EQ(mean("[131000]"), kOnNpu);
+  EXPECT_EQ(mean("[132000]"), Names{"weights.accumulator"});
+  EXPECT_EQ(mean("[500000000]"), Names{"weights.accumulator"});
+}
+
+TEST(Pooling, AnAverageAvoidsDefectiveKernels) {
+  constexpr std::string_view kSketch =
+      "%x = input f32[1,1,4096,1] -> 0.05, -3;"
+      "%y = aten::avg_pool2d.out(%x, [4096,1], [1,1], [0,0], false, true, {}) : f32[1,1,1,1] -> 0.04, 7";
+  EXPECT_THAT(operators(analyzed(kSketch, "none")), testing::Contains("AVERAGE_POOL_2D"));
+  EXPECT_EQ(verdict(analyzed(kSketch, 4000)), Names{"conv.defect"});
 }
 
 TEST(Reasons, AFloatNodeHasItsOtherRulesToo) {

@@ -88,6 +88,19 @@ TEST(Plan, LiteRtBytesDoNotDependOnNames) {
   EXPECT_EQ(model("first"), model("second"));
 }
 
+TEST(Plan, WarnsOfCpuKernelsThatMishandleChannelsLast) {
+  const auto warns = [](std::string_view call) {
+    const Report report = analyzed(
+        "%x = input f32[1,2,3,4]@[0,2,3,1]; %z = input f32[1,2,3,4]; %y = aten::{} : f32[1,2,3,4]@[0,2,3,1]",
+        call);
+    return report.warnings.at(0).contains("the CPU runs y of forward on channels-last");
+  };
+  EXPECT_TRUE(warns("_softmax.out(%x, 1, false)"));
+  EXPECT_TRUE(warns("add.out(%x, %z, 1)"));
+  EXPECT_FALSE(warns("add.out(%x, %x, 1)"));
+  EXPECT_FALSE(warns("sin.out(%x)"));
+}
+
 TEST(Plan, AFloatModelGetsAWarningThatSaysWhy) {
   EXPECT_THAT(analyzed("%x = input f32[4]; %y = aten::abs.out(%x) : f32[4]").warnings,
               testing::ElementsAre(testing::HasSubstr("not quantized")));

@@ -105,6 +105,12 @@ TEST(TurnIdentitiesIntoViews, TakesAMeanOfOneElementButNotOfTwo) {
                    "%x = input f32[3,2]; %y = aten::mean.out(%x, [1], false, none) : f32[3]; return %y");
 }
 
+TEST(TurnIdentitiesIntoViews, LeavesOneThatReordersBytes) {
+  expect_unchanged(
+      turn_identities_into_views,
+      "%x = input f32[1,3,1,2]@[0,2,3,1]; %y = aten::mean.out(%x, [2], false, none) : f32[1,3,2]; return %y");
+}
+
 TEST(SinkDequantize, MovesInt8) {
   expect(sink_dequantize,
          "%x = input i8[2,3]; %a = DQ(%x, 0.5) : f32[2,3]; %y = aten::permute_copy.out(%a, [1,0]) : "
@@ -162,6 +168,30 @@ TEST(Int8Ports, SayWhichStayFloat) {
       to_text(graph, {.node_names = false}),
       to_text(parsed("%q = input i8[4]; %z = input f32[4]; %s = aten::sin.out(%z) : f32[4]; return %s, %q"),
               {.node_names = false}));
+}
+
+TEST(Int8Ports, AnOutputThatIsReadWithAnotherScaleStaysFloat) {
+  Graph graph = parsed(
+      "%x = input f32[4]; %q = Q(%x, 0.5) : i8[4]; %a = DQ(%q, 0.25) : f32[4]; %b = DQ(%q, 0.5) : f32[4];"
+      "return %a, %b");
+  EXPECT_EQ(make_outputs_int8(graph), std::vector{0});
+}
+
+TEST(Int8Ports, NeverJoinTwoOfTheCallersBuffers) {
+  Graph graph = parsed(
+      "%x = input f32[4] caller_allocated; %q = Q(%x, 0.5) : i8[4]; %a = DQ(%q, 0.5) : f32[4] "
+      "caller_allocated;"
+      "%b = DQ(%q, 0.5) : f32[4] caller_allocated; return %a, %b, %a");
+  EXPECT_EQ(make_outputs_int8(graph), std::vector{1});
+  EXPECT_EQ(make_inputs_int8(graph), std::vector{0});
+}
+
+TEST(ChannelsLastPorts, ARepeatedOutputIsCopiedOnce) {
+  Graph graph = parsed(
+      "%x = input f32[1,2,3,4]; %y = aten::sin.out(%x) : f32[1,2,3,4] caller_allocated; return %y, %y");
+  make_outputs_channels_last(graph);
+  EXPECT_EQ(graph.nodes.size(), 2);
+  EXPECT_EQ(graph.outputs[0], graph.outputs[1]);
 }
 
 }  // namespace
