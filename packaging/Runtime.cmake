@@ -25,7 +25,7 @@ install_completion(zsh zsh/vendor-completions _neutronc)
 # install_notices(PACKAGE...) passes on the licences of Debian packages whose code we ship.
 function(install_notices)
   foreach(package ${ARGN})
-    find_file(notice NAMES share/doc/${package}/copyright PATHS ${CMAKE_PREFIX_PATH} /usr NO_DEFAULT_PATH NO_CACHE)
+    find_file(notice NAMES share/doc/${package}/copyright PATHS ENV CMAKE_PREFIX_PATH /usr NO_DEFAULT_PATH NO_CACHE)
     if(notice)
       file(REAL_PATH ${notice} notice)
       install(FILES ${notice} DESTINATION ${doc_folder}/third-party RENAME ${package})

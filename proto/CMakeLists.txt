@@ -42,6 +42,8 @@ if(NEUTROND_SERVICE)
     set(archives grpc++_reflection grpc++ grpc gpr upb address_sorting re2 cares protobuf)
     list(TRANSFORM archives REPLACE ".+" "${folder}/lib\\0.a")
     file(GLOB abseil ${folder}/libabsl_*.a)
+    # CMake names a shared library once, and GNU ld forgets one that comes before its users.
+    list(APPEND archives ${OPENSSL_SSL_LIBRARY} ${OPENSSL_CRYPTO_LIBRARY} ${ZLIB_LIBRARIES})
     list(JOIN archives "," archives)
     list(JOIN abseil "," abseil)
     target_link_libraries(neutrond_grpc_runtime INTERFACE "-Wl,--start-group,${archives},${abseil},--end-group"
