@@ -97,12 +97,30 @@ class Describer {
                                 .outputs = ports_of(model, model.outputs),
                                 .weight_bytes = model.weight_bytes(),
                                 .transposed_bytes = model.transposed_bytes(),
-                                .estimated_scratch_bytes = model.peak_intermediate_bytes(),
                                 .transposition_buffer_bytes = model.cpu_transposed_bytes()};
-      for (const litert::Model::Operator& op : model.operators) {
-        partition.operators.push_back({name_of(op.code), names_of(op.nodes), model.tensors[op.output].name});
+      const std::vector<int64_t> live = model.live_intermediate_bytes();
+      for (size_t i = 0; i < live.size(); ++i) {
+        const litert::Model::Operator& op = model.operators[i];
+        partition.operators.push_back(
+            {name_of(op.code), names_of(op.nodes), model.tensors[op.output].name, live[i]});
+        partition.estimated_scratch_bytes = std::max(partition.estimated_scratch_bytes, live[i]);
       }
       report_.partitions.push_back(std::move(partition));
+    }
+  }
+
+  void list_steps(const MethodNeeds& needs) {
+    int partition = first_partition_;
+    for (size_t i = 0; i < placed_.graph.nodes.size(); ++i) {
+      if (needs.elided[i]) continue;
+      const Node& node = placed_.graph.nodes[i];
+      StepReport& step = report_.methods.back().steps.emplace_back();
+      step.live_bytes = needs.live_bytes[i];
+      if (node.delegate && node.delegate->backend.empty()) {
+        step.partition = partition++;
+      } else {
+        step.node = node.name;
+      }
     }
   }
 
@@ -188,6 +206,7 @@ void describe(const Graph& original, const Graph& simplified, const partition::P
   describer.list_nodes(original);
   describer.record_verdicts(needs);
   describer.list_partitions();
+  describer.list_steps(needs);
   for (const std::string& kernel : needs.kernels) add_once(report.cpu_kernels, kernel);
   std::ranges::sort(report.cpu_kernels);
 }

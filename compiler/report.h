@@ -52,9 +52,10 @@ struct Port {
 };
 
 struct LiteRtOperator {
-  std::string name;                // "CONV_2D"
-  std::vector<std::string> nodes;  // The edge nodes that it stands for; never empty.
-  std::string output;              // The name of the tensor that it writes.
+  std::string name;                  // "CONV_2D"
+  std::vector<std::string> nodes;    // The edge nodes that it stands for; never empty.
+  std::string output;                // The name of the tensor that it writes.
+  int64_t estimated_live_bytes = 0;  // Of intermediate tensors, while it runs.
 };
 
 struct PartitionReport {
@@ -77,12 +78,20 @@ struct TensorReport {
   std::optional<Quantization> quantization;  // For an int8 tensor.
 };
 
+/// A call of a CPU kernel or of a delegate.
+struct StepReport {
+  std::string node;  // Empty for a partition.
+  std::optional<int> partition;
+  int64_t live_bytes = 0;  // In the method's arena.
+};
+
 struct MethodReport {
   std::string name;
   std::vector<TensorReport> inputs;
   std::vector<TensorReport> outputs;
   int64_t arena_bytes = 0;
   int64_t constant_bytes = 0;  // Of the constants that stay on the CPU side.
+  std::vector<StepReport> steps;
 };
 
 /// What a plan decided, and why. Figures are exact unless their name says otherwise.

@@ -181,6 +181,17 @@ class MemoryPlanner {
     const Arena arena = pack_arena(buffers);
     for (size_t i = 0; i < offsets.size(); ++i) *offsets[i] = arena.offsets[i];
     plan_.arena_bytes = arena.bytes + overread;
+    count_live_bytes(buffers);
+  }
+
+  void count_live_bytes(const std::vector<Lifetime>& buffers) {
+    std::vector<int64_t> change(last_step() + 2);
+    for (const Lifetime& buffer : buffers) {
+      change[buffer.first] += buffer.bytes;
+      change[buffer.last + 1] -= buffer.bytes;
+    }
+    int64_t live = change[0];
+    for (size_t i = 0; i < plan_.steps.size(); ++i) plan_.steps[i].live_bytes = live += change[i + 1];
   }
 
   const Graph& graph_;

@@ -30,6 +30,7 @@ struct MemoryPlan {
   struct Step {
     Emission emission = Emission::call;
     std::vector<int64_t> scratch_offsets;
+    int64_t live_bytes = 0;  // In the method's arena.
   };
 
   std::vector<Home> homes;      // By value.

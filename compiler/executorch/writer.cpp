@@ -124,6 +124,7 @@ Result<MethodNeeds> needs_of(const Graph& method) {
     const Node& node = method.nodes[i];
     const Emission emission = planned.memory.steps[i].emission;
     needs.elided.push_back(emission == Emission::view);
+    needs.live_bytes.push_back(planned.memory.steps[i].live_bytes);
     if (emission == Emission::view_and_clone) kernels.insert("aten::clone.out");
     if (emission != Emission::call || node.delegate) continue;
     kernels.insert(node.overload.empty() ? node.op : node.op + "." + node.overload);

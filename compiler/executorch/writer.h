@@ -15,6 +15,8 @@ struct MethodNeeds {
   int64_t constant_bytes = 0;
   /// For each node, whether it leaves no instruction, because its output can share its input's bytes.
   std::vector<bool> elided;
+  /// For each node, the part of the arena that is in use while it runs.
+  std::vector<int64_t> live_bytes;
   /// The CPU kernels that it calls, as "aten::add.out", sorted and without repeats.
   std::vector<std::string> kernels;
 };

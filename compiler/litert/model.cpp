@@ -37,7 +37,7 @@ int64_t Model::transposed_bytes() const {
   return bytes;
 }
 
-int64_t Model::peak_intermediate_bytes() const {
+std::vector<int64_t> Model::live_intermediate_bytes() const {
   // A reshape shares its input's bytes.
   std::vector<int> owner = identity_order(tensors.size());
   std::vector<size_t> last_read(tensors.size());
@@ -51,17 +51,17 @@ int64_t Model::peak_intermediate_bytes() const {
 
   std::vector<int64_t> freed_after(operators.size());
   int64_t live = 0;
-  int64_t peak = 0;
+  std::vector<int64_t> levels;
   for (size_t i = 0; i < operators.size(); ++i) {
     const int output = operators[i].output;
     if (owner[output] == output && !is_port[output]) {
       live += element_count(tensors[output].shape);
       freed_after[last_read[output]] += element_count(tensors[output].shape);
     }
-    peak = std::max(peak, live);
+    levels.push_back(live);
     live -= freed_after[i];
   }
-  return peak;
+  return levels;
 }
 
 }  // namespace neutrond::litert

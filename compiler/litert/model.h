@@ -50,8 +50,8 @@ struct Model {
   int64_t weight_bytes() const;
   int64_t transposed_bytes() const;
   int64_t cpu_transposed_bytes() const;
-  /// The peak of live tensors that are neither ports nor constants.
-  int64_t peak_intermediate_bytes() const;
+  /// For each operator, the tensors that are alive while it runs and are neither ports nor constants.
+  std::vector<int64_t> live_intermediate_bytes() const;
 };
 
 /// Whether the runtime hands a tensor to the NPU as it lies, under the channels-last flag. It knows the

@@ -28,12 +28,19 @@ void fill(const TensorReport& tensor, v1::TensorReport& out) {
   if (tensor.quantization) fill(*tensor.quantization, *out.mutable_quantization());
 }
 
+void fill(const StepReport& step, v1::Step& out) {
+  out.set_node(valid_utf8(step.node));
+  if (step.partition) out.set_partition(*step.partition);
+  out.set_live_bytes(step.live_bytes);
+}
+
 void fill(const MethodReport& method, v1::MethodReport& out) {
   out.set_name(valid_utf8(method.name));
   for (const auto& input : method.inputs) fill(input, *out.add_inputs());
   for (const auto& output : method.outputs) fill(output, *out.add_outputs());
   out.set_arena_bytes(method.arena_bytes);
   out.set_constant_bytes(method.constant_bytes);
+  for (const auto& step : method.steps) fill(step, *out.add_steps());
 }
 
 void fill(const Reason& reason, v1::Reason& out) {
@@ -86,6 +93,7 @@ void fill(const LiteRtOperator& op, v1::LiteRtOperator& out) {
   out.set_name(op.name);
   copy_texts(op.nodes, *out.mutable_nodes());
   out.set_output(op.output);
+  out.set_estimated_live_bytes(op.estimated_live_bytes);
 }
 
 void fill(const PartitionReport& partition, v1::PartitionReport& out) {

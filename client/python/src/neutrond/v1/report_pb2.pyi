@@ -55,14 +55,16 @@ class Gain(_message.Message):
     def __init__(self, rank: _Optional[int] = ..., work: _Optional[int] = ..., island_nodes: _Optional[int] = ..., island_partitions: _Optional[int] = ..., island_crossing_bytes: _Optional[int] = ...) -> None: ...
 
 class LiteRtOperator(_message.Message):
-    __slots__ = ["name", "nodes", "output"]
+    __slots__ = ["estimated_live_bytes", "name", "nodes", "output"]
+    ESTIMATED_LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    estimated_live_bytes: int
     name: str
     nodes: _containers.RepeatedScalarFieldContainer[str]
     output: str
-    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ..., estimated_live_bytes: _Optional[int] = ...) -> None: ...
 
 class Memory(_message.Message):
     __slots__ = ["method_pool", "program", "temp_pool"]
@@ -83,18 +85,20 @@ class MemoryFigure(_message.Message):
     def __init__(self, bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, str]] = ...) -> None: ...
 
 class MethodReport(_message.Message):
-    __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs"]
+    __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs", "steps"]
     ARENA_BYTES_FIELD_NUMBER: _ClassVar[int]
     CONSTANT_BYTES_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
     arena_bytes: int
     constant_bytes: int
     inputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
     name: str
     outputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
-    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ...) -> None: ...
+    steps: _containers.RepeatedCompositeFieldContainer[Step]
+    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
 
 class NodeReport(_message.Message):
     __slots__ = ["estimated_gain", "method", "multiply_accumulates", "name", "op", "partition", "placement", "predecessors", "reasons", "results", "rewrites", "source"]
@@ -257,6 +261,16 @@ class SourceLine(_message.Message):
     line: int
     text: str
     def __init__(self, file: _Optional[str] = ..., line: _Optional[int] = ..., function: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Step(_message.Message):
+    __slots__ = ["live_bytes", "node", "partition"]
+    LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    PARTITION_FIELD_NUMBER: _ClassVar[int]
+    live_bytes: int
+    node: str
+    partition: int
+    def __init__(self, node: _Optional[str] = ..., partition: _Optional[int] = ..., live_bytes: _Optional[int] = ...) -> None: ...
 
 class Summary(_message.Message):
     __slots__ = ["cpu_multiply_accumulates", "cpu_nodes", "npu_multiply_accumulates", "npu_nodes", "other_delegate_nodes", "partitions", "payload_bytes", "program_bytes", "removed_nodes"]
