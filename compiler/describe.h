@@ -6,8 +6,8 @@
 
 namespace neutrond {
 
-/// Adds one method to a report. `original` is the method as the user sent it, and `placed` came from
-/// `simplified`.
+/// Describes the last of the report's methods. `original` is the method as the user sent it, and `placed`
+/// came from `simplified`.
 void describe(const Graph& original, const Graph& simplified, const partition::Placed& placed,
               const MethodNeeds& needs, Report& report);
 

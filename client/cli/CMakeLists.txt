@@ -10,5 +10,5 @@ add_executable(
   parser.cpp
   syntax.cpp
   terminal.cpp)
-target_link_libraries(neutronc PRIVATE neutrond_client neutrond_report neutrond_inspect neutrond_board neutrond_header
+target_link_libraries(neutronc PRIVATE neutrond_client neutrond_html neutrond_inspect neutrond_board neutrond_header
                                        CLI11::CLI11)

@@ -23,6 +23,7 @@ struct Arguments {
   std::string header_file;
   std::string header_name;
   std::string report_file;
+  std::string html_file;
   std::string emit_folder;
   std::string kernel_selection_file;
   std::string reproduction_file;

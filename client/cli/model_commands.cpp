@@ -5,6 +5,7 @@
 #include "client/cli/outputs.h"
 #include "client/cli/terminal.h"
 #include "client/header/header.h"
+#include "client/html/html.h"
 #include "client/report/diff.h"
 #include "client/report/findings.h"
 #include "client/report/json.h"
@@ -32,6 +33,7 @@ Result<std::optional<board::Profile>> read_board(const std::string& path) {
 Result<report::Gates> gates_of(const Arguments& arguments) {
   report::Gates gates = arguments.gates;
   if (arguments.baseline_file.empty()) return gates;
+  RETURN_IF_ERROR(check_outputs({arguments.html_file}, {arguments.baseline_file}));
   ASSIGN_OR_RETURN(const Bytes text, read_input(arguments.baseline_file));
   ASSIGN_OR_RETURN(gates.baseline, report::from_json(text.view(), arguments.baseline_file));
   return gates;
@@ -74,12 +76,28 @@ Ending<v1::Report> submit_analysis(const Arguments& arguments, v1::Job job, cons
   return std::move(product.report);
 }
 
-/// The report explains a failed gate, so it is written then too, unless it would replace the baseline.
-std::vector<Output> report_output(const Arguments& arguments, const v1::Report& report,
-                                  const Violations& violations) {
-  if (arguments.report_file.empty()) return {};
-  if (!violations.empty() && same_file(arguments.report_file, arguments.baseline_file)) return {};
-  return {{arguments.report_file, Bytes(report::to_json(report))}};
+void add_budgets(const board::Profile& board, report::Gates& gates) {
+  const std::array budgets{board.program_bytes, board.method_pool_bytes, board.temp_pool_bytes};
+  for (size_t i = 0; i < budgets.size(); ++i) {
+    gates.max_bytes[i] = std::min(gates.max_bytes[i].value_or(INT64_MAX), budgets[i]);
+  }
+}
+
+/// Reports explain a failed gate, so they are written then too, unless one would replace the baseline.
+std::vector<Output> report_outputs(const Arguments& arguments, const std::optional<board::Profile>& board,
+                                   const v1::Report& report, const Violations& violations) {
+  std::vector<Output> outputs;
+  const bool keeps_baseline =
+      !violations.empty() && same_file(arguments.report_file, arguments.baseline_file);
+  if (!arguments.report_file.empty() && !keeps_baseline) {
+    outputs.push_back({arguments.report_file, Bytes(report::to_json(report))});
+  }
+  if (!arguments.html_file.empty()) {
+    report::Gates gates = arguments.gates;
+    if (board) add_budgets(*board, gates);
+    outputs.push_back({arguments.html_file, Bytes(report::to_html(report, gates))});
+  }
+  return outputs;
 }
 
 Ending<> conclude(const Arguments& arguments, const v1::Report& report, const Violations& violations,
@@ -113,7 +131,8 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
   options.set_dump_kernel_selection_code(!arguments.kernel_selection_file.empty());
   job.add_artifacts(v1::ARTIFACT_KIND_PROGRAM);
   job.add_artifacts(v1::ARTIFACT_KIND_KERNEL_SELECTION);
-  if (!arguments.report_file.empty() || !arguments.baseline_file.empty() || arguments.format != "text") {
+  if (!arguments.report_file.empty() || !arguments.html_file.empty() || !arguments.baseline_file.empty() ||
+      arguments.format != "text") {
     job.add_artifacts(v1::ARTIFACT_KIND_REPORT);
   }
   if (!arguments.emit_folder.empty()) {
@@ -181,15 +200,16 @@ Ending<> compile(const Arguments& arguments) {
     if (error)
       return fail(ErrorCode::invalid_option, "cannot make {}: {}", arguments.emit_folder, error.message());
   }
-  RETURN_IF_ERROR(check_outputs({arguments.output_file, arguments.header_file, arguments.report_file,
-                                 arguments.kernel_selection_file, arguments.reproduction_file},
-                                {path, arguments.board_file}));
+  RETURN_IF_ERROR(
+      check_outputs({arguments.output_file, arguments.header_file, arguments.report_file, arguments.html_file,
+                     arguments.kernel_selection_file, arguments.reproduction_file},
+                    {path, arguments.board_file}));
 
   ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model));
   Violations violations = report::check_gates(gates, product.report);
   if (board) RETURN_IF_ERROR(check_board(*board, product, violations));
 
-  std::vector<Output> outputs = report_output(arguments, product.report, violations);
+  std::vector<Output> outputs = report_outputs(arguments, board, product.report, violations);
   for (const auto& [kind, partition, bytes] : product.artifacts) {
     const std::string place = path_for(arguments, kind, partition.value_or(0));
     if (violations.empty() && !place.empty()) outputs.push_back({place, bytes});
@@ -225,20 +245,17 @@ Ending<> analyze(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Bytes model, read_input(path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
   ASSIGN_OR_RETURN(report::Gates gates, gates_of(arguments));
-  RETURN_IF_ERROR(check_outputs({arguments.report_file}, {path, arguments.board_file}));
+  RETURN_IF_ERROR(check_outputs({arguments.report_file, arguments.html_file}, {path, arguments.board_file}));
   v1::Job job = arguments.job;
   if (board) {
     job.mutable_options()->set_rules(board->sdk);
     gates.kernels = board->kernels;
-    const std::array budgets{board->program_bytes, board->method_pool_bytes, board->temp_pool_bytes};
-    for (size_t i = 0; i < budgets.size(); ++i) {
-      gates.max_bytes[i] = std::min(gates.max_bytes[i].value_or(INT64_MAX), budgets[i]);
-    }
+    add_budgets(*board, gates);
   }
 
   ASSIGN_OR_RETURN(const v1::Report report, submit_analysis(arguments, job, path, model));
   const Violations violations = report::check_gates(gates, report);
-  RETURN_IF_ERROR(write_outputs(report_output(arguments, report, violations)));
+  RETURN_IF_ERROR(write_outputs(report_outputs(arguments, board, report, violations)));
   report::Page page = new_page();
   report::add_analysis(page, report);
   return conclude(arguments, report, violations, page);

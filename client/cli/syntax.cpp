@@ -190,6 +190,7 @@ constexpr Flag kProgramFlags[] = {
 
 constexpr Flag kReportFlags[] = {
     {"--report", "FILE", "Write the report as JSON", set_text<&Arguments::report_file>},
+    {"--html", "FILE", "Write the report as one web page", set_text<&Arguments::html_file>},
     {"--format", "text|json|sarif|lines", "What to print [text]", set_text<&Arguments::format>},
 };
 

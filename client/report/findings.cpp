@@ -25,7 +25,7 @@ std::vector<Finding> findings_of(const v1::Report& report, std::span<const Viola
                                  const std::string& model) {
   std::vector<Finding> findings;
   for (const v1::NodeReport* node : ranked_cpu_nodes(report)) {
-    const v1::SourceLine* source = node->source().empty() ? nullptr : &*node->source().rbegin();
+    const v1::SourceLine* source = own_frame(*node);
     const std::string name = node_name(report, *node);
     for (const v1::Reason& reason : node->reasons()) {
       findings.push_back(

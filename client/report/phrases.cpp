@@ -52,6 +52,19 @@ std::string evidence_text(const v1::Reason& reason) {
   return fmt::format("seen {}, limit {}", reason.seen(), reason.limit());
 }
 
+const v1::SourceLine* own_frame(const v1::NodeReport& node) {
+  const auto is_own = [](const v1::SourceLine& frame) {
+    std::string path = frame.file();
+    std::ranges::replace(path, '\\', '/');
+    return !path.contains("/torch/nn/") && !path.contains("/site-packages/") &&
+           !path.contains("/dist-packages/");
+  };
+  const auto& frames = node.source();
+  const auto own = std::find_if(frames.rbegin(), frames.rend(), is_own);
+  if (own != frames.rend()) return &*own;
+  return frames.empty() ? nullptr : &*frames.rbegin();
+}
+
 std::string reason_text(const v1::Reason& reason) {
   std::string text = reason.message();
   if (text.ends_with('.')) text.pop_back();

@@ -36,6 +36,9 @@ std::string node_name(const v1::Report& report, const v1::NodeReport& node);
 
 /// The value seen and the limit, as far as there are any.
 std::string evidence_text(const v1::Reason& reason);
+/// The innermost line of the user's own code, as opposed to torch.nn's. Null if the node has no source.
+const v1::SourceLine* own_frame(const v1::NodeReport& node);
+
 /// The rule's demand, with that evidence.
 std::string reason_text(const v1::Reason& reason);
 

@@ -104,10 +104,9 @@ void add_cpu_nodes(Page& page, const v1::Report& report) {
         .add("  " + node->op());
     const std::string gain = gain_text(*node);
     page.line(gain.empty() ? "" : "  " + gain, Tone::faint);
-    if (!node->source().empty()) {
-      const v1::SourceLine& source = *node->source().rbegin();
+    if (const v1::SourceLine* source = own_frame(*node)) {
       page.line(
-          fmt::format("{}{}:{}: {}", indent, source.file(), source.line(), trimmed_text(source.text())));
+          fmt::format("{}{}:{}: {}", indent, source->file(), source->line(), trimmed_text(source->text())));
     }
     for (const v1::Reason& reason : node->reasons()) {
       const std::string evidence = evidence_text(reason);

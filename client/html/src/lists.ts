@@ -1,0 +1,91 @@
+// The short tables: broken rules, partitions, and what the firmware must provide.
+import type { Context } from "./context";
+import { scratchText } from "./details";
+import { facts, html, link, section, table, type Child } from "./dom";
+import { portBytes, rankedCpuNodes, type Node, type Partition, type Reason, type Report } from "./report";
+import { counted, shortOperator, sizeText, typeText } from "./text";
+
+interface BrokenRule {
+  reason: Reason;
+  nodes: Set<Node>;
+}
+
+/** In the order of their highest-ranked nodes. */
+function brokenRules(report: Report): BrokenRule[] {
+  const rules = new Map<string, BrokenRule>();
+  for (const node of rankedCpuNodes(report)) {
+    for (const reason of node.reasons) {
+      const rule = rules.get(reason.rule) ?? { reason, nodes: new Set() };
+      rule.nodes.add(node);
+      rules.set(reason.rule, rule);
+    }
+  }
+  return [...rules.values()];
+}
+
+export function ruleSection({ report, listRule }: Context): HTMLElement | undefined {
+  const rules = brokenRules(report);
+  if (rules.length === 0) return undefined;
+  const nodesCell = ({ reason, nodes }: BrokenRule): Child[] => [
+    link(counted(nodes.size, "node"), () => listRule(reason.rule)),
+    html("p", "note", [...new Set([...nodes].map(shortOperator))].join(", ")),
+  ];
+  const rows = table<BrokenRule>(
+    [
+      { title: "Rule", cell: ({ reason }) => html("code", "rule", reason.rule) },
+      { title: "Broken by", cell: nodesCell },
+      { title: "Demands", cell: ({ reason }) => reason.message },
+      { title: "Remedy", cell: ({ reason }) => reason.remedy },
+    ],
+    rules,
+  );
+  return section("rules", "Why nodes stay on the CPU", [], rows);
+}
+
+export function partitionSection({ report, show }: Context): HTMLElement | undefined {
+  if (report.partitions.length === 0) return undefined;
+  const nodes = new Map<number | undefined, number>();
+  for (const { partition } of report.nodes) nodes.set(partition, (nodes.get(partition) ?? 0) + 1);
+  const rows = table<[number, Partition]>(
+    [
+      { title: "Partition", cell: ([i, partition]) => link(`Partition ${i}`, () => show(partition)) },
+      { title: "Nodes", numeric: true, cell: ([i]) => String(nodes.get(i) ?? 0) },
+      { title: "In", numeric: true, cell: ([, { inputs }]) => sizeText(portBytes(inputs)) },
+      { title: "Out", numeric: true, cell: ([, { outputs }]) => sizeText(portBytes(outputs)) },
+      { title: "Transposed", numeric: true, cell: ([, { transposedBytes }]) => sizeText(transposedBytes) },
+      { title: "Weights", numeric: true, cell: ([, { weightBytes }]) => sizeText(weightBytes) },
+      { title: "Scratch", numeric: true, cell: ([, partition]) => scratchText(partition) },
+    ],
+    [...report.partitions.entries()],
+  );
+  return section("partitions", "Partitions", [], rows);
+}
+
+function tensorText({ type, quantization }: Report["methods"][number]["inputs"][number]): string {
+  return [
+    typeText(type),
+    type.dimOrder.some((axis, i) => axis !== i) && `dim order (${type.dimOrder.join(",")})`,
+    quantization && `scale ${quantization.scale}, zero point ${quantization.zeroPoint}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+export function firmwareSection({ report }: Context): HTMLElement {
+  const ports = report.methods.flatMap(({ name, inputs, outputs }) => [
+    ...inputs.map((tensor, i): [string, Child] => [`${name}, input ${i}`, tensorText(tensor)]),
+    ...outputs.map((tensor, i): [string, Child] => [`${name}, output ${i}`, tensorText(tensor)]),
+  ]);
+  const rewrites = [...new Set(report.nodes.flatMap((node) => node.rewrites))].sort();
+  const list = facts(
+    ...ports,
+    [
+      "CPU kernels to link",
+      report.cpuKernels.length > 0 ? html("code", "kernels", report.cpuKernels.join(",")) : "None",
+    ],
+    ["Rewrites that ExecuTorch's backend lacks", rewrites.join(", ")],
+    ["Input's SHA-256", html("code", "", report.inputSha256)],
+    ["Made by", `neutrond ${report.compilerVersion}`],
+  );
+  return section("firmware", "For the firmware", [], html("div", "card", list));
+}

@@ -1,0 +1,159 @@
+// Plots the two pools over the program. A partition is as wide as it has operators.
+import { needOf, type Need } from "./budgets";
+import type { Context, Subject } from "./context";
+import { clickable, html, section, svg, type Child } from "./dom";
+import type { Partition, Report } from "./report";
+import { sizeText } from "./text";
+
+const PLOT = { left: 58, right: 596, top: 18, bottom: 170 };
+/** A budget beyond this multiple of the need would flatten the plot, and goes above a break in the axis. */
+const MAX_BUDGET_RATIO = 4;
+
+interface Bar {
+  start: number;
+  width: number;
+  bytes: number;
+  kind: "npu" | "cpu";
+  title: string;
+  subject?: Subject;
+}
+
+function tempLevels({ converter, operators, transpositionBufferBytes }: Partition): number[] {
+  const reported = converter && [
+    converter.scratchBytes,
+    converter.profileBytes,
+    converter.debugBytes,
+    converter.streamingBytes,
+  ];
+  return operators.map((op) =>
+    [...(reported ?? [op.estimatedLiveBytes]), transpositionBufferBytes].reduce(
+      (sum, bytes) => sum + Number(bytes),
+      0,
+    ),
+  );
+}
+
+function timeline(report: Report): { method: Bar[]; temp: Bar[]; length: number } {
+  const nodes = new Map(report.nodes.map((node) => [JSON.stringify([node.method, node.name]), node]));
+  const [method, temp]: [Bar[], Bar[]] = [[], []];
+  let start = 0;
+  for (const { name, steps } of report.methods) {
+    const nodeCalled = (node?: string): Subject | undefined => nodes.get(JSON.stringify([name, node]));
+    for (const step of steps) {
+      const bytes = Number(step.liveBytes);
+      const partition = step.partition === undefined ? undefined : report.partitions[step.partition];
+      if (!partition) {
+        method.push({
+          start: start++,
+          width: 1,
+          bytes,
+          kind: "cpu",
+          title: step.node,
+          subject: nodeCalled(step.node),
+        });
+        continue;
+      }
+      const title = `Partition ${step.partition ?? 0}`;
+      method.push({
+        start,
+        width: partition.operators.length,
+        bytes,
+        kind: "npu",
+        title,
+        subject: partition,
+      });
+      for (const [i, level] of tempLevels(partition).entries()) {
+        const node = partition.operators[i]?.nodes.at(-1);
+        const subject = nodeCalled(node) ?? partition;
+        temp.push({
+          start: start++,
+          width: 1,
+          bytes: level,
+          kind: "npu",
+          title: `${title}, ${node ?? ""}`,
+          subject,
+        });
+      }
+    }
+  }
+  return { method, temp, length: Math.max(1, start) };
+}
+
+function plot(context: Context, need: Need, bars: Bar[], length: number, caption: string): HTMLElement {
+  const { budget } = need;
+  const offScale = budget !== undefined && budget.bytes > MAX_BUDGET_RATIO * need.bytes;
+  const most = Math.max(16, offScale ? 1.25 * need.bytes : Math.max(need.bytes, budget?.bytes ?? 0));
+  const x = (position: number): number => PLOT.left + ((PLOT.right - PLOT.left) * position) / length;
+  const y = (bytes: number): number => PLOT.bottom - (PLOT.bottom - PLOT.top) * Math.min(1, bytes / most);
+  const rule = (kind: string, bytes: number, ...label: Child[]): SVGElement =>
+    svg("g", kind, svg("line", { x1: PLOT.left, x2: PLOT.right, y1: y(bytes), y2: y(bytes) }), label);
+
+  const tick = 2 ** Math.floor(Math.log2(most / 2));
+  const ticks = [0, 1, 2, 3].map((i) => i * tick).filter((bytes) => bytes <= (offScale ? need.bytes : most));
+  const grid = ticks.map((bytes) =>
+    rule(
+      "grid",
+      bytes,
+      svg("text", { x: PLOT.left - 6, y: y(bytes) + 3 }, sizeText(bytes).replace(".0", "")),
+    ),
+  );
+  const shapes = bars.map(({ start, width, bytes, kind, title, subject }) => {
+    const area = {
+      x: x(start),
+      width: x(start + width) - x(start),
+      y: y(bytes),
+      height: PLOT.bottom - y(bytes),
+    };
+    const shape = svg("rect", { class: kind, ...area }, svg("title", "", `${title}: ${sizeText(bytes)}`));
+    return subject ? clickable(shape, () => context.show(subject)) : shape;
+  });
+  const needed = svg("text", { x: PLOT.left + 4, y: y(need.bytes) - 5 }, `needs ${sizeText(need.bytes)}`);
+  const allowed =
+    budget &&
+    rule(
+      "budget",
+      budget.bytes,
+      svg(
+        "text",
+        { x: PLOT.right, y: y(budget.bytes) - 5 },
+        `${budget.name}: ${sizeText(budget.bytes)}${offScale ? " (off the scale)" : ""}`,
+      ),
+    );
+  return html(
+    "figure",
+    "card",
+    html("h3", "", need.title, " ", html("small", "", need.provenance)),
+    svg(
+      "svg",
+      { viewBox: "0 0 600 188", role: "img", "aria-label": `${need.title} over the program` },
+      grid,
+      shapes,
+      rule("need", need.bytes, needed),
+      allowed,
+      svg("text", { x: PLOT.left, y: 184 }, "start"),
+      svg("text", { x: PLOT.right, y: 184, "text-anchor": "end" }, "end of the program"),
+    ),
+    html("figcaption", "note", caption),
+  );
+}
+
+export function memorySection(context: Context): HTMLElement {
+  const { method, temp, length } = timeline(context.report);
+  const plots = [
+    plot(
+      context,
+      needOf(context, "methodPool"),
+      method,
+      length,
+      "The tensors that ExecuTorch holds during each CPU kernel and each call of the NPU.",
+    ),
+    plot(
+      context,
+      needOf(context, "tempPool"),
+      temp,
+      length,
+      "The scratch and transposition buffers of each partition.",
+    ),
+  ];
+  return section("memory", "Memory over the program", [], html("div", "pair", plots));
+}

@@ -1,0 +1,63 @@
+// The report in protobuf's JSON form, and the facts about it that the page and the extension share.
+import type { ReportJson } from "../../generated/neutrond/v1/report_pb";
+
+type MayBeAbsent = "converter" | "estimatedGain" | "partition" | "quantization" | "toolchain";
+
+/** A message that was printed with its default values. */
+type Filled<T> = T extends (infer Item)[]
+  ? Filled<Item>[]
+  : T extends object
+    ? { [K in Exclude<keyof T, MayBeAbsent>]-?: Filled<NonNullable<T[K]>> } & {
+        [K in Extract<keyof T, MayBeAbsent>]?: Filled<NonNullable<T[K]>>;
+      }
+    : T;
+
+export type Report = Filled<ReportJson>;
+export type Node = Report["nodes"][number];
+export type Partition = Report["partitions"][number];
+export type Reason = Node["reasons"][number];
+export type SourceLine = Node["source"][number];
+export type Pool = keyof Report["memory"];
+
+export interface PageData {
+  report: Report;
+  /** In bytes. */
+  budgets: Partial<Record<Pool, number>>;
+}
+
+export type Place = "npu" | "cpu" | "other" | "removed";
+
+export function placeOf(node: Node): Place {
+  if (node.placement === "PLACEMENT_NPU") return "npu";
+  if (node.placement === "PLACEMENT_CPU") return "cpu";
+  return node.placement === "PLACEMENT_REMOVED" ? "removed" : "other";
+}
+
+/** The one that gains most from moving comes first. */
+export function rankedCpuNodes(report: Report): Node[] {
+  const rank = (node: Node): number => node.estimatedGain?.rank ?? 0;
+  return report.nodes.filter((node) => placeOf(node) === "cpu").sort((a, b) => rank(a) - rank(b));
+}
+
+/** As --exclude-node takes it. */
+export function nameOf(report: Report, node: Node): string {
+  return report.methods.length > 1 ? `${node.method}/${node.name}` : node.name;
+}
+
+export function isLibrary(frame: SourceLine): boolean {
+  return /[\\/](torch[\\/]nn|(site|dist)-packages)[\\/]/.test(frame.file);
+}
+
+/** The innermost frame is usually in torch.nn, which says little about the user's model. */
+export function ownFrame(node: Node): SourceLine | undefined {
+  return node.source.findLast((frame) => !isLibrary(frame)) ?? node.source.at(-1);
+}
+
+export function elementsOf(shape: string[]): number {
+  return shape.reduce((product, size) => product * Number(size), 1);
+}
+
+/** Ports are int8. */
+export function portBytes(ports: Partition["inputs"]): number {
+  return ports.reduce((sum, port) => sum + elementsOf(port.shape), 0);
+}

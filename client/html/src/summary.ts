@@ -1,0 +1,90 @@
+// The head of the page: what was compiled, and its main figures.
+import { needOf, type Need } from "./budgets";
+import type { Context } from "./context";
+import { clickable, html, type Child } from "./dom";
+import type { Report } from "./report";
+import { baseName, counted, magnitudeText, percentText, sizeText } from "./text";
+
+function meter(fraction: number, kind: string): HTMLElement {
+  const filled = html("i");
+  filled.style.width = `${100 * Math.min(1, fraction)}%`;
+  return html("div", `meter ${kind}`, filled);
+}
+
+function tile(title: string, figure: Child[], gauge: Child, note: Child): HTMLElement {
+  return html(
+    "div",
+    "card tile",
+    html("h3", "", title),
+    html("p", "figure", figure),
+    gauge,
+    html("p", "note", note),
+  );
+}
+
+function shareTile(
+  title: string,
+  npu: number,
+  elsewhere: number,
+  text: (count: number) => string,
+): HTMLElement {
+  const all = npu + elsewhere;
+  if (all === 0) return tile(title, ["–"], meter(0, ""), "The model has none");
+  return tile(title, [percentText(npu, all)], meter(npu / all, "share"), `${text(npu)} of ${text(all)}`);
+}
+
+function memoryTile({ title, bytes, provenance, budget }: Need): HTMLElement {
+  const figure = [sizeText(bytes), " ", html("small", "", provenance)];
+  if (!budget) return tile(title, figure, meter(0, ""), "No budget set");
+  const excess = bytes - budget.bytes;
+  const note =
+    excess > 0
+      ? html("span", "over", `${sizeText(excess)} over the ${budget.name}`)
+      : `${sizeText(-excess)} under the ${budget.name}`;
+  return tile(title, figure, meter(bytes / Math.max(1, budget.bytes), excess > 0 ? "over" : "fits"), note);
+}
+
+function origin({ toolchain, target, rules }: Report): string {
+  if (!toolchain?.name) return `Analysis for ${target}, by the rules of SDK ${rules}`;
+  return toolchain.name === "reference"
+    ? `Compiled for ${target} by the reference toolchain: the program runs on a host, not on a board`
+    : `Compiled for ${target} by ${toolchain.name}@${toolchain.version}`;
+}
+
+export function summary(context: Context): HTMLElement {
+  const { report, tellEditor } = context;
+  const totals = report.summary;
+  const placement = [
+    counted(totals.partitions, "partition"),
+    `${counted(totals.cpuNodes, "node")} on the CPU`,
+    totals.otherDelegateNodes > 0 && counted(totals.otherDelegateNodes, "other delegate call"),
+  ];
+  const warnings = [
+    ...report.warnings.map((warning) => `Warning: ${warning}`),
+    ...report.recoveries.map(({ node, why }) => `The converter refused ${node}, so it is on the CPU: ${why}`),
+  ];
+  return html(
+    "header",
+    "",
+    html(
+      "div",
+      "bar",
+      html("h1", { title: report.label }, baseName(report.label) || "Model"),
+      tellEditor && clickable(html("button", "action", "Compile"), () => tellEditor({ kind: "compile" })),
+    ),
+    html("p", "origin", html("b", "", placement.filter(Boolean).join(", ")), ` · ${origin(report)}`),
+    warnings.map((warning) => html("p", "warning", warning)),
+    html(
+      "div",
+      "tiles",
+      shareTile("Nodes on the NPU", totals.npuNodes, totals.cpuNodes + totals.otherDelegateNodes, String),
+      shareTile(
+        "MACs on the NPU",
+        Number(totals.npuMultiplyAccumulates),
+        Number(totals.cpuMultiplyAccumulates),
+        magnitudeText,
+      ),
+      (["program", "methodPool", "tempPool"] as const).map((pool) => memoryTile(needOf(context, pool))),
+    ),
+  );
+}

@@ -1,0 +1,71 @@
+// Phrases. Figures are rounded as neutronc rounds them.
+import type { Node, Reason, SourceLine } from "./report";
+
+/** Spells out the characters with which a name could hide or reorder the text around it. */
+export function visible(text: string): string {
+  return text.replace(
+    /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function scaled(value: number, base: number, units: string[]): string {
+  let power = 0;
+  while (value >= base ** (power + 1) && power + 1 < units.length) power++;
+  const number = value / base ** power;
+  // C++ rounds a tie to even, and toFixed() rounds it up. Only quarters can tie.
+  const tiesDown = number % 1 === 0.25;
+  return (tiesDown ? number - 0.05 : number).toFixed(power > 0 ? 1 : 0) + (units[power] ?? "");
+}
+
+export function sizeText(bytes: number | string): string {
+  return scaled(Number(bytes), 1024, [" B", " KiB", " MiB", " GiB", " TiB"]);
+}
+
+export function magnitudeText(count: number | string): string {
+  return scaled(Number(count), 1000, ["", "k", "M", "G", "T"]);
+}
+
+/** Rounds down, so that only all is "100%". */
+export function percentText(part: number, whole: number): string {
+  return `${Math.floor((1000 * part) / whole) / 10}%`;
+}
+
+export function typeText(type: Node["results"][number]): string {
+  return `${type.dtype}[${type.shape.join(",")}]`;
+}
+
+/** "aten::_softmax" gives "_softmax". */
+export function shortOperator(node: Node): string {
+  return node.op.slice(node.op.lastIndexOf(":") + 1);
+}
+
+export function baseName(path: string): string {
+  return path.split(/[\\/]/).at(-1) ?? path;
+}
+
+export function frameText(frame: SourceLine): string {
+  return `${baseName(frame.file)}:${frame.line}`;
+}
+
+/** The value seen and the limit, as far as the rule has them. */
+export function evidenceText(reason: Reason): string {
+  return [reason.seen, reason.limit && `limit ${reason.limit}`].filter(Boolean).join(", ");
+}
+
+export function gainText(node: Node): string {
+  const gain = node.estimatedGain;
+  if (!gain) return "";
+  return [
+    Number(node.multiplyAccumulates) > 0 && `${magnitudeText(node.multiplyAccumulates)} MACs`,
+    Number(gain.islandCrossingBytes) > 0 && `${sizeText(gain.islandCrossingBytes)} to and from the NPU`,
+    gain.islandPartitions > 1 && `splits ${gain.islandPartitions} partitions`,
+    gain.islandNodes > 1 && `in an island of ${gain.islandNodes}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
