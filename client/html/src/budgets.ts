@@ -9,7 +9,7 @@ export interface Need {
   title: string;
   bytes: number;
   provenance: "exact" | "estimated" | "from the SDK";
-  budget?: { bytes: number; name: "budget" | "example firmware" };
+  budget?: { bytes: number; name: "budget" | "example budget" };
 }
 
 export function needOf({ report, budgets }: PageData, pool: Pool): Need {
@@ -19,6 +19,6 @@ export function needOf({ report, budgets }: PageData, pool: Pool): Need {
   if (provenance === "PROVENANCE_REPORTED") need.provenance = "from the SDK";
   const given = budgets[pool];
   if (given !== undefined) need.budget = { bytes: given, name: "budget" };
-  else if (pool !== "program") need.budget = { bytes: EXAMPLE_POOL_BYTES, name: "example firmware" };
+  else if (pool !== "program") need.budget = { bytes: EXAMPLE_POOL_BYTES, name: "example budget" };
   return need;
 }

@@ -1,15 +1,16 @@
 // Draws one column of the graph.
 import type { Point } from "@dagrejs/dagre";
 
+import type { Column } from "./columns";
 import { isNode, type Subject } from "./context";
 import { svg } from "./dom";
-import type { Column, Curve, Rectangle } from "./layout";
+import type { Curve, Rectangle } from "./layout";
 import { placeOf, type Partition, type Report } from "./report";
 import type { Box } from "./sheets";
 import { counted, sizeText } from "./text";
 
 /** Room for the edges that go on in the next column, and for a partition's title. */
-const MARGIN = { x: 4, y: 30 };
+const MARGIN = { x: 12, y: 30 };
 
 /** Makes an element stand for a node or a partition. */
 export type Bind = (element: SVGElement, subject: Subject) => SVGElement;

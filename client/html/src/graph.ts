@@ -1,12 +1,16 @@
 // The graph, with a strip that maps the whole program and a panel that describes the selection.
+import { columnsOf } from "./columns";
 import { isNode, type Context, type Subject } from "./context";
 import { details } from "./details";
 import { clickable, html, section } from "./dom";
 import { drawColumn } from "./drawing";
-import { columnsOf } from "./layout";
+import { layOut } from "./layout";
 import { placeOf, rankedCpuNodes, type Node } from "./report";
-import { inRunOrder, MAX_BOXES, partitionOf, sheetsOf, type Sheet } from "./sheets";
+import { inRunOrder, partitionOf, sheetsOf, type Sheet } from "./sheets";
 import { counted } from "./text";
+
+/** In a larger graph, partitions start folded so that the CPU nodes stand out. */
+const MAX_UNFOLDED_NODES = 40;
 
 export class GraphView {
   readonly element: HTMLElement;
@@ -31,10 +35,15 @@ export class GraphView {
     this.element = section(
       "graph",
       "Graph",
-      [legend, this.chooser, html("label", "", this.fold, "Fold partitions")],
+      [
+        html("span", "note", "Read down each column, then across."),
+        legend,
+        this.chooser,
+        html("label", "", this.fold, "Fold partitions"),
+      ],
       html("div", "card", this.strip(nodes), html("div", "split", this.canvas, this.panel)),
     );
-    this.fold.checked = nodes.length > MAX_BOXES && report.summary.cpuNodes > 0;
+    this.fold.checked = nodes.length > MAX_UNFOLDED_NODES && report.summary.cpuNodes > 0;
     this.fold.addEventListener("change", () => {
       this.divide();
       this.scrollToSelection();
@@ -112,7 +121,9 @@ export class GraphView {
       return clickable(shape, () => this.select(subject));
     };
     this.canvas.replaceChildren(
-      ...columnsOf(sheet).map((column) => drawColumn(this.context.report, column, bind)),
+      ...columnsOf(layOut(sheet)).map((column) =>
+        html("div", "column", drawColumn(this.context.report, column, bind)),
+      ),
     );
     this.canvas.scrollLeft = 0;
     this.chooser.selectedIndex = this.sheets.indexOf(sheet);

@@ -1,15 +1,13 @@
-// Lays a sheet out from top to bottom. Networks are long and thin, so the result is cut into columns.
+// Lays a sheet out from top to bottom.
 import { Graph, layout, type EdgeLabel, type GraphLabel, type NodeLabel, type Point } from "@dagrejs/dagre";
 
 import { isNode } from "./context";
 import type { Partition } from "./report";
 import type { Box, Sheet } from "./sheets";
 
-export const COLUMN_HEIGHT = 500;
-const NODE = { width: 132, height: 32 };
+const NODE = { width: 128, height: 32 };
 const FOLDED_PARTITION = { width: 156, height: 44 };
-const LABEL = { width: 50, height: 12, labelpos: "c" } as const;
-const FRAME = { side: 9, top: 20, bottom: 8 };
+export const LABEL = { width: 50, height: 12, labelpos: "c" } as const;
 
 export interface Rectangle {
   left: number;
@@ -24,27 +22,16 @@ export interface Curve {
   frame?: Partition;
 }
 
-/** A band of the drawing, with all that shows in it. */
-export interface Column extends Rectangle {
+export interface Drawing {
   boxes: [Box, Rectangle][];
   curves: Curve[];
-  frames: [Partition, Rectangle][];
 }
 
-function around({ x = 0, y = 0, width = 0, height = 0 }: Partial<Point & typeof NODE>): Rectangle {
+export function around({ x = 0, y = 0, width = 0, height = 0 }: Partial<Point & typeof NODE>): Rectangle {
   return { left: x - width / 2, right: x + width / 2, top: y - height / 2, bottom: y + height / 2 };
 }
 
-function union(rectangles: Rectangle[]): Rectangle {
-  return rectangles.reduce((a, b) => ({
-    left: Math.min(a.left, b.left),
-    top: Math.min(a.top, b.top),
-    right: Math.max(a.right, b.right),
-    bottom: Math.max(a.bottom, b.bottom),
-  }));
-}
-
-function place(sheet: Sheet): Pick<Column, "boxes" | "curves"> {
+export function layOut(sheet: Sheet): Drawing {
   const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>({ compound: true });
   graph.setGraph({ ranksep: 14, nodesep: 14, edgesep: 12 });
   const clusters = new Map<Partition, string>();
@@ -81,53 +68,4 @@ function place(sheet: Sheet): Pick<Column, "boxes" | "curves"> {
     };
   });
   return { boxes: sheet.boxes.map((box) => [box, rectangleOf(box)]), curves };
-}
-
-/** Groups the boxes into bands of at most a column's height. Boxes of one rank stay together. */
-function bandsOf(boxes: Column["boxes"]): Column["boxes"][] {
-  const middle = ({ top, bottom }: Rectangle): number => (top + bottom) / 2;
-  const bands: Column["boxes"][] = [];
-  let start = -Infinity;
-  for (const entry of [...boxes].sort(([, a], [, b]) => middle(a) - middle(b))) {
-    if (middle(entry[1]) - start > COLUMN_HEIGHT - FOLDED_PARTITION.height) {
-      start = middle(entry[1]);
-      bands.push([]);
-    }
-    bands.at(-1)?.push(entry);
-  }
-  return bands;
-}
-
-function columnOf(boxes: Column["boxes"], allCurves: Curve[]): Column {
-  const { top, bottom } = union(boxes.map(([, rectangle]) => rectangle));
-  const curves = allCurves.filter(
-    ({ points }) => (points[0]?.y ?? 0) <= bottom && (points.at(-1)?.y ?? 0) >= top,
-  );
-  const bends = ({ points }: Curve): Rectangle[] =>
-    points.filter(({ y }) => y >= top && y <= bottom).map(around);
-
-  const frames = [...new Set(boxes.flatMap(([box]) => box.frame ?? []))].map(
-    (frame): [Partition, Rectangle] => {
-      const inside = union([
-        ...boxes.filter(([box]) => box.frame === frame).map(([, rectangle]) => rectangle),
-        ...curves.filter((curve) => curve.frame === frame).flatMap(bends),
-      ]);
-      const [left, right] = [inside.left - FRAME.side, inside.right + FRAME.side];
-      return [frame, { left, right, top: inside.top - FRAME.top, bottom: inside.bottom + FRAME.bottom }];
-    },
-  );
-  const labels = curves.flatMap(({ label }) =>
-    label && label.y >= top && label.y <= bottom ? around({ ...label, ...LABEL }) : [],
-  );
-  const { left, right } = union([
-    ...[...boxes, ...frames].map(([, rectangle]) => rectangle),
-    ...curves.flatMap(bends),
-    ...labels,
-  ]);
-  return { left, right, top, bottom, boxes, curves, frames };
-}
-
-export function columnsOf(sheet: Sheet): Column[] {
-  const { boxes, curves } = place(sheet);
-  return bandsOf(boxes).map((band) => columnOf(band, curves));
 }

@@ -155,5 +155,8 @@ export function memorySection(context: Context): HTMLElement {
       "The scratch and transposition buffers of each partition.",
     ),
   ];
-  return section("memory", "Memory over the program", [], html("div", "pair", plots));
+  const { methodPool, tempPool } = context.budgets;
+  const note = "The example budgets are those of ExecuTorch's example firmware.";
+  const tools = [(methodPool === undefined || tempPool === undefined) && html("span", "note", note)];
+  return section("memory", "Memory over the program", tools, html("div", "pair", plots));
 }

@@ -2,7 +2,7 @@
 import type { Subject } from "./context";
 import { elementsOf, placeOf, type Node, type Partition, type Report } from "./report";
 
-export const MAX_BOXES = 300;
+const MAX_BOXES = 300;
 /** Layout adds a node for each rank that an edge passes. */
 const MAX_EDGE_LENGTH = 4000;
 

@@ -64,7 +64,7 @@ export function gainText(node: Node): string {
     Number(node.multiplyAccumulates) > 0 && `${magnitudeText(node.multiplyAccumulates)} MACs`,
     Number(gain.islandCrossingBytes) > 0 && `${sizeText(gain.islandCrossingBytes)} to and from the NPU`,
     gain.islandPartitions > 1 && `splits ${gain.islandPartitions} partitions`,
-    gain.islandNodes > 1 && `in an island of ${gain.islandNodes}`,
+    gain.islandNodes > 1 && `in an island of\u00a0${gain.islandNodes}`,
   ]
     .filter(Boolean)
     .join(", ");
