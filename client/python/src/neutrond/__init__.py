@@ -28,6 +28,7 @@ from neutrond._version import VERSION
 
 if TYPE_CHECKING:
     from neutrond._edge.partitioner import Partitioner
+    from neutrond._edge.saving import save
     from neutrond._quantization.quantizer import Quantizer
     from neutrond._quantization.workflow import convert, prepare, quantize
     from neutrond._runtime.program import Method, load, run
@@ -62,12 +63,14 @@ __all__ = [
     "prepare",
     "quantize",
     "run",
+    "save",
     "verify",
 ]
 
 # These import PyTorch, which takes seconds and which the client does not need.
 _LAZY_MODULES = {
     "_edge.partitioner": ("Partitioner",),
+    "_edge.saving": ("save",),
     "_quantization.quantizer": ("Quantizer",),
     "_quantization.workflow": ("convert", "prepare", "quantize"),
     "_runtime.program": ("Method", "load", "run"),

@@ -13,15 +13,18 @@ from neutrond._errors import ModelError
 from neutrond.v1.graph_pb2 import EdgeGraph
 
 
-def to_edge_graph(model: object) -> tuple[EdgeGraph, dict[str, ExportedProgram]]:
-    """Also returns the edge programs, by method."""
+def to_edge_programs(model: object) -> dict[str, ExportedProgram]:
     programs = _methods_of(model)
     for program in programs.values():
         require_static_inputs(program)
         require_inference(program.graph)
     require_quantized(*programs.values())
-    edge_programs = {name: _to_edge(program) for name, program in programs.items()}
+    return {name: _to_edge(program) for name, program in programs.items()}
 
+
+def to_edge_graph(model: object) -> tuple[EdgeGraph, dict[str, ExportedProgram]]:
+    """Also returns the edge programs, by method."""
+    edge_programs = to_edge_programs(model)
     writer = GraphWriter()
     for name, program in edge_programs.items():
         writer.add_program(name, program, stored_tensors(program))
