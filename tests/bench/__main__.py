@@ -80,6 +80,7 @@ def main() -> int:
         print(f"measuring {name}", file=sys.stderr)
         timer = Timer(model_file(name), arguments.clock, arguments.repeats)
         figures = results[name] = {"model": timer.model.stat().st_size, **timer.cold(), **timer.plan()}
+        figures |= timer.analyze()
         if name not in STACKS:
             figures |= timer.hits()
         if name in NETWORKS and arguments.python_repeats:

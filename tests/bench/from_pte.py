@@ -76,6 +76,16 @@ class Timer:
 
         return medians(once() for _ in range(self.repeats))
 
+    def analyze(self) -> Figures:
+        """The whole neutronc process, as the first request of a daemon."""
+
+        def once() -> Figures:
+            with Daemon() as daemon:
+                command: list[Word] = [NEUTRONC, "analyze", "--server", daemon.address, self.model]
+                return {"analyze": self._seconds(daemon.pid, *command)}
+
+        return medians(once() for _ in range(self.repeats))
+
     def plan(self) -> Figures:
         runs = [line.split() for line in _run(TIME_PLAN, self.model, self.repeats).splitlines()]
         return medians({"plan": float(cpu if self.clock == "cpu" else wall)} for wall, cpu in runs)

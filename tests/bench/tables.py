@@ -38,6 +38,7 @@ TABLES: dict[str, dict[str, Cell]] = {
         "Its ratio": _ratio("upstream_from_passes", "first"),
     },
     "Partition and convert, in process": _race("plan", "upstream_core"),
+    "Analysis, with an empty cache": {"neutronc": _time("analyze")},
     "Cache hits": {
         "neutronc": _time("hit"),
         "Floor": _time("hit_floor"),
@@ -75,6 +76,7 @@ def _growth(stack: str, name: str) -> Callable[[Results], float]:
 V2 = "mobilenet_v2"
 TARGETS = [
     Target("A daemon's first compile, seconds", lambda r: r[V2]["first"], 1),
+    Target("Analysis, ms", lambda r: 1000 * r[V2]["analyze"], 50),
     Target("Daemon and client, MB", lambda r: (r[V2]["daemon_peak"] + r[V2]["client_peak"]) / MB, 150),
     Target("Speed-up from Python", _quotient(V2, "upstream_whole", "python_cold"), 100, is_minimum=True),
     Target("Speed-up from a .pte", _quotient(V2, "upstream_from_passes", "cold"), 200, is_minimum=True),
