@@ -78,7 +78,7 @@ export async function runJob(
   const signal = AbortSignal.any([watcher.signal, ended.signal]);
   signal.addEventListener("abort", () => call.cancel());
   const upload = async (chunkBytes: number): Promise<void> => {
-    for (let offset = 0; offset < model.length; offset += chunkBytes) {
+    for (let offset = 0; offset < model.length && call.writable; offset += chunkBytes) {
       watcher.progress?.("upload", 0, 0);
       const value = model.subarray(offset, offset + chunkBytes);
       if (!call.write({ part: { case: "chunk", value } })) await once(call, "drain", { signal });
@@ -92,11 +92,14 @@ export async function runJob(
     // An upload that breaks off shows in the call's status.
     if (part.case === "upload") upload(part.value.chunkBytes || 1 << 20).catch(() => undefined);
     if (part.case === "progress") watcher.progress?.(part.value.stage, part.value.done, part.value.total);
-    if (part.case === "result") received.result = part.value;
+    if (part.case === "result") {
+      received.result = part.value;
+      call.end();
+    }
     if (part.case === "chunk") received.chunks.push(part.value);
   });
   try {
-    call.write({ part: { case: "job", value: { ...job, input } } });
+    call.write({ part: { case: "job", value: { ...job, input, closesOnResult: true } } });
     await new Promise((resolve, reject) => call.on("error", reject).on("end", resolve));
   } catch (error) {
     // The status holds only the start of the explanation.
