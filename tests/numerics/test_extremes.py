@@ -95,3 +95,26 @@ def test_bmm_of_a_tensor_and_a_free_copy_has_two_operands(workbench):
     [partition] = workbench.check(q(call("bmm", x, copy))).method.partitions
     [product] = [op for op in partition.model.operators if op.name == "BATCH_MATMUL"]
     assert product.inputs[0].index != product.inputs[1].index
+
+
+def total():
+    return q(call("sum.dim_IntList", sample(3, 4), [], False))
+
+
+ODD_GRAPHS = {
+    "rank 0 throughout": lambda: q(
+        call("clamp", q(call("mul.Scalar", q(call("abs", total())), -2.0)), -30, 1)
+    ),
+    "rank 0 broadcast": lambda: q(call("sub.Tensor", total(), sample(2, 3, 4, 5))),
+    "rank 0 maximum": lambda: q(call("maximum", sample(2, 5), q(call("mean.dim", sample(7), [0], False)))),
+    "crossed bounds": lambda: q(call("clamp", sample(3, 5), 2.0, 0.5)),
+    "bounds beyond the range": lambda: q(call("clamp", sample(3, 5), 50.0, 1e30), Grid(0.1, 5)),
+    "narrow range": lambda: q(conv(sample(1, 3, 5, 4), 4), Grid(0.01, 9, lowest=-8)),
+    "padding beyond the range": lambda: q(call("constant_pad_nd", sample(3, 5), [1, 2], -1e30), Grid(0.1, 5)),
+}
+
+
+@pytest.mark.parametrize("flags", [[], ["--int8-inputs", "--int8-outputs"]], ids=["float", "int8"])
+@pytest.mark.parametrize("name", ODD_GRAPHS)
+def test_odd_graphs_run_on_the_npu(workbench, name, flags):
+    workbench.check(ODD_GRAPHS[name](), *flags).assert_one_partition()

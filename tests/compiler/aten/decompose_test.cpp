@@ -9,13 +9,17 @@ namespace {
 
 using test::Names;
 
-/// Nodes whose overload is `default` are ATen ones.
+/// Nodes whose overload is `default` are ATen ones. Graph text takes `relu_` for a kernel that overwrites its
+/// operand, so the ATen operator is written `relu.in_place`.
 Result<Graph> decomposed(std::string text) {
   std::ranges::replace(text, ';', '\n');
   Graph graph = test::value_of(parse_graph(text));
   std::vector<bool> is_aten;
   is_aten.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) is_aten.push_back(node.overload == "default");
+  for (Node& node : graph.nodes) {
+    if (node.overload == "in_place") node.op += '_';
+    is_aten.push_back(node.overload == "default" || node.overload == "in_place");
+  }
   RETURN_IF_ERROR(decompose(graph, is_aten));
   RETURN_IF_ERROR(verify(graph));
   return graph;
@@ -44,7 +48,7 @@ TEST(Decompose, WorksInPlaceOnlyOnWhatNobodyElseSees) {
   const auto is_taken = [](const std::string& operand, const std::string& outputs) {
     const Result<Graph> graph = decomposed(
         "%x = input f32[4]; %a = aten::abs.out(%x) : f32[4]; %v = aten::view.default(%a, [4]) : f32[4];"
-        "%y = aten::relu_.default(" +
+        "%y = aten::relu.in_place(" +
         operand + ") : f32[4]; return " + outputs);
     EXPECT_TRUE(graph || graph.error().code == ErrorCode::unsupported_model);
     return graph.has_value();
