@@ -48,7 +48,8 @@ def find_units(build: Path) -> list[Unit]:
     units: dict[tuple[str, tuple[str, ...]], Unit] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"])
-        if source.is_relative_to(build):
+        # CMake's own joined units lie in the build folder too, but only include our sources.
+        if source.is_relative_to(build) and source.parent.name != "Unity":
             continue
         words = shlex.split(entry["command"])
         end = words.index("-o")
