@@ -187,6 +187,7 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
     context.set_deadline(deadline);
     add_token(context, settings_.token);
     const std::stop_callback cancel(options.stop, [&] { context.TryCancel(); });
+    const Time began = Time::clock::now();
     const grpc::Status status = attempt(*used.stub, context);
 
     Failure failure{.message = status.error_message(), .request_id = trailer(context, "x-request-id")};
@@ -216,6 +217,9 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
 
     forget(*current);
     const Time now = Time::clock::now();
+    // A daemon's work is no part of the time to retry, or one early refusal would leave a long conversion
+    // with no second chance.
+    if (first_failure && connected) *first_failure += now - began;
     first_failure = first_failure.value_or(now);
     const Time give_up = *first_failure + (ever_connected_ ? settings_.retry : settings_.first_contact);
     const Time again = std::min(now + backoff.next(milliseconds(hint.value_or(0))), give_up);

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -138,3 +139,26 @@ def test_the_client_outlives_a_daemon_that_is_killed(start_daemon, held_sdk, who
         daemon.start()
         assert client.wait() == 0, client.stderr.read()
     assert b"NeutronBackend" in (tmp_path / "out.pte").read_bytes()
+
+
+def test_a_long_conversion_does_not_use_up_the_time_to_retry(start_daemon, held_sdk, whole, tmp_path):
+    retry_seconds = 5
+    first, second, third = (start_daemon("--sdk", held_sdk.python) for _ in range(3))
+    link = first.folder / "current"
+
+    def route_to(daemon):
+        link.unlink(missing_ok=True)
+        link.symlink_to(daemon.address.removeprefix("unix:"))
+
+    route_to(first)
+    flags = ["--server", f"unix:{link}", "--retry", retry_seconds]
+    with first.cli.start("compile", whole, "-o", tmp_path / "out.pte", *flags) as client:
+        wait_until(lambda: held_sdk.runs, "the first run")
+        route_to(second)
+        first.kill()
+        wait_until(lambda: len(held_sdk.runs) == 2, "the second run")
+        time.sleep(retry_seconds)
+        route_to(third)
+        second.kill()
+        held_sdk.release()
+        assert client.wait() == 0, client.stderr.read()
