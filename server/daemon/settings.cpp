@@ -22,6 +22,12 @@ Result<> assign(std::string& field, Text text) {
   return {};
 }
 
+/// An empty value is most often a shell variable that is not set, and must not turn a check off.
+Result<> assign_security_file(std::string& field, Text text) {
+  if (text.empty()) return fail(ErrorCode::invalid_option, "the value is empty");
+  return assign(field, text);
+}
+
 Result<bool> parse_toggle(Text text) {
   if (text == "true" || text == "1" || text == "yes") return true;
   if (text == "false" || text == "0" || text == "no") return false;
@@ -70,13 +76,13 @@ constexpr Setting kSettings[] = {
      [](Settings& s, Text text) { return assign(s.http, parse_port(text)); }},
 
     {"Security", "tls-cert", "FILE", "", "The daemon's certificate chain, in PEM",
-     [](Settings& s, Text text) { return assign(s.tls_certificate_file, text); }, path},
+     [](Settings& s, Text text) { return assign_security_file(s.tls_certificate_file, text); }, path},
     {"Security", "tls-key", "FILE", "", "Its private key, in PEM",
-     [](Settings& s, Text text) { return assign(s.tls_key_file, text); }, path},
+     [](Settings& s, Text text) { return assign_security_file(s.tls_key_file, text); }, path},
     {"Security", "tls-client-ca", "FILE", "", "Demand a client certificate from one of these authorities",
-     [](Settings& s, Text text) { return assign(s.tls_client_ca_file, text); }, path},
+     [](Settings& s, Text text) { return assign_security_file(s.tls_client_ca_file, text); }, path},
     {"Security", "tokens", "FILE", "", "Demand one of these bearer tokens",
-     [](Settings& s, Text text) { return assign(s.tokens_file, text); }, path},
+     [](Settings& s, Text text) { return assign_security_file(s.tokens_file, text); }, path},
     {"Security", "insecure", "", "", "Listen beyond loopback without tokens or client certificates",
      [](Settings& s, Text text) { return assign(s.insecure, parse_toggle(text)); }, toggle},
 

@@ -120,6 +120,12 @@ def test_tls_settings_that_cannot_work_stop_the_daemon(start_daemon, pem):
         start_daemon("--tls-cert", pem / "server.crt", "--tls-key", pem / "client.key")
 
 
+@pytest.mark.parametrize("flag", ["--tokens", "--tls-cert", "--tls-key", "--tls-client-ca"])
+def test_an_empty_value_turns_no_check_off(start_daemon, flag):
+    with pytest.raises(DaemonFailed, match=f"{flag}: the value is empty"):
+        start_daemon(flag, "")
+
+
 def test_listening_beyond_loopback_needs_authentication(start_daemon, tokens, tmp_path):
     def complaint(host, *flags):
         # The missing SDK stops a daemon that passes the check, before it listens.
