@@ -44,11 +44,25 @@ void describe_cache(const cache::Statistics& statistics, v1::GetCacheStatisticsR
   }
 }
 
-Result<cache::Selection> selection_of(const v1::PurgeCacheRequest& request) {
-  if (request.all()) return cache::Selection{};
-  if (!request.sdk_version().empty()) return cache::Selection{.sdk_version = request.sdk_version()};
+using Selections = std::vector<cache::Selection>;
+
+/// Entries carry an SDK's full version, and people name an SDK as they do for --toolchain.
+Selections sdk_selections(std::string_view name, const Toolchains& toolchains) {
+  constexpr std::string_view kPrefix = "neutron@";
+  if (name.starts_with(kPrefix) && name != kPrefix) name.remove_prefix(kPrefix.size());
+  Selections selections{{.sdk_version = std::string(name)}};
+  const auto installed = toolchains.select(std::string(kPrefix).append(name));
+  if (installed && (*installed)->info().version != name) {
+    selections.push_back({.sdk_version = (*installed)->info().version});
+  }
+  return selections;
+}
+
+Result<Selections> selections_of(const v1::PurgeCacheRequest& request, const Toolchains& toolchains) {
+  if (request.all()) return Selections{cache::Selection{}};
+  if (!request.sdk_version().empty()) return sdk_selections(request.sdk_version(), toolchains);
   if (!request.has_key()) return fail(ErrorCode::invalid_option, "name a key, an SDK version or all entries");
-  if (const auto key = cache::Digest::from_hex(request.key())) return cache::Selection{.key = key};
+  if (const auto key = cache::Digest::from_hex(request.key())) return Selections{{.key = key}};
   return fail(ErrorCode::invalid_option,
               "a cache key has 64 hexadecimal digits, as run.cache_key in a report does");
 }
@@ -89,15 +103,17 @@ class CompilerService final : public v1::CompilerService::CallbackService {
       return answer(*context, exchange.close(status));
     }
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    const auto selection = selection_of(*request);
+    const auto selections = selections_of(*request, environment_.toolchains);
     const auto purge = [=, this] {
-      const cache::Purged purged = environment_.cache.purge(*selection);
-      response->set_entries(purged.entries);
-      for (const std::string& failure : purged.failures) response->add_failures(valid_utf8(failure));
+      for (const cache::Selection& selection : *selections) {
+        const cache::Purged purged = environment_.cache.purge(selection);
+        response->set_entries(response->entries() + purged.entries);
+        for (const std::string& failure : purged.failures) response->add_failures(valid_utf8(failure));
+      }
       reactor->Finish(exchange.close(grpc::Status::OK));
     };
     const auto queued =
-        selection ? daemon_.dispatcher.lookup_lane().submit(purge) : std::unexpected(selection.error());
+        selections ? daemon_.dispatcher.lookup_lane().submit(purge) : std::unexpected(selections.error());
     if (!queued) reactor->Finish(exchange.close(exchange.note(jobs::Reply{.error = queued.error()})));
     return reactor;
   }
