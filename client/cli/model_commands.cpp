@@ -191,6 +191,10 @@ Ending<> compile(const Arguments& arguments) {
   const std::string& path = arguments.operands.front();
   if (arguments.output_file.empty() && arguments.header_file.empty())
     return fail(ErrorCode::invalid_option, "-o FILE is missing: where should the program go?");
+  // Only a report may replace the baseline.
+  RETURN_IF_ERROR(check_outputs({arguments.output_file, arguments.header_file,
+                                 arguments.kernel_selection_file, arguments.reproduction_file},
+                                {arguments.baseline_file}));
   ASSIGN_OR_RETURN(const Bytes model, read_input(path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
   ASSIGN_OR_RETURN(const report::Gates gates, gates_of(arguments));

@@ -29,6 +29,14 @@ bool is_stream(const std::string& path) {
          (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
+/// Whether a stream is the file or the pipe that standard output goes to.
+bool is_standard_output(const std::string& path) {
+  struct stat named{};
+  struct stat output{};
+  return stat(path.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &output) == 0 && !S_ISCHR(named.st_mode) &&
+         named.st_dev == output.st_dev && named.st_ino == output.st_ino;
+}
+
 /// Where the bytes end up, also when the last link leads to no file yet.
 fs::path destination(fs::path path) {
   std::error_code ignored;
@@ -115,11 +123,18 @@ Result<> check_outputs(const std::vector<std::string>& outputs, std::vector<std:
 }
 
 Result<> write_outputs(const std::vector<Output>& outputs) {
+  bool took_standard_output = false;
   for (const Output& output : outputs) {
     if (!is_stream(output.path)) continue;
-    const Descriptor stream(open(output.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    const bool is_ours = is_standard_output(output.path);
+    took_standard_output |= is_ours;
+    const Descriptor stream(is_ours ? dup(STDOUT_FILENO)
+                                    : open(output.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     if (!stream || !write_all(stream.get(), output.contents.view())) return unwritable(output.path);
   }
+  // Whatever is printed from here on would become part of that output.
+  if (took_standard_output) dup2(STDERR_FILENO, STDOUT_FILENO);
+
   Staging staging;
   for (const Output& output : outputs) {
     if (!is_stream(output.path)) RETURN_IF_ERROR(staging.add(output));

@@ -3,12 +3,15 @@
 import json
 import os
 import stat
+import subprocess
 import time
 
 import pytest
 
 from tests.e2e.models import chain
-from tests.harness import Cli
+from tests.harness import NEUTRONC, Cli
+from tests.harness.cli import clean_environment
+from tests.sdk_double import SdkDouble
 
 
 def compile_report(cli, model, output, *flags):
@@ -152,6 +155,36 @@ def test_mistakes_are_named(session_daemon, whole, tmp_path, words, status, name
     assert named in session_daemon.cli.run("compile", *words.split(), status=status, cwd=tmp_path).stderr
     assert os.listdir(tmp_path) == ["model.pte"]
     assert (tmp_path / "model.pte").read_bytes() == whole.read_bytes()
+
+
+def test_an_output_on_standard_output_has_it_alone(session_daemon, whole, tmp_path):
+    plain, redirected = tmp_path / "plain.pte", tmp_path / "redirected.pte"
+    session_daemon.cli.compile(whole, plain)
+    command = [NEUTRONC, "compile", whole, "-o", "/dev/stdout"]
+    env = clean_environment({"NEUTROND_SERVER": session_daemon.address})
+    piped = subprocess.run(command, env=env, capture_output=True, check=True)
+    with redirected.open("wb") as file:
+        subprocess.run(command, env=env, stdout=file, check=True)
+    assert piped.stdout == redirected.read_bytes() == plain.read_bytes()
+    assert b"toolchain" in piped.stderr
+    report = session_daemon.cli.run("analyze", whole, "--report", "/dev/stdout").stdout
+    assert json.loads(report)["formatVersion"] == 1
+
+
+def test_a_program_never_replaces_the_baseline(session_daemon, whole, tmp_path):
+    baseline = tmp_path / "baseline.json"
+    session_daemon.cli.run("analyze", whole, "--report", baseline)
+    before = baseline.read_bytes()
+    assert "replace" in session_daemon.cli.compile(whole, baseline, "--baseline", baseline, status=2).stderr
+    assert baseline.read_bytes() == before
+
+
+def test_a_purge_takes_any_name_that_selects_the_sdk(start_daemon, whole, tmp_path):
+    cli = start_daemon("--sdk", SdkDouble(tmp_path / "sdk", "3.2.1+0x0bcd547b").python).cli
+    for name in ("3.2.1", "neutron@3.2.1", "3.2.1+0X0bcd547b", "3.2.1+0x0bcd547b"):
+        cli.compile(whole, tmp_path / "out.pte")
+        assert "Removed 0 entries" in cli.run("cache", "purge", "--sdk", "3.2.0", "--sdk", "3.2.10").stdout
+        assert "Removed 2 entries" in cli.run("cache", "purge", "--sdk", name).stdout
 
 
 def test_an_output_keeps_its_link_and_its_mode(session_daemon, whole, tmp_path):
