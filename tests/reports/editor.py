@@ -81,8 +81,10 @@ class Editor:
         write_settings(server.data / "User", {**QUIET, **{k: v for k, v in settings.items() if k not in own}})
         page.request.post(f"{server.url}/login", form={"password": server.password})
         page.goto(f"{server.url}/?folder={folder}")
-        # Until the extension is registered, a model would open as text.
-        self._find_command("neutrond: Set Token").wait_for()
+        # Until the extension host runs, a model would open as text.
+        self.run("neutrond: Show Server Status")
+        self.status.wait_for()
+        self.picker.get_by_text("Default toolchain").or_(self.notification("token")).wait_for()
         page.keyboard.press("Escape")
 
     @property
