@@ -113,7 +113,8 @@ std::optional<Axes> order_after_reshape(const Shape& from, const Axes& order, co
         run.push_back(targets[t]);
         given *= to[targets[t++]];
       } else {
-        if (s == sources.size() || ++position == stored.end() || *position != sources[s]) return std::nullopt;
+        ++position;
+        if (s == sources.size() || position == stored.end() || *position != sources[s]) return std::nullopt;
         taken *= from[sources[s++]];
       }
     }
@@ -125,8 +126,7 @@ std::optional<Axes> order_after_reshape(const Shape& from, const Axes& order, co
   for (const int axis : stored)
     result.insert(result.end(), targets_of_run[axis].begin(), targets_of_run[axis].end());
   if (result.size() != targets.size()) return std::nullopt;
-  if (const Axes channels_last = channels_last_order(to.size());
-      without_unit_axes(to, channels_last) == result) {
+  if (Axes channels_last = channels_last_order(to.size()); without_unit_axes(to, channels_last) == result) {
     return channels_last;
   }
   for (int axis = 0; axis < std::ssize(to); ++axis) {

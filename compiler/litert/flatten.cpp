@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <span>
 
 #include "compiler/litert/layout.h"
@@ -10,10 +11,10 @@ void remove_unread_steps(Network& network) {
   std::vector<bool> is_read(network.tensors.size());
   for (const Terminal& output : network.outputs) is_read[static_cast<size_t>(output.tensor)] = true;
   std::vector<Step> kept;
-  for (auto step = network.steps.rbegin(); step != network.steps.rend(); ++step) {
-    if (!is_read[static_cast<size_t>(step->output)]) continue;
-    for (const TensorId input : step->inputs) is_read[static_cast<size_t>(input)] = true;
-    kept.push_back(std::move(*step));
+  for (Step& step : network.steps | std::views::reverse) {
+    if (!is_read[static_cast<size_t>(step.output)]) continue;
+    for (const TensorId input : step.inputs) is_read[static_cast<size_t>(input)] = true;
+    kept.push_back(std::move(step));
   }
   std::ranges::reverse(kept);
   network.steps = std::move(kept);

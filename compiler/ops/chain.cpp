@@ -117,8 +117,9 @@ std::optional<Affine> compose(const Affine& outer, const Affine& inner) {
 bool extend(Chain& chain, const Link& link) {
   if (!link.bounds) {
     std::optional<Affine> composed = compose(chain.affine, link.affine);
-    if (composed) chain.affine = *std::move(composed);
-    return composed.has_value();
+    if (!composed) return false;
+    chain.affine = *std::move(composed);
+    return true;
   }
   const double factor = chain.affine.factors[0];
   if (chain.affine.axis || factor == 0) return false;
