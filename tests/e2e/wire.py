@@ -33,9 +33,9 @@ class Stream:
         method = channel.stream_stream(
             SERVICE + "Compile", pb.CompileRequest.SerializeToString, pb.CompileResponse.FromString
         )
-        metadata = [("authorization", f"Bearer {token}")] if token else []
+        metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self.call: Any = method(iter(self._outbox.get, None), timeout=timeout, metadata=metadata)
-        self.call.add_callback(self.close)
+        self.call.add_callback(lambda: self._outbox.put(None))
         self.result = pb.Result()
         self.data = b""
         self.stages: list[str] = []
