@@ -36,5 +36,8 @@ def base(buildah: Buildah) -> str:
     empty = buildah("from", "scratch")
     buildah("add", empty, archive, "/")
     buildah("config", "--env", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", empty)
+    # ccache hashes the locale, and the image's build shares the host's ccache.
+    for name in {"LANG", "LC_ALL", "LC_CTYPE", "LC_MESSAGES"} & os.environ.keys():
+        buildah("config", "--env", f"{name}={os.environ[name]}", empty)
     buildah("commit", "--rm", empty, "localhost/base")
     return "localhost/base"
