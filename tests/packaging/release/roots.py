@@ -24,7 +24,7 @@ class Buildah:
     storage: Path
 
     def __call__(self, *words: Word) -> str:
-        places = ["--root", self.storage / "images", "--runroot", self.storage / "run"]
+        places: list[Word] = ["--root", self.storage / "images", "--runroot", self.storage / "run"]
         return run("buildah", *places, *words, env={"BUILDAH_ISOLATION": "chroot"}).strip()
 
     def start(self, image: str) -> "Root":
