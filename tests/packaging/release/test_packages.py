@@ -154,7 +154,7 @@ def test_firmware_for_a_cortex_m33(prefix, sdk_daemon, tmp_path):
     (tmp_path / "toolchain.cmake").write_text(
         """
         set(CMAKE_SYSTEM_NAME Generic)
-        set(CMAKE_C_COMPILER arm-none-eabi-gcc)
+        set(CMAKE_C_COMPILER /usr/bin/arm-none-eabi-gcc)
         set(CMAKE_C_FLAGS_INIT "-mcpu=cortex-m33 -Wall -Wextra -Werror --specs=nosys.specs")
         set(CMAKE_FIND_ROOT_PATH /usr/lib/arm-none-eabi)
         set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
