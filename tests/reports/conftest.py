@@ -1,7 +1,8 @@
 import shutil
+from collections.abc import Iterator
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from tests.harness.daemon import PATIENCE_SECONDS
 
@@ -9,7 +10,7 @@ OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser() -> Iterator[Browser]:
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "chromium is not in PATH; run scripts/setup test"
     expect.set_options(timeout=1000 * PATIENCE_SECONDS)
@@ -18,7 +19,7 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def page(browser: Browser) -> Iterator[Page]:
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
         context.set_default_timeout(1000 * PATIENCE_SECONDS)
         yield context.new_page()

@@ -58,7 +58,7 @@ def test_a_model_is_explained_on_its_source_lines_as_it_changes(start_editor, fo
     )
 
     model.write_bytes(wave[:100])
-    expect(editor.report.locator("#notice")).to_contain_text(re.compile("damaged|cut short"))
+    expect(editor.report.locator("#notice")).to_contain_text("truncated")
     expect(editor.problems).to_have_count(0)
     chain(model, "mm")
     expect(editor.report.locator(".origin")).to_contain_text("1 partition, 0 nodes on the CPU")
