@@ -43,6 +43,29 @@ std::string as_utf8(std::string_view text) {
   return result;
 }
 
+/// The line of the first character that is neither ASCII nor in a comment or a one-line string. toml++ 3.3
+/// runs into undefined behaviour when it asks whether certain such characters are white space.
+std::optional<int> line_with_stray_character(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  const bool has_long_strings = text.contains(R"(""")") || text.contains("'''");
+  int line = 1;
+  char closer = 0;  // What ends the string or comment that we are in.
+  bool escaped = false;
+  for (const char c : text) {
+    if (static_cast<uint8_t>(c) >= 0x80 && (closer == 0 || has_long_strings)) return line;
+    if (c == '\n') {
+      ++line;
+      closer = 0;
+    } else if (closer == 0 && (c == '"' || c == '\'' || c == '#')) {
+      closer = c == '#' ? '\n' : c;
+    } else if (c == closer && !escaped) {
+      closer = 0;
+    }
+    escaped = closer == '"' && c == '\\' && !escaped;
+  }
+  return std::nullopt;
+}
+
 class ProfileReader {
  public:
   ProfileReader(const toml::table& table, std::string_view file_name)
@@ -147,8 +170,15 @@ Result<Profile> parse_profile(std::string_view text, std::string_view file_name)
                 "{}: a board profile is a TOML file of at most {}, and this has {}", file_name,
                 size_text(kMaxProfileBytes), size_text(std::ssize(text)));
   }
+  const std::string utf8 = as_utf8(text);
+  if (const std::optional<int> line = line_with_stray_character(utf8)) {
+    return fail(ErrorCode::invalid_option,
+                "{}:{}: the board profile is not valid TOML: a character other than ASCII must be in quotes "
+                "or in a comment, and in a file without triple quotes",
+                file_name, *line);
+  }
   try {
-    return ProfileReader(toml::parse(as_utf8(text)), file_name).read();
+    return ProfileReader(toml::parse(utf8), file_name).read();
   } catch (const toml::parse_error& error) {
     return fail(ErrorCode::invalid_option, "{}:{}: the board profile is not valid TOML: {}", file_name,
                 error.source().begin.line, terminal_line(error.description()));
