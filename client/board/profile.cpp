@@ -14,6 +14,7 @@
 #include "client/board/board.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "common/toml_characters.h"
 #include "compiler/target/target.h"
 
 namespace neutrond::board {
@@ -41,29 +42,6 @@ std::string as_utf8(std::string_view text) {
     for (int i = extra_bytes - 1; i >= 0; --i) result += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
   }
   return result;
-}
-
-/// The line of the first character that is neither ASCII nor in a comment or a one-line string. toml++ 3.3
-/// runs into undefined behaviour when it asks whether certain such characters are white space.
-std::optional<int> line_with_stray_character(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  const bool has_long_strings = text.contains(R"(""")") || text.contains("'''");
-  int line = 1;
-  char closer = 0;  // What ends the string or comment that we are in.
-  bool escaped = false;
-  for (const char c : text) {
-    if (static_cast<uint8_t>(c) >= 0x80 && (closer == 0 || has_long_strings)) return line;
-    if (c == '\n') {
-      ++line;
-      closer = 0;
-    } else if (closer == 0 && (c == '"' || c == '\'' || c == '#')) {
-      closer = c == '#' ? '\n' : c;
-    } else if (c == closer && !escaped) {
-      closer = 0;
-    }
-    escaped = closer == '"' && c == '\\' && !escaped;
-  }
-  return std::nullopt;
 }
 
 class ProfileReader {
@@ -171,12 +149,7 @@ Result<Profile> parse_profile(std::string_view text, std::string_view file_name)
                 size_text(kMaxProfileBytes), size_text(std::ssize(text)));
   }
   const std::string utf8 = as_utf8(text);
-  if (const std::optional<int> line = line_with_stray_character(utf8)) {
-    return fail(ErrorCode::invalid_option,
-                "{}:{}: the board profile is not valid TOML: a character other than ASCII must be in quotes "
-                "or in a comment, and in a file without triple quotes",
-                file_name, *line);
-  }
+  RETURN_IF_ERROR(check_toml_characters(utf8, file_name));
   try {
     return ProfileReader(toml::parse(utf8), file_name).read();
   } catch (const toml::parse_error& error) {

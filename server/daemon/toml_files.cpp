@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "common/files.h"
+#include "common/toml_characters.h"
 #include "server/daemon/settings.h"
 
 namespace neutrond::startup {
@@ -25,6 +26,7 @@ Result<toml::table> read_versioned(const std::string& path) {
   if (text.view().starts_with("\xFF\xFE") || text.view().starts_with("\xFE\xFF")) {
     return fail(ErrorCode::invalid_option, "{} is saved as UTF-16; save it as UTF-8", path);
   }
+  RETURN_IF_ERROR(check_toml_characters(text.view(), path));
   toml::table table;
   try {
     table = toml::parse(text.view());
