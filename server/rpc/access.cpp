@@ -8,12 +8,9 @@ namespace neutrond::rpc {
 
 std::optional<Caller> Access::identify(std::string_view authorization) const {
   if (tokens.empty()) return anonymous;
-  constexpr std::string_view kScheme = "Bearer ";
-  if (authorization.size() <= kScheme.size() ||
-      strncasecmp(authorization.data(), kScheme.data(), kScheme.size()) != 0) {
-    return std::nullopt;
-  }
-  const auto found = tokens.find(cache::sha256(trimmed_text(authorization.substr(kScheme.size()))));
+  const std::string scheme(authorization.substr(0, authorization.find(' ')));
+  if (strcasecmp(scheme.c_str(), "Bearer") != 0) return std::nullopt;
+  const auto found = tokens.find(cache::sha256(trimmed_text(authorization.substr(scheme.size()))));
   return found == tokens.end() ? std::nullopt : std::optional(found->second);
 }
 
