@@ -79,7 +79,7 @@ Result<std::string> private_folder() {
   const std::string runtime = environment_value("XDG_RUNTIME_DIR");
   // `su` leaves another user's folder in the variable, and a socket's path must be short.
   const bool usable = runtime.starts_with('/') && runtime.size() <= 64 && access(runtime.c_str(), W_OK) == 0;
-  const std::string folder = fmt::format("{}/neutrond-{}", usable ? runtime : "/tmp", geteuid());
+  std::string folder = fmt::format("{}/neutrond-{}", usable ? runtime : "/tmp", geteuid());
   struct stat status{};
   if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0) {
     return fail(ErrorCode::internal, "cannot make {}: {}", folder, system_error_text());
@@ -198,7 +198,7 @@ Result<pid_t> spawn_detached(Launch launch, const std::string& log) {
 
 Result<Address> start_user_daemon() {
   ASSIGN_OR_RETURN(const Launch launch, plan_launch());
-  const Address address = launch.address();
+  Address address = launch.address();
   if (connect_to_socket(address.socket_path)) return address;
 
   const Descriptor lock(open((launch.stem + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
