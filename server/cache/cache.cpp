@@ -182,11 +182,13 @@ void Cache::get_or_compute(const Call& call, Work work, const Executor& executor
   }
   Call own = call;  // `done` may run at any moment from here on, and free the caller's.
   auto flight = state_->flights.join_or_start(own, std::move(done));
-  if (!flight || Flights::abandonment(*flight).stop_requested()) return;
+  if (!flight) return;
+  const std::stop_token abandoned = Flights::abandonment(*flight);
+  if (abandoned.stop_requested()) return;
 
   const auto task = std::make_shared<State::Task>(*state_, std::move(flight), std::move(own.key), own.bypass,
                                                   std::move(work));
-  if (Result<> accepted = executor([task] { task->run(); }); !accepted) {
+  if (Result<> accepted = executor([task] { task->run(); }, abandoned); !accepted) {
     task->land(std::unexpected(std::move(accepted).error()));
   }
 }
@@ -194,7 +196,7 @@ void Cache::get_or_compute(const Call& call, Work work, const Executor& executor
 Result<Outcome> Cache::get_or_compute(const Call& call, Work work) {
   const auto answer = std::make_shared<std::promise<Result<Outcome>>>();
   std::future<Result<Outcome>> answered = answer->get_future();
-  const Executor run_here = [](const std::function<void()>& task) -> Result<> {
+  const Executor run_here = [](const std::function<void()>& task, const std::stop_token&) -> Result<> {
     task();
     return {};
   };

@@ -86,8 +86,8 @@ using Work = std::function<Result<Parts>(std::stop_token)>;
 /// Called exactly once, on any thread, perhaps before the call that took it returns. It must not block.
 using Done = std::function<void(Result<Outcome>)>;
 /// Runs a task on some thread, or refuses. Its refusal becomes the call's error; a task that is dropped
-/// unrun fails as `busy`.
-using Executor = std::function<Result<>(std::function<void()>)>;
+/// unrun fails as `busy`. The token fires when nobody wants the task any more.
+using Executor = std::function<Result<>(std::function<void()>, std::stop_token)>;
 
 struct Call {
   Key key;

@@ -1,6 +1,7 @@
 #include "server/jobs/lane.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "common/quantities.h"
 
@@ -18,11 +19,12 @@ Lane::~Lane() {
   for (auto& worker : workers_) worker.request_stop();
 }
 
-Result<> Lane::submit(std::function<void()> task) {
+Result<> Lane::submit(std::function<void()> task, std::stop_token abandoned) {
+  drop_abandoned();
   {
     const std::lock_guard lock(mutex_);
     RETURN_IF_ERROR(check_room_locked());
-    queue_.push_back(std::move(task));
+    queue_.push_back({std::move(task), std::move(abandoned)});
   }
   wake_.notify_one();
   return {};
@@ -34,12 +36,26 @@ Result<> Lane::check_room() const {
 }
 
 Result<> Lane::check_room_locked() const {
-  if (running_ + std::ssize(queue_) < limits_.workers + limits_.max_queued) return {};
+  if (running_ + queued_locked() < limits_.workers + limits_.max_queued) return {};
   return fail(ErrorCode::busy, "the daemon is busy: its {} queue is full, with {} running and {} waiting",
               name_, limits_.workers, limits_.max_queued);
 }
 
+int Lane::queued_locked() const {
+  return static_cast<int>(std::ranges::count_if(queue_, &Waiting::is_wanted));
+}
+
+void Lane::drop_abandoned() {
+  // Declared first, so that the tasks die outside the lock: their captures may call back into this lane.
+  std::vector<Waiting> dropped;
+  const std::lock_guard lock(mutex_);
+  const auto unwanted = std::ranges::stable_partition(queue_, &Waiting::is_wanted);
+  std::ranges::move(unwanted, std::back_inserter(dropped));
+  queue_.erase(unwanted.begin(), unwanted.end());
+}
+
 Result<Reservation> Lane::reserve(int64_t bytes) {
+  drop_abandoned();
   int64_t taken = reserved_->load();
   do {
     if (taken > 0 && taken + bytes > limits_.memory_bytes) {
@@ -59,13 +75,13 @@ std::chrono::milliseconds Lane::retry_hint() const {
 
 LaneLoad Lane::load() const {
   const std::lock_guard lock(mutex_);
-  return {name_, limits_, running_, static_cast<int>(queue_.size()), reserved_->load()};
+  return {name_, limits_, running_, queued_locked(), reserved_->load()};
 }
 
 void Lane::serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (wake_.wait(lock, stop, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
-    auto task = std::move(queue_.front());
+    auto task = std::move(queue_.front().task);
     queue_.pop_front();
     ++running_;
     lock.unlock();

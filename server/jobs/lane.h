@@ -41,7 +41,8 @@ class Lane {
   /// Waits for the running tasks and drops the queued ones.
   ~Lane();
 
-  Result<> submit(std::function<void()> task);
+  /// Once `abandoned` fires, a task that still waits gives up its place and its memory to the next comer.
+  Result<> submit(std::function<void()> task, std::stop_token abandoned = {});
   /// Whether submit() would take a task now.
   Result<> check_room() const;
   /// A job larger than the whole budget is admitted while it is alone, or it could never run.
@@ -52,7 +53,16 @@ class Lane {
   LaneLoad load() const;
 
  private:
+  struct Waiting {
+    std::function<void()> task;
+    std::stop_token abandoned;
+
+    bool is_wanted() const { return !abandoned.stop_requested(); }
+  };
+
   Result<> check_room_locked() const;
+  int queued_locked() const;
+  void drop_abandoned();
   void serve(const std::stop_token& stop);
 
   const std::string name_;
@@ -61,7 +71,7 @@ class Lane {
 
   mutable std::mutex mutex_;
   std::condition_variable_any wake_;
-  std::deque<std::function<void()>> queue_;
+  std::deque<Waiting> queue_;
   int running_ = 0;
   std::chrono::nanoseconds typical_task_{};
   std::vector<std::jthread> workers_;  // Last, so that they end before the rest goes.

@@ -123,7 +123,10 @@ void Request::submit() {
     return pack(product);
   };
   environment.cache.get_or_compute(
-      cache_call(), std::move(work), [&lane = lane()](auto task) { return lane.submit(std::move(task)); },
+      cache_call(), std::move(work),
+      [&lane = lane()](auto task, auto abandoned) {
+        return lane.submit(std::move(task), std::move(abandoned));
+      },
       [self = shared_from_this(), run](Result<cache::Outcome> outcome) {
         const bool ran = outcome && !outcome->reused();
         self->conclude(std::move(outcome), ran ? *run : v1::Run());

@@ -30,7 +30,7 @@ class SingleFlight : public CacheFixture {
   Answers answers;
   std::map<std::string, std::stop_source> stops;
   std::vector<std::function<void()>> queue;
-  Executor executor = [this](std::function<void()> task) -> Result<> {
+  Executor executor = [this](std::function<void()> task, const std::stop_token&) -> Result<> {
     queue.push_back(std::move(task));
     return {};
   };
@@ -119,7 +119,9 @@ TEST_F(SingleFlight, AnExceptionBecomesAnError) {
 TEST_F(SingleFlight, ATaskThatIsDroppedOrRefusedFailsItsCalls) {
   ask("dropped");
   queue.clear();
-  executor = [](const std::function<void()>&) -> Result<> { return fail(ErrorCode::busy, "full"); };
+  executor = [](const std::function<void()>&, const std::stop_token&) -> Result<> {
+    return fail(ErrorCode::busy, "full");
+  };
   ask("refused");
   EXPECT_EQ(answers, (Answers{{"dropped", "the daemon is shutting down; try again"}, {"refused", "full"}}));
   EXPECT_EQ(fetch(*cache, key("a")), "computed");

@@ -131,6 +131,19 @@ TEST(Lane, RefusesBeyondItsQueueAndThenRecovers) {
   EXPECT_TRUE(lane.check_room());
 }
 
+TEST(Lane, AnAbandonedTaskGivesUpItsPlaceAndItsMemory) {
+  Lane lane("test", {.workers = 0, .max_queued = 1, .memory_bytes = 100});
+  std::stop_source abandoned;
+  ASSERT_TRUE(lane.submit([memory = lane.reserve(100).value()] {}, abandoned.get_token()));
+  EXPECT_FALSE(lane.check_room());
+  EXPECT_FALSE(lane.reserve(1));
+
+  abandoned.request_stop();
+  EXPECT_EQ(lane.load().queued, 0);
+  EXPECT_TRUE(lane.reserve(100));
+  EXPECT_TRUE(lane.submit([] {}));
+}
+
 TEST(Lane, KeepsToItsMemoryBudgetExceptForALoneJob) {
   Lane lane("test", {.memory_bytes = 100});
   auto first = lane.reserve(60);
