@@ -102,6 +102,14 @@ def gru() -> nn.Module:
     )
 
 
+def timm_mobilenet() -> nn.Module:
+    """The architecture of the example's first choice."""
+    import timm
+
+    model: nn.Module = timm.create_model("mobilenetv3_small_100", num_classes=40)
+    return model
+
+
 IMAGE = (1, 3, 64, 64)
 _vision = torchvision.models
 ARCHITECTURES: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
@@ -112,6 +120,7 @@ ARCHITECTURES: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "squeezenet": (lambda: _vision.squeezenet1_1(num_classes=40), IMAGE),
     "mobilenet_v2": (lambda: _vision.mobilenet_v2(num_classes=40), IMAGE),
     "mobilenet_v3_small": (lambda: _vision.mobilenet_v3_small(num_classes=40), IMAGE),
+    "timm_mobilenet_v3": (timm_mobilenet, IMAGE),
     "shufflenet_v2": (lambda: _vision.shufflenet_v2_x0_5(num_classes=40), IMAGE),
     "efficientnet_b0": (lambda: _vision.efficientnet_b0(num_classes=40), IMAGE),
 }

@@ -36,7 +36,6 @@ def test_it_runs_on_the_npu_as_well_as_in_pytorch(name, server, request):
         neutrond.verify(result, samples, model=model),
         neutrond.verify(delegated, samples, model=model, quantized=program),
     ):
-        print(verification)
         assert verification.ok, verification
         (output,) = verification.outputs
         assert output.quantized_to_float.snr_db > 15

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from executorch.backends.xnnpack.partition.config.gemm_configs import LinearConfig
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
 from executorch.exir import to_edge, to_edge_transform_and_lower
@@ -35,14 +36,18 @@ def test_a_live_program_and_its_pte_file_give_the_same_partitions(small):
 
 
 def test_the_report_has_node_names_and_source_lines():
-    def body(conv, x):
-        return conv(x).sin()
+    class Wave(nn.Module):
+        def forward(self, x):
+            gated = nn.functional.silu(x)
+            return gated.sin()
 
-    report = neutrond.analyze(quantized(lambda: Function(body, nn.Conv2d(3, 4, 1)), IMAGE).program)
-    (node,) = report.cpu_nodes
-    assert node.name == "aten_sin_default"
-    assert "test_compile.py" in str(report) or "models.py" in str(report)
-    assert node.source[-1].text in ("return conv(x).sin()", "return self.body(*self.layers, *inputs)")
+    report = neutrond.analyze(quantized(Wave, IMAGE).program)
+    assert {node.name: node.source[-1].text for node in report.nodes} == {
+        "aten_sigmoid_default": "gated = nn.functional.silu(x)",
+        "aten_mul_tensor": "gated = nn.functional.silu(x)",
+        "aten_sin_default": "return gated.sin()",
+    }
+    assert f"test_compile.py:{Wave.forward.__code__.co_firstlineno + 2}" in str(report)
 
 
 def test_cpu_kernels_get_every_kind_of_argument():
@@ -63,7 +68,8 @@ def test_cpu_kernels_get_every_kind_of_argument():
     samples = [(x, torch.tensor([3, 0]), 2) for (x,) in samples]
     program = neutrond.quantize(model, samples[0], samples)
     everything = [node.name for node in neutrond.analyze(program).nodes]
-    outputs = neutrond.run(neutrond.compile(program, excluded_nodes=everything), samples[0])
+    with pytest.warns(UserWarning, match="nothing runs on the NPU"):
+        outputs = neutrond.run(neutrond.compile(program, excluded_nodes=everything), samples[0])
     torch.testing.assert_close(outputs, list(program.module()(*samples[0])))
 
 
@@ -142,8 +148,6 @@ def test_another_backends_delegate_passes_through():
     program = neutrond.quantize(
         model, samples[0], samples, quantizer=neutrond.Quantizer(excluded_modules=["2"])
     )
-    from executorch.backends.xnnpack.partition.config.gemm_configs import LinearConfig
-
     edge = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner([LinearConfig])])
     result = neutrond.compile(edge)
     assert (result.report.summary.partitions, result.report.summary.other_delegate_nodes) == (1, 1)

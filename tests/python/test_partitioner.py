@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from executorch.backends.xnnpack.partition.config.generic_node_configs import FloorConfig
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import to_edge, to_edge_transform_and_lower
 from executorch.exir.backend.backend_details import BackendDetails
@@ -76,14 +77,12 @@ def test_state_stays_outside_the_delegate():
     case = quantized(Streaming, (1, 4, 3))
     case.program.state_dict["history"].zero_()
     data, report = by_partitioner(case.program)
-    assert report.cpu_nodes == [] or {node.op for node in report.cpu_nodes} == {"aten::copy_"}
+    assert {node.op for node in report.cpu_nodes} == {"aten::copy_"}
     assert neutrond.verify(data, case.samples, quantized=case.program).ok
 
 
 @pytest.mark.parametrize("ours_first", [True, False])
 def test_beside_another_backends_partitioner(ours_first):
-    from executorch.backends.xnnpack.partition.config.generic_node_configs import FloorConfig
-
     case = quantized(
         lambda: Function(lambda a, b, x: b((a(x) * 9).floor()), nn.Conv2d(3, 4, 1), nn.Conv2d(4, 2, 1)), IMAGE
     )
@@ -108,7 +107,8 @@ def test_upstreams_compile_spec_and_positional_arguments(small, tmp_path):
     partitioner = neutrond.Partitioner(
         upstream, object(), SimpleNamespace(allow_no_op_partitions=False), {}, preserve_ops=[]
     )
-    data = through_executorch(small.program, [partitioner])
+    with pytest.warns(UserWarning, match="not on a board"):
+        data = through_executorch(small.program, [partitioner])
 
     assert [node.op for node in partitioner.reports[0].cpu_nodes] == ["aten::max_pool2d_with_indices"]
     call = Program(data).forward.partitions[0].call
@@ -153,6 +153,12 @@ def test_a_node_that_the_converter_refuses_is_never_tagged(branchy, start_daemon
     torch.testing.assert_close([torch.from_numpy(output) for output in outputs], expected)
     with pytest.raises(neutrond.ToolchainError):
         by_partitioner(branchy.program, server=address, strict=True)
+
+
+def test_an_unquantized_model_is_left_to_other_backends_with_a_warning():
+    program = torch.export.export(nn.Linear(3, 2), (torch.ones(1, 3),))
+    with pytest.warns(UserWarning, match="not quantized"):
+        assert backends(by_partitioner(program)[0]) == []
 
 
 def test_a_backend_of_the_same_name_is_detected(small):

@@ -108,6 +108,7 @@ OPERATORS = {
     ),
     "cat of unequal ranges": lambda x: torch.cat([x.sigmoid(), x * 3, x.tanh()], 1),
     "padding beyond a fixed range": lambda x: F.pad(x.sigmoid(), (1, 2), value=3.0),
+    "clamping beyond a fixed range": lambda x: x.sigmoid().clamp(min=2),
     "products": lambda x: x.softmax(-1) @ x.transpose(2, 3),
 }
 

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed  # Defines the quantize operators.
 
 import neutrond
 from tests.harness.runner import Program
@@ -11,6 +12,7 @@ from tests.numerics.graph import in_format, substitute
 from tests.python.lowering import ROUTES, through_executorch
 
 QUICK_SEEDS, LONG_SEEDS = 12, 200
+pytestmark = pytest.mark.filterwarnings("ignore:nothing runs on the NPU")
 CODE_TYPES = {1: torch.int8, 3: torch.int32}
 
 
@@ -46,8 +48,6 @@ def runs_undelegated(program, inputs):
 
 
 def check(seed):
-    import torchao.quantization.pt2e  # noqa: F401  Defines the quantize operators.
-
     graph, flags = generate(seed)
     inputs = tuple(value.data for value in graph.inputs)
     program = torch.export.export(Replay(graph), inputs)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from neutrond._options import Options, to_message
 from neutrond._progress import Listener, listener_for
 from neutrond._report import Report
 from neutrond._result import Result
+from neutrond._text import printable
 from neutrond.v1 import graph_pb2, report_pb2, service_pb2
 
 if TYPE_CHECKING:
@@ -160,6 +162,8 @@ def _report_of(reply: Reply, gates: Gates) -> Report:
     message.label = reply.result.report.label
     message.run.CopyFrom(reply.result.report.run)
     report = Report(message)
+    for warning in report.warnings:
+        warnings.warn(printable(warning), stacklevel=3)
     gates.check(report)
     return report
 

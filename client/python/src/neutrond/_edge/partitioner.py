@@ -1,5 +1,6 @@
 """Delegation inside ExecuTorch's own pipeline."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -27,6 +28,10 @@ from neutrond._report import Report
 from neutrond._result import Result
 from neutrond.v1 import report_pb2
 
+_NO_SDK = (
+    "The daemon has no SDK, so this program will run on a host and not on a board. "
+    'Name a server that has one, or pass toolchain="reference" if that is what you want.'
+)
 _INTERFACE_OPTIONS = ("int8_inputs", "int8_outputs", "channels_last_inputs", "channels_last_outputs")
 
 
@@ -66,6 +71,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         self._call["server"] = client_for(server)
         self._options: Any = dict(options)
         to_message(cast(Options, options))
+        self._expects_microcode = bool(compile_spec) and "toolchain" not in options
         self.reports: list[Report] = []
         self.results: list[Result] = []
 
@@ -79,6 +85,8 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         tags = {}
         for region, result in compiled:
             call, payload = _sole_call(region, result)
+            if self._expects_microcode and call.backend == _pte.REFERENCE_BACKEND:
+                warnings.warn(_NO_SDK, stacklevel=1)
             backend.register(call.backend)
             backend.attach(region, payload)
             # ExecuTorch names a module after the tag, and other partitioners have tags of their own.

@@ -115,7 +115,8 @@ class Annotator:
         sources = node.all_input_nodes
         # A fixed range suits the result only if all of the result's values come from within it.
         fixed = {self._group_of(source).fixed for source in sources}
-        keeps_range = len(fixed) == 1 and not named_arguments(node).get("value")
+        low, high = operators.window_of(node)
+        keeps_range = len(fixed) == 1 and not named_arguments(node).get("value") and low < 1 and high > 0
         for source in sources:
             if self._edit.is_constant(source) or (self._group_of(source).fixed and not keeps_range):
                 self._edge_groups[source, node] = node
