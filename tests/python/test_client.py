@@ -209,7 +209,7 @@ def test_tokens_and_tls(start_daemon, example_model, tmp_path, monkeypatch):
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
     names = ("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate)
     subprocess.run(["openssl", *request.split(), *names], check=True, capture_output=True)
-    (tmp_path / "tokens.toml").write_text(f'version = 1\n[[token]]\ntenant = "team"\nsecret = "{secret}"\n')
+    (tmp_path / "tokens.toml").write_text(f'format = 1\n[[token]]\ntenant = "team"\nsecret = "{secret}"\n')
     tls = ("--tls-cert", certificate, "--tls-key", key)
     daemon = start_daemon("--tokens", tmp_path / "tokens.toml", *tls, listen=f"127.0.0.1:{free_port()}")
 
