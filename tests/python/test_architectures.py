@@ -23,6 +23,7 @@ def test_it_runs_on_the_npu_as_well_as_in_pytorch(name, server, request):
     model, samples = seeded(*ARCHITECTURES[name])
     program = neutrond.quantize(model, samples[0], samples)
     result = neutrond.compile(program)
+    assert result.report.warnings == []
     delegated, report = by_partitioner(program)
 
     on_cpu = {"aten::native_layer_norm"} if name == "transformer" else set()
@@ -37,6 +38,7 @@ def test_it_runs_on_the_npu_as_well_as_in_pytorch(name, server, request):
         neutrond.verify(delegated, samples, model=model, quantized=program),
     ):
         assert verification.ok, verification
+        assert all(partition.outputs for partition in verification.partitions), verification
         (output,) = verification.outputs
         assert output.quantized_to_float.snr_db > 15
         assert output.to_float.snr_db > output.quantized_to_float.snr_db - 2

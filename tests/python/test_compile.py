@@ -25,14 +25,16 @@ def small():
 
 def test_a_live_program_and_its_pte_file_give_the_same_partitions(small):
     edge = to_edge(small.program)
-    sources = (small.program, edge, edge.exported_program())
+    sources = (edge, edge.exported_program())
     results = [neutrond.compile(source) for source in sources]
     assert len({result.pte for result in results}) == 1
     assert results[-1].report.cache == "hit"
 
     from_file = neutrond.compile(edge.to_executorch().buffer)
     assert from_file.report.summary.payload_bytes == results[0].report.summary.payload_bytes
-    assert torch.equal(*(neutrond.run(result, small.samples[0])[0] for result in (from_file, results[0])))
+    expected = neutrond.run(from_file, small.samples[0])
+    for result in (results[0], neutrond.compile(small.program)):
+        torch.testing.assert_close(neutrond.run(result, small.samples[0]), expected, rtol=0, atol=0)
 
 
 def test_the_report_has_node_names_and_source_lines():
@@ -43,9 +45,9 @@ def test_the_report_has_node_names_and_source_lines():
 
     report = neutrond.analyze(quantized(Wave, IMAGE).program)
     assert {node.name: node.source[-1].text for node in report.nodes} == {
-        "aten_sigmoid_default": "gated = nn.functional.silu(x)",
-        "aten_mul_tensor": "gated = nn.functional.silu(x)",
-        "aten_sin_default": "return gated.sin()",
+        "sigmoid_default": "gated = nn.functional.silu(x)",
+        "mul_tensor": "gated = nn.functional.silu(x)",
+        "sin": "return gated.sin()",
     }
     assert f"test_compile.py:{Wave.forward.__code__.co_firstlineno + 2}" in str(report)
 

@@ -267,6 +267,28 @@ def test_calibration_changes_neither_the_model_nor_the_initial_state():
     assert fidelity(model, program.module(), samples) > 30
 
 
+def test_the_program_is_what_a_second_export_would_give(tmp_path):
+    def body(layer, x, y):
+        return {"sum": layer(x).transpose(1, 2).reshape(5, -1) + y, "peaks": tuple(x.max(1))}
+
+    model, samples = seeded(function(body, conv), IMAGE, (28,))
+    program = neutrond.quantize(model, samples[0], samples)
+    traced = torch.export.export(program.module(), samples[0])
+
+    def calls(graph):
+        results = (
+            (n.target, torch.utils._pytree.tree_leaves(n.meta["val"]))
+            for n in graph.nodes
+            if n.op == "call_function"
+        )
+        return [(target, [(t.shape, t.stride(), t.dtype) for t in tensors]) for target, tensors in results]
+
+    assert calls(program.graph) == calls(traced.graph)
+    torch.export.save(program, tmp_path / "model.pt2")
+    loaded = torch.export.load(tmp_path / "model.pt2")
+    torch.testing.assert_close(loaded.module()(*samples[1]), traced.module()(*samples[1]))
+
+
 def test_exclusions():
     def build():
         return nn.Sequential(nn.Sequential(nn.Tanh(), conv()), nn.GELU(), conv())

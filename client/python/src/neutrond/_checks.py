@@ -1,5 +1,6 @@
 """Mistakes in an exported graph that both the quantizer and the compiler refuse."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,10 +13,14 @@ from neutrond._errors import ModelError
 
 def named_arguments(node: Node) -> dict[str, Any]:
     """An operator's arguments by their names in its schema, with defaults filled in."""
-    schema = getattr(node.target, "_schema", None)
-    parameters = schema.arguments if schema else []
-    given = {parameter.name: value for parameter, value in zip(parameters, node.args, strict=False)}
-    return {parameter.name: parameter.default_value for parameter in parameters} | given | dict(node.kwargs)
+    defaults = _defaults(node.target)
+    return defaults | dict(zip(defaults, node.args, strict=False)) | dict(node.kwargs)
+
+
+@functools.cache
+def _defaults(target: Any) -> dict[str, Any]:
+    schema = getattr(target, "_schema", None)
+    return {parameter.name: parameter.default_value for parameter in schema.arguments} if schema else {}
 
 
 def require_static_inputs(program: ExportedProgram) -> None:

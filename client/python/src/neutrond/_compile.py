@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Unpack
@@ -74,10 +74,11 @@ def compile(
         job.artifacts.extend([service_pb2.ARTIFACT_KIND_LITERT_MODEL, service_pb2.ARTIFACT_KIND_PAYLOAD])
     if reproduction is not None:
         job.artifacts.append(service_pb2.ARTIFACT_KIND_REPRODUCTION)
-    source, reply = _submit(model, job, client_for(server), label, progress)
+    sent = _submit(model, job, client_for(server), label, progress)
+    reply = sent.reply
     if reproduction is not None and (bundle := reply.first(service_pb2.ARTIFACT_KIND_REPRODUCTION)):
         write_atomically(reproduction, bundle)
-    report = _report_of(reply, gates)
+    report = _report_of(sent, gates)
     selection = reply.first(service_pb2.ARTIFACT_KIND_KERNEL_SELECTION)
     logs = reply.artifacts(service_pb2.ARTIFACT_KIND_CONVERTER_LOG)
     result = Result(
@@ -85,7 +86,7 @@ def compile(
         report=report,
         kernel_selection_code=None if selection is None else selection.decode(errors="replace"),
         converter_logs=[log.data.decode(errors="replace") for log in logs],
-        edge_programs=source.edge_programs,
+        programs=sent.programs,
     )
     if board is not None:
         _board.check(board, result)
@@ -106,46 +107,57 @@ def analyze(
     """Says what would run on the NPU, and why the rest would not. It runs no toolchain."""
     gates = Gates(options)
     job = service_pb2.Job(options=to_message(options), no_cache=no_cache, analyze_only=True)
-    _, reply = _submit(model, job, client_for(server), label, progress)
-    return _report_of(reply, gates)
+    return _report_of(_submit(model, job, client_for(server), label, progress), gates)
 
 
 @dataclass(frozen=True)
-class _Source:
-    data: bytes
-    is_edge_graph: bool = False
-    label: str = ""
-    edge_programs: Mapping[str, "ExportedProgram"] = field(default_factory=dict)
-
-
-def _read(model: Model, listener: Listener) -> _Source:
-    if isinstance(model, bytes | bytearray | memoryview):
-        return _Source(bytes(model))
-    if isinstance(model, str | os.PathLike):
-        return _Source(Path(model).read_bytes(), label=Path(model).name)
-    if isinstance(model, graph_pb2.EdgeGraph):
-        return _Source(model.SerializeToString(deterministic=True), is_edge_graph=True)
-    if "torch" not in sys.modules:
-        raise ModelError(f"Cannot compile a {type(model).__name__}. Pass a program, .pte bytes or a path.")
-    from neutrond._edge import lowering
-
-    listener("to_edge", 0, 0)
-    graph, programs = lowering.to_edge_graph(model)
-    return _Source(graph.SerializeToString(deterministic=True), is_edge_graph=True, edge_programs=programs)
+class _Sent:
+    reply: Reply
+    programs: Mapping[str, "ExportedProgram"] = field(default_factory=dict)
+    detour: str = ""  # Why the model went through to_edge.
 
 
 def _submit(
     model: Model, job: service_pb2.Job, client: Client, label: str | None, progress: Listener | bool | None
-) -> tuple[_Source, Reply]:
+) -> _Sent:
+    if isinstance(model, str | os.PathLike):
+        label, model = label or Path(model).name, Path(model).read_bytes()
+    job.label = (label or "").encode(errors="replace")[:_MAX_LABEL_BYTES].decode(errors="ignore")
     with listener_for(progress) as listener:
-        source = _read(model, listener)
-        job.input.format = (
-            service_pb2.INPUT_FORMAT_EDGE_GRAPH if source.is_edge_graph else service_pb2.INPUT_FORMAT_PTE
+        if isinstance(model, bytes | bytearray | memoryview):
+            job.input.format = service_pb2.INPUT_FORMAT_PTE
+            return _Sent(client._submit(job, bytes(model), listener))
+
+        def send(graph: graph_pb2.EdgeGraph) -> Reply:
+            job.input.format = service_pb2.INPUT_FORMAT_EDGE_GRAPH
+            return client._submit(job, graph.SerializeToString(deterministic=True), listener)
+
+        return (
+            _Sent(send(model))
+            if isinstance(model, graph_pb2.EdgeGraph)
+            else _send_live(model, send, listener)
         )
-        job.label = (
-            (label or source.label).encode(errors="replace")[:_MAX_LABEL_BYTES].decode(errors="ignore")
-        )
-        return source, client._submit(job, source.data, listener)
+
+
+def _send_live(model: object, send: Callable[[graph_pb2.EdgeGraph], Reply], listener: Listener) -> _Sent:
+    """Sends an ATen program as it is if the daemon can take it: to_edge would be nearly all of the wait."""
+    if "torch" not in sys.modules:
+        raise ModelError(f"Cannot compile a {type(model).__name__}. Pass a program, .pte bytes or a path.")
+    from neutrond._edge.lowering import LiveModel
+
+    live, detour = LiveModel(model), ""
+    if not live.is_lowered:
+        try:
+            reply = send(live.to_edge_graph())
+            if reply.result.failure.code != service_pb2.FAILURE_CODE_UNSUPPORTED_MODEL:
+                return _Sent(reply, live.programs)
+            obstacle: str | None = reply.result.failure.node
+        except ModelError as error:
+            obstacle = error.node
+        detour = f"the model went through to_edge, which is slower, because of {obstacle or 'its form'}"
+        listener("to_edge", 0, 0)
+        live.lower()
+    return _Sent(send(live.to_edge_graph()), live.programs, detour)
 
 
 def _required(reply: Reply, kind: int) -> bytes:
@@ -155,7 +167,8 @@ def _required(reply: Reply, kind: int) -> bytes:
     return data
 
 
-def _report_of(reply: Reply, gates: Gates) -> Report:
+def _report_of(sent: _Sent, gates: Gates) -> Report:
+    reply = sent.reply
     raise_failure(reply)
     message = report_pb2.Report.FromString(_required(reply, service_pb2.ARTIFACT_KIND_REPORT))
     # The artifact may come from the cache. The result has what belongs to this request.
@@ -164,6 +177,8 @@ def _report_of(reply: Reply, gates: Gates) -> Report:
     report = Report(message)
     for warning in report.warnings:
         warnings.warn(printable(warning), stacklevel=3)
+    if sent.detour:
+        message.warnings.append(sent.detour)
     gates.check(report)
     return report
 

@@ -21,8 +21,8 @@ class Result:
     kernel_selection_code: str | None = None
     # What NXP's converter printed for each partition, with `use_profiling`.
     converter_logs: Sequence[str] = ()
-    # The edge programs that were compiled, by method. Empty if the input was a .pte file.
-    edge_programs: Mapping[str, "ExportedProgram"] = field(default_factory=dict)
+    # The programs that the daemon was sent, by method. Empty if the input was a .pte file.
+    programs: Mapping[str, "ExportedProgram"] = field(default_factory=dict)
 
     def save(self, path: PathLike) -> None:
         """Writes the .pte file. A failure leaves an existing file as it was."""

@@ -1,7 +1,7 @@
 """An operator's arguments, as its kernel takes them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
@@ -12,27 +12,32 @@ from neutrond.v1.graph_pb2 import EdgeGraph
 
 _ENUMERATIONS: dict[Any, int] = {
     **SCALAR_TYPES,
-    torch.strided: 0,
     torch.contiguous_format: 0,
     torch.preserve_format: 1,
     torch.channels_last: 2,
 }
 
 
-def bind(node: Node, schema: Any) -> list[tuple[Any, Any]]:
-    """The value and the declared type of each of the schema's arguments, but for the out tensors."""
-    bound = []
-    for position, parameter in enumerate(schema.arguments):
-        if parameter.is_out:
-            continue
-        if parameter.name in node.kwargs:
-            value = node.kwargs[parameter.name]
-        elif position < len(node.args) and not parameter.kwarg_only:
-            value = node.args[position]
-        else:
-            value = parameter.default_value
-        bound.append((value, parameter.type))
-    return bound
+class Parameter(NamedTuple):
+    name: str
+    is_positional: bool
+    default: Any
+    declared: Any
+
+
+def parameters_of(schema: Any) -> tuple[Parameter, ...]:
+    """All but the out tensors."""
+    kept = (item for item in schema.arguments if not item.is_out)
+    return tuple(Parameter(item.name, not item.kwarg_only, item.default_value, item.type) for item in kept)
+
+
+def bind(node: Node, parameters: Sequence[Parameter]) -> list[tuple[Any, Any]]:
+    """Each parameter's value and declared type."""
+    given, named = node.args, node.kwargs
+    return [
+        (given[i] if is_positional and i < len(given) else named.get(name, default), declared)
+        for i, (name, is_positional, default, declared) in enumerate(parameters)
+    ]
 
 
 def encode(value: Any, declared: Any, index_of: Callable[[Node], int]) -> EdgeGraph.Argument:
@@ -40,7 +45,7 @@ def encode(value: Any, declared: Any, index_of: Callable[[Node], int]) -> EdgeGr
     if isinstance(declared, torch.OptionalType):
         declared = declared.getElementType()
     match value:
-        case None | torch.device():
+        case None | torch.device() | torch.layout():
             return EdgeGraph.Argument()
         case Node():
             return EdgeGraph.Argument(tensor=index_of(value))
@@ -55,7 +60,7 @@ def encode(value: Any, declared: Any, index_of: Callable[[Node], int]) -> EdgeGr
             return EdgeGraph.Argument(real=value)
         case str():
             return EdgeGraph.Argument(text=value)
-        case torch.dtype() | torch.layout() | torch.memory_format() if value in _ENUMERATIONS:
+        case torch.dtype() | torch.memory_format() if value in _ENUMERATIONS:
             return EdgeGraph.Argument(integer=_ENUMERATIONS[value])
     raise ModelError(f"ExecuTorch has no argument such as {value!r}.")
 

@@ -1,39 +1,66 @@
-"""Brings whatever `compile` was given to the edge dialect, and refuses what cannot work."""
+"""Turns whatever `compile` was given into an EdgeGraph, and refuses what cannot work."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-from executorch.exir import EdgeCompileConfig, EdgeProgramManager, to_edge
 from torch.export import ExportedProgram
 
 from neutrond._checks import require_inference, require_static_inputs
 from neutrond._edge.serialize import GraphWriter, stored_tensors
 from neutrond._errors import ModelError
+from neutrond._tensors import dim_order_of
 from neutrond.v1.graph_pb2 import EdgeGraph
 
 
-def to_edge_programs(model: object) -> dict[str, ExportedProgram]:
-    programs = _methods_of(model)
-    for program in programs.values():
-        require_static_inputs(program)
-        require_inference(program.graph)
-    require_quantized(*programs.values())
-    return {name: _to_edge(program) for name, program in programs.items()}
+class LiveModel:
+    """`programs` holds each method as it is now: in the ATen dialect until `lower` is called."""
+
+    def __init__(self, model: object) -> None:
+        self.programs = _methods_of(model)
+        self._constant_methods: dict[str, Any] = getattr(model, "_config_methods", None) or {}
+        for program in self.programs.values():
+            require_static_inputs(program)
+            require_inference(program.graph)
+        _require_quantized(*self.programs.values())
+
+    @property
+    def is_lowered(self) -> bool:
+        return all(program.dialect == "EDGE" for program in self.programs.values())
+
+    def lower(self) -> None:
+        from executorch.exir import EdgeCompileConfig, to_edge
+
+        # The checks cost seconds, and refuse int8 operands that the kernels take.
+        config = EdgeCompileConfig(_check_ir_validity=False)
+        for name, program in self.programs.items():
+            if program.dialect != "EDGE":
+                self.programs[name] = to_edge(program, compile_config=config).exported_program()
+
+    def to_edge_graph(self) -> EdgeGraph:
+        """Before `lower`, a ModelError may only mean that it is needed."""
+        writer = GraphWriter()
+        for name, program in self.programs.items():
+            if program.dialect != "EDGE":
+                _require_plain_layout(program)
+            writer.add_program(name, program, stored_tensors(program))
+        for name, result in sorted(self._constant_methods.items()):
+            writer.add_constant_method(name, result)
+        return writer.graph
 
 
-def to_edge_graph(model: object) -> tuple[EdgeGraph, dict[str, ExportedProgram]]:
-    """Also returns the edge programs, by method."""
-    edge_programs = to_edge_programs(model)
-    writer = GraphWriter()
-    for name, program in edge_programs.items():
-        writer.add_program(name, program, stored_tensors(program))
-    for name, result in sorted((getattr(model, "_config_methods", None) or {}).items()):
-        writer.add_constant_method(name, result)
-    return writer.graph, edge_programs
+def _require_plain_layout(program: ExportedProgram) -> None:
+    """Only to_edge knows which results inherit another dim order. A matrix of weights passes on none."""
+    inputs = set(program.graph_signature.user_inputs)
+    for node in program.graph.find_nodes(op="placeholder"):
+        example = node.meta["val"]
+        if isinstance(example, torch.Tensor) and (node.name in inputs or example.dim() > 3):
+            order = dim_order_of(example)
+            if order != sorted(order):
+                raise ModelError(f"{node.name} is not contiguous.", node=node.name)
 
 
-def require_quantized(*programs: ExportedProgram) -> None:
+def _require_quantized(*programs: ExportedProgram) -> None:
     names = (
         getattr(getattr(node.target, "_schema", None), "name", "")
         for program in programs
@@ -49,8 +76,6 @@ def require_quantized(*programs: ExportedProgram) -> None:
 def _methods_of(model: Any) -> dict[str, ExportedProgram]:
     if isinstance(model, ExportedProgram):
         return {"forward": model}
-    if isinstance(model, EdgeProgramManager):
-        return {name: model.exported_program(name) for name in sorted(model.methods)}
     if isinstance(model, Mapping) and model and all(isinstance(p, ExportedProgram) for p in model.values()):
         return dict(model)
     if isinstance(model, torch.nn.Module):
@@ -58,13 +83,8 @@ def _methods_of(model: Any) -> dict[str, ExportedProgram]:
             "This is a module, not a program. Pass it through neutrond.quantize(model, example_inputs, "
             "calibration), or through torch.export.export if it is quantized already."
         )
+    from executorch.exir import EdgeProgramManager
+
+    if isinstance(model, EdgeProgramManager):
+        return {name: model.exported_program(name) for name in sorted(model.methods)}
     raise ModelError(f"Cannot compile a {type(model).__name__}. Pass a program, .pte bytes or a path.")
-
-
-def _to_edge(program: ExportedProgram) -> ExportedProgram:
-    if program.dialect == "EDGE":
-        return program
-    # The checks cost seconds, and refuse int8 operands that the kernels take.
-    config = EdgeCompileConfig(_check_ir_validity=False)
-    edge: ExportedProgram = to_edge(program, compile_config=config).exported_program()
-    return edge

@@ -9,7 +9,7 @@ from executorch.exir.passes import MemoryPlanningPass
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
-from neutrond._edge.lowering import to_edge_programs
+from neutrond._edge.lowering import LiveModel
 from neutrond._executorch import bindings
 from neutrond._files import PathLike, write_atomically
 
@@ -26,7 +26,9 @@ def save(
     program never holds them.
     """
     bindings()
-    methods = to_edge_programs(program)
+    live = LiveModel(program)
+    live.lower()
+    methods = live.programs
     # to_executorch changes the graphs that it is given.
     methods = {name: copy.deepcopy(method) for name, method in methods.items()}
     manager = EdgeProgramManager(

@@ -1,4 +1,4 @@
-"""Writes edge programs, or parts of them, as an EdgeGraph."""
+"""Writes ATen and edge programs, or parts of them, as an EdgeGraph."""
 
 import operator
 import re
@@ -6,15 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from executorch.exir.delegate import executorch_call_delegate
-from executorch.exir.operator.convert import to_out_variant
 from executorch.extension import pytree as executorch_pytree
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
-from neutrond import _executorch
-from neutrond._edge import arguments
+from neutrond._edge import arguments, kernels
 from neutrond._errors import ModelError
 from neutrond._tensors import SCALAR_TYPES, dim_order_of, to_bytes
 from neutrond.v1.graph_pb2 import EdgeGraph
@@ -38,14 +35,13 @@ class GraphWriter:
     """With `needs_kernels` off, an operator that has no kernel passes: another backend may yet take it."""
 
     def __init__(self, *, needs_kernels: bool = True) -> None:
-        _executorch.bindings()
         self.graph = EdgeGraph(version=_FORMAT_VERSION)
         self.needs_kernels = needs_kernels
         self._buffers: dict[bytes, int] = {}
         self._stacks: dict[str, int] = {}
 
     def add_program(self, name: str, program: ExportedProgram, stored: Mapping[str, torch.Tensor]) -> None:
-        writer = _MethodWriter(self, name, stored)
+        writer = _MethodWriter(self, name, stored, is_aten=program.dialect != "EDGE")
         method, signature = writer.method, program.graph_signature
         placeholders = program.graph.find_nodes(op="placeholder")
         mutated = {spec.target for spec in signature.output_specs if spec.kind in _MUTATIONS}
@@ -58,7 +54,10 @@ class GraphWriter:
                 writer.add_state(node)
                 destinations[spec.target] = node
         for node in program.graph.nodes:
-            if node.op == "call_function":
+            if (
+                node.op == "call_function"
+                and node.target is not torch.ops.aten._assert_tensor_metadata.default
+            ):
                 writer.add_call(node)
 
         updates = []
@@ -128,7 +127,10 @@ class GraphWriter:
 
 
 class _MethodWriter:
-    def __init__(self, owner: GraphWriter, name: str, stored: Mapping[str, torch.Tensor]) -> None:
+    def __init__(
+        self, owner: GraphWriter, name: str, stored: Mapping[str, torch.Tensor], *, is_aten: bool = False
+    ) -> None:
+        self._is_aten = is_aten
         self.method = owner.graph.methods.add(name=name)
         self._owner = owner
         self._stored = stored
@@ -144,7 +146,7 @@ class _MethodWriter:
             )
         if like.dtype not in SCALAR_TYPES:
             raise ModelError(f"Tensors of {like.dtype} are not supported.")
-        dim_order = dim_order_of(like)
+        dim_order = list(range(like.dim())) if self._is_aten else dim_order_of(like)
         value = self.method.values.add(scalar_type=SCALAR_TYPES[like.dtype], shape=like.shape)
         if dim_order != sorted(dim_order):
             value.dim_order.extend(dim_order)
@@ -220,7 +222,7 @@ class _MethodWriter:
 
     def _add_call(self, node: Node) -> None:
         entry = EdgeGraph.Node(name=node.name)
-        if node.target is executorch_call_delegate:
+        if getattr(node.target, "__name__", "") == "executorch_call_delegate":
             bound = self._describe_delegate(node, entry)
         else:
             bound = self._describe_kernel(node, entry)
@@ -243,21 +245,16 @@ class _MethodWriter:
                 f"{getattr(target, '__name__', target)} is control flow, or arithmetic on a size that is not "
                 "fixed. The NPU needs a static graph: export without `dynamic_shapes`, torch.cond or item()."
             )
-        try:
-            is_edge = hasattr(target, "to_out_variant")
-            schema = (target.to_out_variant() if is_edge else to_out_variant(target)[0])._schema
-        except RuntimeError:
-            if self._owner.needs_kernels:
-                raise ModelError(
-                    f"{target._schema.name} has no out variant, so ExecuTorch cannot call it. Import the "
-                    "library that defines one, or let to_edge decompose the operator."
-                ) from None
-            schema = target._schema
-        entry.kernel.op, entry.kernel.overload = schema.name, schema.overload_name
-        entry.kernel.outputs_are_list = any(
-            isinstance(r.type, torch.ListType) for r in target._schema.returns
-        )
-        return arguments.bind(node, schema)
+        kernel = kernels.of_aten_node(node) if self._is_aten else kernels.of_edge_operator(target)
+        if kernel is None and self._owner.needs_kernels:
+            raise ModelError(
+                f"{target._schema.name} has no out variant, so ExecuTorch cannot call it. Import the "
+                "library that defines one, or let to_edge decompose the operator."
+            )
+        kernel = kernel or kernels.undecided(target, is_aten=False)
+        entry.kernel.op, entry.kernel.overload = kernel.op, kernel.overload
+        entry.kernel.outputs_are_list, entry.kernel.is_aten = kernel.outputs_are_list, kernel.is_aten
+        return arguments.bind(node, kernel.parameters)
 
     def _describe_delegate(self, node: Node, entry: EdgeGraph.Node) -> list[tuple[Any, Any]]:
         holder: Any = node.args[0]

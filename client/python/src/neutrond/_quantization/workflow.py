@@ -13,6 +13,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, 
 
 from neutrond._checks import require_static_inputs
 from neutrond._errors import ModelError, OptionError
+from neutrond._quantization.lifting import to_program
 from neutrond._quantization.mutation import make_functional, read_before_updating
 from neutrond._quantization.observers import has_seen_nothing
 from neutrond._quantization.quantizer import Quantizer
@@ -73,7 +74,7 @@ def convert(prepared: GraphModule, example_inputs: Any) -> ExportedProgram:
                 raise OptionError(_NO_CALIBRATION)
             if not (observer.max_val - observer.min_val).isfinite():
                 raise ModelError(_NOT_FINITE)
-    return torch.export.export(convert_pt2e(prepared), as_arguments(example_inputs))
+    return to_program(convert_pt2e(prepared), as_arguments(example_inputs))
 
 
 _NO_CALIBRATION = (

@@ -1,6 +1,5 @@
 """Runs a quantized graph in PyTorch, with a view of the tensors inside it."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,9 +28,12 @@ def step_of(result: Any) -> float | None:
     return scale if isinstance(scale, float) else None
 
 
-def value_node(node: Node) -> Node:
-    """The node that holds an operator's first result."""
-    return next((user for user in node.users if user.target is operator.getitem and user.args[1] == 0), node)
+def value_node(node: Node) -> Node | None:
+    """The node that holds an operator's result, if only one of its results is used."""
+    if not isinstance(node.meta["val"], list | tuple):
+        return node
+    used = [user for user in node.users if user.users]
+    return used[0] if len(used) == 1 else None
 
 
 def example_inputs(program: ExportedProgram) -> list[Any]:
@@ -105,7 +107,7 @@ class Reference(Interpreter):
             result = super().run_node(n)
         if n not in self._replacements:
             return result
-        self.computed[n] = result
+        self.computed[n] = result.clone()
         return torch.empty_like(result).copy_(self._replacements[n])
 
 

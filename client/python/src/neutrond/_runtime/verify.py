@@ -45,7 +45,7 @@ def verify(
     if model is not None and model.training and not isinstance(model, GraphModule):
         raise ModelError("The float model is in training mode. Call model.eval() first.")
     report = program.report.message if isinstance(program, Result) else report_pb2.Report()
-    compiled_graph = program.edge_programs.get(method) if isinstance(program, Result) else None
+    compiled_graph = program.programs.get(method) if isinstance(program, Result) else None
     graph = quantized or compiled_graph
     if graph is None:
         raise OptionError(f"The quantized graph of {method!r} is not known. Pass it as `quantized`.")
@@ -170,17 +170,19 @@ class _Partitions:
         self._probes: list[_Probe] = []
         self.notes: list[str] = []
         nodes = {node.name: node for node in graph.graph.nodes}
+        whole_of = _final_views(report)
         for position, index in enumerate(self._indices):
             writers = {entry.output: entry for entry in report.partitions[index].operators}
             for output, port in enumerate(report.partitions[index].outputs):
                 names = writers[port.name].nodes if port.name in writers else []
-                node = reference.value_node(nodes[names[-1]]) if names and names[-1] in nodes else None
+                name = whole_of.get(names[-1], names[-1]) if names else ""
+                node = reference.value_node(nodes[name]) if name in nodes else None
                 if node is None or node.meta["val"].numel() != math.prod(port.shape):
                     self.notes.append(
                         f"Output {output} of partition {index} matches no node, and was not compared."
                     )
                     continue
-                comparison = _Comparison(names[-1], port.quantization.scale)
+                comparison = _Comparison(name, port.quantization.scale)
                 self._probes.append(_Probe(position, output, node, port.quantization, comparison))
 
     def add(self, sample: list[Any], partitions: list[list[torch.Tensor]]) -> None:
@@ -208,6 +210,13 @@ class _Partitions:
         for probe in self._probes:
             checks[probe.partition].append(probe.comparison.check(tolerance))
         return [PartitionCheck(index, outputs) for index, outputs in zip(self._indices, checks, strict=True)]
+
+
+def _final_views(report: report_pb2.Report) -> dict[str, str]:
+    """The daemon's decomposition of an ATen node, such as "linear", may end in a view, such as "linear.3"."""
+    views = (node for node in report.nodes if node.op == "aten::view_copy" and node.predecessors)
+    sources = {view.name: report.nodes[view.predecessors[0]].name for view in views}
+    return {view: source for view, source in sources.items() if view.startswith(f"{source}.")}
 
 
 def _tensors(values: Sequence[Any]) -> list[torch.Tensor]:
