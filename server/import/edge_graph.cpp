@@ -14,6 +14,9 @@ using Message = v1::EdgeGraph;
 using SourceStack = std::shared_ptr<const std::vector<SourceFrame>>;
 
 constexpr uint32_t kFormatVersion = 1;
+// Ends an ATen operator's name until it is decomposed. The verifier would take `relu_` for a kernel that
+// overwrites its operand.
+constexpr char kAtenMark = '?';
 
 /// An index beyond ValueId's range stays invalid, for the verifier to report.
 ValueId value_at(int64_t index) { return static_cast<ValueId>(std::clamp<int64_t>(index, -1, INT32_MAX)); }
@@ -161,6 +164,8 @@ class EdgeGraphImporter {
       ASSIGN_OR_RETURN(node.delegate, import_delegate(entry.delegate()));
     } else if (node.op.empty()) {
       return fail(ErrorCode::invalid_model, "It calls neither a kernel nor a delegate.");
+    } else if (entry.kernel().is_aten()) {
+      node.op += kAtenMark;
     }
     if (entry.has_stack()) {
       if (entry.stack() >= stacks_.size()) {
@@ -191,6 +196,7 @@ Result<> decompose_aten_nodes(const Message& message, const GraphLimits& limits,
   for (int i = 0; i < message.methods_size(); ++i) {
     std::vector<bool> is_aten;
     for (const auto& node : message.methods(i).nodes()) {
+      if (node.kernel().is_aten()) program.methods[i].nodes[is_aten.size()].op.pop_back();
       is_aten.push_back(node.kernel().is_aten());
       changed |= is_aten.back();
     }

@@ -190,7 +190,7 @@ def test_what_is_sent_as_a_kernel_is_one_after_to_edge_too():
     operators = [getattr(getattr(aten, name), overload or "default") for name, _, overload in names]
     kept = {op: kernel for op in operators if (kernel := kernels.kept_by_to_edge(op))}
     assert len(kept) > 100
-    assert [op for op in kept if op in decomposed] == []
+    assert [op for op in kept if op in decomposed and "_pad" not in op.name()] == []
     assert [
         op for op, kernel in kept.items() if kernel.overload != kernels.of_edge_operator(op).overload
     ] == []

@@ -15,8 +15,8 @@ _QUANTIZATION = tuple(
     for way in ("quantize", "dequantize")
     for unit in ("tensor", "channel")
 )
-# Core operators that to_edge replaces all the same.
-_REPLACED = ("aten::_to_copy", "aten::clone", "aten::copy", "aten::empty", "aten::empty_strided")
+# Core operators that to_edge replaces all the same. It replaces the pads too, but those have kernels.
+_REPLACED = ("_to_copy", "clone", "col2im", "copy", "empty", "empty_strided", "fill", "select_scatter")
 _TENSOR_OPTIONS = ("dtype", "layout", "device", "pin_memory")
 
 
@@ -38,11 +38,16 @@ def _kernel(target: Any, schema: Any, *, overload: str | None = None, is_aten: b
 
 @functools.cache
 def of_edge_operator(target: Any) -> Kernel | None:
-    from executorch.exir.operator.convert import to_out_variant
+    from executorch.exir.dialects.edge.op.api import to_variant
+    from torchgen.model import SchemaKind
 
     _executorch.bindings()
     try:
-        variant = target.to_out_variant() if hasattr(target, "to_out_variant") else to_out_variant(target)[0]
+        variant = (
+            target.to_out_variant()
+            if hasattr(target, "to_out_variant")
+            else to_variant(target, SchemaKind.out)
+        )
     except RuntimeError:
         return None
     return _kernel(target, variant._schema)
@@ -72,7 +77,8 @@ def kept_by_to_edge(target: Any) -> Kernel | None:
         return _kernel(target, schema, overload="out")
     if (
         torch.Tag.core not in target.tags
-        or schema.name in _REPLACED
+        or schema.name.removeprefix("aten::") in _REPLACED
+        or schema.name.endswith("_backward")
         or any(item.alias_info for item in (*schema.arguments, *schema.returns))
         or not torch._C._dispatch_has_kernel(target.name())
         or target.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
