@@ -134,6 +134,7 @@ def test_the_scheme():
     assert weight.args[3:] == (0, -127, 127, torch.int8)
     assert not stored[weight.args[2].name].any()
     assert stored[bias.args[0].name].dtype == torch.int32
+    assert stored[bias.args[2].name].dtype == stored[weight.args[2].name].dtype == torch.int64
     torch.testing.assert_close(
         stored[bias.args[1].name], stored[weight.args[1].name] * x.args[1], rtol=1e-6, atol=0
     )

@@ -1,4 +1,4 @@
-"""Makes a program of a converted module without tracing it again, which is a third of quantizing's time."""
+"""Makes a program of a converted module without tracing it again."""
 
 import operator
 from collections.abc import Sequence

@@ -91,7 +91,8 @@ def has_seen_nothing(observer: Any) -> bool:
 
 def bias_parameters(sources: list[Any]) -> Parameters:
     scale = sources[0].calculate_qparams()[0] * sources[1].calculate_qparams()[0]
-    return scale.float(), torch.zeros_like(scale, dtype=torch.int32)
+    # ExecuTorch's per-channel kernel reads zero points as int64, whatever their type.
+    return scale.float(), torch.zeros_like(scale, dtype=torch.int64)
 
 
 class Specs:
