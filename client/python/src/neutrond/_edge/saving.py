@@ -31,6 +31,8 @@ def save(
     methods = live.programs
     # to_executorch changes the graphs that it is given.
     methods = {name: copy.deepcopy(method) for name, method in methods.items()}
+    for method in methods.values():
+        _keep_initial_state(method)
     manager = EdgeProgramManager(
         methods, getattr(program, "_config_methods", None), EdgeCompileConfig(_check_ir_validity=False)
     )
@@ -41,6 +43,15 @@ def save(
         memory_planning_pass=_PlanAndCompleteTraces(),
     )
     write_atomically(path, manager.to_executorch(config).buffer)
+
+
+def _keep_initial_state(program: ExportedProgram) -> None:
+    """ExecuTorch otherwise leaves a mutable buffer's value out of the file."""
+    signature = program.graph_signature
+    mutated = set(signature.buffers_to_mutate.values())
+    for node in program.graph.find_nodes(op="placeholder"):
+        if signature.inputs_to_buffers.get(node.name) in mutated:
+            node.meta["et_init_buffer"] = True
 
 
 def _has_delegate(program: ExportedProgram) -> bool:
