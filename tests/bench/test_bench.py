@@ -11,7 +11,8 @@ from tests.harness import ROOT
 def test_it_measures_the_example():
     command = [sys.executable, "-m", "tests.bench", "example", "--repeats=1"]
     printed = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
-    assert len(re.findall(r"^\| example \| \d", printed, re.MULTILINE)) == 4
+    # The example is a .pte, so it has no row in the table that starts from Python.
+    assert len(re.findall(r"^\| example \| \d", printed, re.MULTILINE)) == len(tables.TABLES) - 1
 
 
 def test_a_missed_target_is_reported(capsys):
