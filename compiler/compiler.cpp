@@ -104,9 +104,9 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
         partition::place(graph, {target, exclusions, options.rewrites}, options.layout_conversion);
     RETURN_IF_ERROR(verify_after("partitioning", placed.graph));
 
-    ASSIGN_OR_RETURN(const MethodNeeds needs, needs_of(placed.graph));
-    if (std::optional<std::string> warning = warn_of_dim_orders(placed.graph, needs)) {
-      report.warnings.push_back(*std::move(warning));
+    ASSIGN_OR_RETURN(MethodNeeds needs, needs_of(placed.graph));
+    if (legalize_dim_orders(placed.graph, needs)) {
+      ASSIGN_OR_RETURN(needs, needs_of(placed.graph));
     }
     method.arena_bytes = needs.arena_bytes;
     method.constant_bytes = needs.constant_bytes;

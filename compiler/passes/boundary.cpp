@@ -6,6 +6,7 @@
 #include "compiler/graph/parameters.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/graph/uses.h"
+#include "compiler/passes/copies.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/error.h"
 
@@ -23,15 +24,6 @@ ValueId* image_in(const Graph& graph, Argument& argument) {
 ValueId add_channels_last_twin(Graph& graph, ValueId id) {
   const TensorType type = graph.type(id);
   return graph.add_value({type.dtype, type.shape, channels_last_order(4)});
-}
-
-Node copy_between(const Graph& graph, std::string name, ValueId from, ValueId to) {
-  const Axes& order = graph.type(to).dim_order;
-  return {.name = std::move(name),
-          .op = "dim_order_ops::_clone_dim_order",
-          .overload = "out",
-          .arguments = {from, false, IntList(order.begin(), order.end())},
-          .outputs = {to}};
 }
 
 /// Makes `with` the graph's input or output in place of `port`.

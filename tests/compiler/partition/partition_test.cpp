@@ -88,17 +88,17 @@ TEST(Plan, LiteRtBytesDoNotDependOnNames) {
   EXPECT_EQ(model("first"), model("second"));
 }
 
-TEST(Plan, WarnsOfCpuKernelsThatMishandleChannelsLast) {
-  const auto warns = [](std::string_view call) {
+TEST(Plan, CopiesAroundCpuKernelsThatMishandleChannelsLast) {
+  const auto copies = [](std::string_view call) {
     const Report report = analyzed(
         "%x = input f32[1,2,3,4]@[0,2,3,1]; %z = input f32[1,2,3,4]; %y = aten::{} : f32[1,2,3,4]@[0,2,3,1]",
         call);
-    return report.warnings.at(0).contains("the CPU runs y of forward on channels-last");
+    return report.cpu_kernels.back() == "dim_order_ops::_clone_dim_order.out";
   };
-  EXPECT_TRUE(warns("_softmax.out(%x, 1, false)"));
-  EXPECT_TRUE(warns("add.out(%x, %z, 1)"));
-  EXPECT_FALSE(warns("add.out(%x, %x, 1)"));
-  EXPECT_FALSE(warns("sin.out(%x)"));
+  EXPECT_TRUE(copies("_softmax.out(%x, 1, false)"));
+  EXPECT_TRUE(copies("add.out(%x, %z, 1)"));
+  EXPECT_FALSE(copies("add.out(%x, %x, 1)"));
+  EXPECT_FALSE(copies("sin.out(%x)"));
 }
 
 TEST(Plan, AFloatModelGetsAWarningThatSaysWhy) {
