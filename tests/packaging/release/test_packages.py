@@ -135,7 +135,7 @@ def test_git_url(buildah, python_image, pip_flags, tmp_path):
     """Installs the last commit, without root and without the daemon's libraries."""
     root = buildah.start(python_image)
     root.install("g++", "git")
-    run("git", "clone", "--bare", "--no-hardlinks", ROOT, tmp_path / "repository")
+    run("git", "clone", "--no-local", "--bare", "--no-hardlinks", ROOT, tmp_path / "repository")
     run("chown", "-R", "65534", tmp_path / "repository")
     # A third of the time. The wheel's test has the optimised build.
     quickly = {
