@@ -5,6 +5,7 @@ neutrond_library(
   neutrond_litert
   SOURCES emit.cpp
           flatten.cpp
+          in_place.cpp
           layout.cpp
           min_cut.cpp
           model.cpp

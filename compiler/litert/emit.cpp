@@ -2,6 +2,7 @@
 #include <map>
 #include <span>
 
+#include "compiler/litert/in_place.h"
 #include "compiler/litert/layout.h"
 #include "compiler/litert/model.h"
 #include "compiler/litert/storage.h"
@@ -273,7 +274,9 @@ class ModelEmitter {
 
 Model to_model(Network network, bool transpose_ports_on_cpu) {
   fold_flattens(network);
-  return ModelEmitter(network, transpose_ports_on_cpu).run();
+  Model model = ModelEmitter(network, transpose_ports_on_cpu).run();
+  protect_from_in_place_operators(model);
+  return model;
 }
 
 }  // namespace neutrond::litert

@@ -23,6 +23,10 @@ def test_compiled_programs_match_pytorch(workbench, first):
     assert on_npu > on_cpu > 0
 
 
+def test_litert_does_not_overwrite_a_sum_that_is_read_again(workbench):
+    assert not try_seed(workbench, 13986).fault
+
+
 def test_a_seed_always_gives_the_same_case():
     first, second = generate(7), generate(7)
     assert (first[0].text(), first[1]) == (second[0].text(), second[1])

@@ -1,0 +1,64 @@
+#include "compiler/litert/in_place.h"
+
+#include <utility>
+
+namespace neutrond::litert {
+namespace {
+
+bool overwrites_an_input(Code code) {
+  return code == Code::add || code == Code::sub || code == Code::mul || code == Code::softmax;
+}
+
+int add_tensor(Model& model, Model::Tensor tensor) {
+  tensor.name = "t" + std::to_string(model.tensors.size());
+  model.tensors.push_back(std::move(tensor));
+  return static_cast<int>(model.tensors.size() - 1);
+}
+
+int add_ints(Model& model, const std::vector<int32_t>& numbers) {
+  const Shape shape = {std::ssize(numbers)};
+  return add_tensor(model, {.shape = shape, .data = Array::of(DType::i32, shape, numbers)});
+}
+
+/// A slice of the whole tensor, which LiteRT never does in place.
+Model::Operator copy_of(Model& model, int source, const std::vector<int>& nodes) {
+  const Model::Tensor tensor = model.tensors[source];
+  const int begin = add_ints(model, std::vector<int32_t>(tensor.shape.size()));
+  const int size = add_ints(model, {tensor.shape.begin(), tensor.shape.end()});
+  const int output = add_tensor(model, tensor);
+  return {.code = Code::slice,
+          .inputs = {source, begin, size},
+          .output = output,
+          .nodes = nodes,
+          .is_idle = true};
+}
+
+}  // namespace
+
+void protect_from_in_place_operators(Model& model) {
+  std::vector<int> readers(model.tensors.size());
+  for (const Model::Operator& op : model.operators) {
+    for (const int input : op.inputs) ++readers[input];
+  }
+  std::vector<bool> is_borrowed(model.tensors.size());  // It may lie in another tensor's bytes,
+  std::vector<bool> is_exposed(
+      model.tensors.size());  // and it is a view of such a one that has other readers.
+  std::vector<Model::Operator> operators;
+  operators.reserve(model.operators.size());
+  for (Model::Operator& op : model.operators) {
+    const int source = op.inputs[0];
+    if (op.code == Code::reshape) {
+      is_exposed[op.output] = is_exposed[source] || (is_borrowed[source] && readers[source] > 1);
+    }
+    is_borrowed[op.output] = op.code == Code::reshape || overwrites_an_input(op.code);
+    for (int& input : op.inputs) {
+      if (!overwrites_an_input(op.code) || !is_exposed[input] || readers[input] > 1) continue;
+      operators.push_back(copy_of(model, input, op.nodes));
+      input = operators.back().output;
+    }
+    operators.push_back(std::move(op));
+  }
+  model.operators = std::move(operators);
+}
+
+}  // namespace neutrond::litert
