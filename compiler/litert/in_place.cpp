@@ -9,23 +9,12 @@ bool overwrites_an_input(Code code) {
   return code == Code::add || code == Code::sub || code == Code::mul || code == Code::softmax;
 }
 
-int add_tensor(Model& model, Model::Tensor tensor) {
-  tensor.name = "t" + std::to_string(model.tensors.size());
-  model.tensors.push_back(std::move(tensor));
-  return static_cast<int>(model.tensors.size() - 1);
-}
-
-int add_ints(Model& model, const std::vector<int32_t>& numbers) {
-  const Shape shape = {std::ssize(numbers)};
-  return add_tensor(model, {.shape = shape, .data = Array::of(DType::i32, shape, numbers)});
-}
-
 /// A slice of the whole tensor, which LiteRT never does in place.
 Model::Operator copy_of(Model& model, int source, const std::vector<int>& nodes) {
   const Model::Tensor tensor = model.tensors[source];
-  const int begin = add_ints(model, std::vector<int32_t>(tensor.shape.size()));
-  const int size = add_ints(model, {tensor.shape.begin(), tensor.shape.end()});
-  const int output = add_tensor(model, tensor);
+  const int begin = model.add_ints(Shape(tensor.shape.size()));
+  const int size = model.add_ints(tensor.shape);
+  const int output = model.add_tensor(tensor);
   return {.code = Code::slice,
           .inputs = {source, begin, size},
           .output = output,
@@ -40,9 +29,9 @@ void protect_from_in_place_operators(Model& model) {
   for (const Model::Operator& op : model.operators) {
     for (const int input : op.inputs) ++readers[input];
   }
-  std::vector<bool> is_borrowed(model.tensors.size());  // It may lie in another tensor's bytes,
-  std::vector<bool> is_exposed(
-      model.tensors.size());  // and it is a view of such a one that has other readers.
+  // A borrowed tensor may lie in another's bytes. An exposed one is a view of one that has other readers.
+  std::vector<bool> is_borrowed(model.tensors.size());
+  std::vector<bool> is_exposed(model.tensors.size());
   std::vector<Model::Operator> operators;
   operators.reserve(model.operators.size());
   for (Model::Operator& op : model.operators) {

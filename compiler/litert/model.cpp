@@ -9,6 +9,18 @@ bool is_channels_last_port(const Shape& shape, const Axes& order) {
   return shape.size() == 4 && shape[1] != 1 && order == channels_last_order(4);
 }
 
+int Model::add_tensor(Tensor tensor) {
+  if (tensor.data) tensor.shape = tensor.data->shape();
+  tensor.name = "t" + std::to_string(tensors.size());
+  tensors.push_back(std::move(tensor));
+  return static_cast<int>(tensors.size() - 1);
+}
+
+int Model::add_ints(const Shape& numbers, Shape shape) {
+  return add_tensor({.data = Array::of(DType::i32, std::move(shape),
+                                       std::vector<int32_t>(numbers.begin(), numbers.end()))});
+}
+
 bool Model::computes() const { return !std::ranges::all_of(operators, &Operator::is_idle); }
 
 int64_t Model::weight_bytes() const {

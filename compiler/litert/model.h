@@ -45,6 +45,11 @@ struct Model {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
 
+  /// These name the new tensor and return its index. A constant takes its data's shape.
+  int add_tensor(Tensor tensor);
+  int add_ints(const Shape& numbers, Shape shape);
+  int add_ints(const Shape& numbers) { return add_ints(numbers, {std::ssize(numbers)}); }
+
   /// The converter fails on a model that it can optimise to nothing.
   bool computes() const;
   int64_t weight_bytes() const;

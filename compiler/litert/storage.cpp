@@ -42,18 +42,6 @@ int Storage::add_variable(Shape shape, Quantization quantization) {
       {.shape = std::move(shape), .scales = {quantization.scale}, .zero_point = quantization.zero_point});
 }
 
-int Storage::add_constant(Model::Tensor tensor) {
-  if (tensor.data) tensor.shape = tensor.data->shape();
-  tensor.name = "t" + std::to_string(model_.tensors.size());
-  model_.tensors.push_back(std::move(tensor));
-  return static_cast<int>(model_.tensors.size() - 1);
-}
-
-int Storage::add_ints(const Shape& numbers, Shape shape) {
-  return add_constant({.data = Array::of(DType::i32, std::move(shape),
-                                         std::vector<int32_t>(numbers.begin(), numbers.end()))});
-}
-
 int Storage::add_operator(Model::Operator op, Shape shape, Quantization quantization) {
   op.output = add_variable(std::move(shape), quantization);
   op.nodes = *nodes_;

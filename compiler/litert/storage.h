@@ -18,9 +18,9 @@ class Storage {
   void attribute_to(const std::vector<int>& nodes) { nodes_ = &nodes; }
 
   int add_variable(Shape shape, Quantization quantization);
-  int add_constant(Model::Tensor tensor);
-  int add_ints(const Shape& numbers, Shape shape);
-  int add_ints(const Shape& numbers) { return add_ints(numbers, {std::ssize(numbers)}); }
+  int add_constant(Model::Tensor tensor) { return model_.add_tensor(std::move(tensor)); }
+  int add_ints(const Shape& numbers, Shape shape) { return model_.add_ints(numbers, std::move(shape)); }
+  int add_ints(const Shape& numbers) { return model_.add_ints(numbers); }
   /// Returns the operator's output, a new tensor.
   int add_operator(Model::Operator op, Shape shape, Quantization quantization);
 
