@@ -1,4 +1,5 @@
-neutrond_add_present_subdirectories(inspect board)
+add_subdirectory(inspect)
+add_subdirectory(board)
 add_subdirectory(header)
 add_subdirectory(report)
 add_subdirectory(html)

@@ -1,3 +1,8 @@
 find_package(GTest CONFIG REQUIRED)
 
-neutrond_add_present_subdirectories(compiler server client tools bench fuzz)
+add_subdirectory(compiler)
+add_subdirectory(server)
+add_subdirectory(client)
+add_subdirectory(tools)
+add_subdirectory(bench)
+add_subdirectory(fuzz)

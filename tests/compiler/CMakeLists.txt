@@ -1,5 +1,6 @@
 add_subdirectory(graph/text)
-neutrond_add_present_subdirectories(executorch payload)
+add_subdirectory(executorch)
+add_subdirectory(payload)
 
 neutrond_test(
   compiler_test

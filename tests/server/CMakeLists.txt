@@ -1,1 +1,2 @@
-neutrond_add_present_subdirectories(cache toolchain import jobs)
+add_subdirectory(cache)
+add_subdirectory(jobs)
