@@ -4,6 +4,7 @@ neutrond_library(
   SOURCES address.cpp
           build_id.cpp
           files.cpp
+          heap.cpp
           quantities.cpp
           text.cpp
   PUBLIC neutrond_support)

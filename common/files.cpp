@@ -51,6 +51,11 @@ Result<Bytes> read_file(const std::string& path, int64_t max_bytes) {
   }
 }
 
+void reserve_room(int descriptor, size_t bytes) {
+  constexpr size_t kWorthACall = 256 << 10;
+  if (bytes >= kWorthACall) fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes));
+}
+
 bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = write(descriptor, bytes.data(), bytes.size());

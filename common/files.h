@@ -34,6 +34,10 @@ std::string system_error_text();
 /// Reads a file or a pipe to its end. Errors name the path.
 Result<Bytes> read_file(const std::string& path, int64_t max_bytes);
 
+/// Call it before writing a new file of known size. On ext4 it makes a large write several times faster,
+/// and spares a rename the flush. It is only a hint: the write reports any lack of room.
+void reserve_room(int descriptor, size_t bytes);
+
 /// Sets `errno` if it fails.
 [[nodiscard]] bool write_all(int descriptor, std::string_view bytes);
 

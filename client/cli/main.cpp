@@ -4,6 +4,7 @@
 
 #include "client/cli/syntax.h"
 #include "client/cli/terminal.h"
+#include "common/heap.h"
 #include "common/tuning.h"
 
 namespace neutrond::cli {
@@ -27,11 +28,12 @@ int main(int count, char** words) try {
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, [](int) {});
   client::silence_library_logs();
   skip_deadlock_detection();
-  keep_freed_memory();
+  tune_heap_for_transfer();
 
   const auto ending = cli::run_command_line(count, words);
   if (!ending && !ending.error().message.empty()) cli::print_error(ending.error().message);
-  return static_cast<int>(ending ? cli::ExitStatus::done : ending.error().status);
+  // All output is unbuffered, so nothing is left to do but to tear gRPC down.
+  std::quick_exit(static_cast<int>(ending ? cli::ExitStatus::done : ending.error().status));
 } catch (const std::exception& exception) {
   std::fprintf(stderr, "neutronc: error: %s\n", exception.what());
   return 1;

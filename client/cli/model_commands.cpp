@@ -51,10 +51,12 @@ std::string label_for(const std::string& path) {
 Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path,
                                const Bytes& model) {
   if (job.label().empty()) job.set_label(label_for(path));
-  ASSIGN_OR_RETURN(const client::Client daemon, client::Client::create(arguments.connection));
+  // The last client to go shuts gRPC down, and the user would wait for that. main() runs no destructors.
+  static const auto daemon = client::Client::create(arguments.connection);
+  if (!daemon) return std::unexpected(daemon.error());
   ProgressLine progress(!arguments.quiet);
   auto product =
-      daemon.compile(std::move(job), model, {.progress = std::bind_front(&ProgressLine::show, &progress)});
+      daemon->compile(std::move(job), model, {.progress = std::bind_front(&ProgressLine::show, &progress)});
   if (product) return *std::move(product);
 
   client::Failure& failure = product.error();

@@ -73,6 +73,7 @@ class Staging {
       if (S_ISDIR(existing.st_mode)) return fail(ErrorCode::invalid_option, "{} is a folder", output.path);
       fchmod(file.get(), existing.st_mode & 0777);
     }
+    reserve_room(file.get(), output.contents.size());
     // A network file system may report a full disk only on closing.
     if (!write_all(file.get(), output.contents.view()) || close(dup(file.get())) != 0)
       return unwritable(output.path);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
 
 #include "client/cpp/connection.h"
 #include "compiler/support/memory.h"
@@ -143,7 +144,10 @@ Outcome<Client> Client::create(Settings settings) {
 }
 
 Outcome<Product> Client::compile(v1::Job job, const Bytes& input, const CallOptions& options) const {
-  job.mutable_input()->set_sha256(raw_sha256(input));
+  // A first call starts gRPC, which takes about as long as hashing a few megabytes does.
+  constexpr size_t kWorthAThread = 512 << 10;
+  auto digest = std::async(input.size() < kWorthAThread ? std::launch::deferred : std::launch::async,
+                           raw_sha256, input);
   job.mutable_input()->set_size(input.size());
   job.set_closes_on_result(true);
   v1::CompileRequest first;
@@ -152,6 +156,7 @@ Outcome<Product> Client::compile(v1::Job job, const Bytes& input, const CallOpti
   Download download;
   auto called = connection_->call(
       [&](auto& stub, auto& context) {
+        if (digest.valid()) first.mutable_job()->mutable_input()->set_sha256(digest.get());
         return converse(stub, context, first, input, options, download = {});
       },
       options);

@@ -9,6 +9,7 @@
 #include "client/cpp/user_daemon.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "common/tuning.h"
 
 namespace neutrond::client {
 namespace {
@@ -46,6 +47,7 @@ Result<std::shared_ptr<grpc::ChannelCredentials>> tls_credentials(const Settings
 grpc::ChannelArguments channel_arguments(const Address& address) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(64 << 20);
+  arguments.SetInt(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
   // gRPC's own retries would keep a copy of the upload, and could not start a per-user daemon.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -140,8 +142,10 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
     const bool has_scheme = settings.server.starts_with(kTlsScheme);
     ASSIGN_OR_RETURN(connection->address_,
                      Address::parse(settings.server.substr(has_scheme ? kTlsScheme.size() : 0)));
-    connection->tls_ = has_scheme || !settings.server_ca_file.empty() ||
-                       !settings.client_certificate_file.empty() || !settings.client_key_file.empty();
+    if (has_scheme || !settings.server_ca_file.empty() || !settings.client_certificate_file.empty() ||
+        !settings.client_key_file.empty()) {
+      ASSIGN_OR_RETURN(connection->tls_, tls_credentials(settings));
+    }
     if (settings.token.empty()) {
       ASSIGN_OR_RETURN(settings.token, read_if_named(settings.token_file));
     }
@@ -150,8 +154,6 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
       return fail(ErrorCode::invalid_option, "the token must be one word of ASCII characters");
     }
   }
-  ASSIGN_OR_RETURN(connection->credentials_,
-                   connection->tls_ ? tls_credentials(settings) : grpc::InsecureChannelCredentials());
   connection->settings_ = std::move(settings);
   return connection;
 }
@@ -162,7 +164,8 @@ Result<std::shared_ptr<Connection::Link>> Connection::link() {
   ASSIGN_OR_RETURN(const Address address, address_ ? *address_ : start_user_daemon());
   // Without a scheme, gRPC would take a host called "dns" or "unix" for one.
   const std::string target = address.is_socket() ? address.text() : "dns:///" + address.text();
-  auto channel = grpc::CreateCustomChannel(target, credentials_, channel_arguments(address));
+  auto channel = grpc::CreateCustomChannel(target, tls_ ? tls_ : grpc::InsecureChannelCredentials(),
+                                           channel_arguments(address));
   link_ = std::make_shared<Link>(Link{address.text(), channel, v1::CompilerService::NewStub(channel)});
   return link_;
 }
@@ -206,8 +209,8 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
     } else if (status.error_code() == grpc::UNIMPLEMENTED) {
       failure.message = fmt::format("the server at {} is not neutrond, or is too old for this", used.server);
     } else if (failure.kind == Kind::unreachable && !connected) {
-      failure.message =
-          fmt::format("cannot reach {}: {}", used.server, connection_advice(failure.message, tls_));
+      failure.message = fmt::format("cannot reach {}: {}", used.server,
+                                    connection_advice(failure.message, tls_ != nullptr));
     } else if (failure.kind == Kind::unreachable && !from_daemon) {
       if (auto refusal = hidden_refusal(*used.stub, settings_.token)) return std::unexpected(*refusal);
       failure.message = fmt::format("lost the connection to {}: {}", used.server, failure.message);

@@ -37,9 +37,8 @@ class Connection {
   void forget(const std::shared_ptr<Link>& link);
 
   Settings settings_;
-  std::optional<Address> address_;  // Unset for the per-user daemon.
-  bool tls_ = false;
-  std::shared_ptr<grpc::ChannelCredentials> credentials_;
+  std::optional<Address> address_;                 // Unset for the per-user daemon.
+  std::shared_ptr<grpc::ChannelCredentials> tls_;  // Null for plain text.
   std::atomic<bool> ever_connected_ = false;
   std::mutex mutex_;
   std::shared_ptr<Link> link_;

@@ -29,7 +29,7 @@ uint32_t BlobPool::add(const Array& array, const Axes& dim_order) {
 }
 
 uint32_t BlobPool::add_by_content(const Bytes& data) {
-  const auto [known, is_new] = by_content_.try_emplace(data.view(), blobs_.size());
+  const auto [known, is_new] = by_content_.try_emplace({data.size(), data.view()}, blobs_.size());
   if (is_new) {
     blobs_.push_back(data);
     bytes_ += data.size();

@@ -4,7 +4,6 @@
 
 #include <map>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "compiler/graph/graph.h"
@@ -29,7 +28,7 @@ class BlobPool {
   std::vector<Bytes> blobs_;
   size_t bytes_ = 0;
   std::map<std::vector<int64_t>, uint32_t> by_identity_;
-  std::unordered_map<std::string_view, uint32_t> by_content_;
+  std::map<std::pair<size_t, std::string_view>, uint32_t> by_content_;  // Most differ in size already.
 };
 
 /// The bulk data of a program.

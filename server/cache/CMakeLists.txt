@@ -26,4 +26,4 @@ neutrond_library(
           sha256.cpp
           tiers.cpp
   PUBLIC neutrond_support Threads::Threads
-  PRIVATE neutrond_graph OpenSSL::Crypto PkgConfig::HIREDIS ${XXHASH_ARCHIVE})
+  PRIVATE neutrond_common neutrond_graph OpenSSL::Crypto PkgConfig::HIREDIS ${XXHASH_ARCHIVE})

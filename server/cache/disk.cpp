@@ -10,6 +10,8 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "common/files.h"
+
 namespace neutrond::cache {
 namespace {
 
@@ -103,12 +105,11 @@ DiskResult<Bytes> Disk::read(const std::string& path, uint64_t limit) {
 DiskResult<> Disk::create(const std::string& path, std::span<const Bytes> pieces) {
   OpenFile file(path, O_WRONLY | O_CREAT | O_EXCL);
   if (!file.is_open()) return last_disk_error();
+  size_t size = 0;
+  for (const Bytes& piece : pieces) size += piece.size();
+  reserve_room(file.descriptor(), size);
   for (const Bytes& piece : pieces) {
-    for (std::string_view rest = piece.view(); !rest.empty();) {
-      const ssize_t count = ::write(file.descriptor(), rest.data(), rest.size());
-      if (count < 0 && errno != EINTR) return last_disk_error();
-      if (count > 0) rest.remove_prefix(count);
-    }
+    if (!write_all(file.descriptor(), piece.view())) return last_disk_error();
   }
   return file.close();
 }

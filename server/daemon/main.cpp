@@ -1,5 +1,6 @@
 #include <cstdio>
 
+#include "common/heap.h"
 #include "common/text.h"
 #include "common/tuning.h"
 #include "server/daemon/command_line.h"
@@ -44,6 +45,7 @@ Result<bool> run(int count, const char* const* words) {
 int main(int count, char** words) try {
   using namespace neutrond;
   skip_deadlock_detection();
+  tune_heap_for_compiling();
   const auto succeeded = startup::run(count, words);
   if (succeeded) return *succeeded ? 0 : 1;
   fmt::print(stderr, "neutrond: {}\n", terminal_lines(succeeded.error().message));

@@ -1,5 +1,6 @@
 #include "server/jobs/work.h"
 
+#include <future>
 #include <new>
 
 #include "compiler/compiler.h"
@@ -13,22 +14,22 @@ namespace {
 
 /// Points each payload at its copy inside the program, and each LiteRT model at its copy inside a
 /// reference payload, so that the cache holds the weights once and not three times.
-void share_bytes_with_program(Compiled& compiled, const std::string& backend, const GraphLimits& limits) {
+void share_bytes_with_program(Compiled& compiled, const ToolchainInfo& toolchain, const GraphLimits& limits) {
   const auto linked = read_pte(compiled.program, limits);
   if (!linked) return;
-  auto partition = compiled.partitions.begin();
+  std::vector<Bytes> payloads;
   for (const Graph& method : linked->methods) {
     for (const Node& node : method.nodes) {
-      if (partition == compiled.partitions.end()) return;
-      if (!node.delegate || node.delegate->backend != backend) continue;
-      const Bytes& payload = node.delegate->payload;
-      if (payload != partition->payload) continue;
-      partition->payload = payload;
-      if (Bytes& model = partition->litert_model; payload.view().ends_with(model.view())) {
-        model = payload.slice(payload.size() - model.size(), model.size());
-      }
-      ++partition;
+      if (node.delegate && node.delegate->backend == toolchain.backend)
+        payloads.push_back(node.delegate->payload);
     }
+  }
+  // There are more if the input had been compiled before.
+  if (payloads.size() != compiled.partitions.size()) return;
+  for (size_t i = 0; i < payloads.size(); ++i) {
+    const Bytes& payload = compiled.partitions[i].payload = payloads[i];
+    Bytes& model = compiled.partitions[i].litert_model;
+    if (!toolchain.for_board()) model = payload.slice(payload.size() - model.size(), model.size());
   }
 }
 
@@ -76,8 +77,12 @@ struct Producer {
       return assemble(to_message(report), {});
     }
 
+    // The digests read every weight, which another core can do meanwhile.
+    std::future<cache::ProgramDigests> digests;
+    if (!order.bypass_cache && !order.label.empty())
+      digests = std::async(cache::digest_program, std::cref(program));
     ASSIGN_OR_RETURN(Compiled compiled, compile_program(program));
-    if (!order.bypass_cache && !order.label.empty()) explain_miss(program);
+    if (digests.valid()) explain_miss(digests.get());
     for (const CompiledPartition& partition : compiled.partitions) {
       const bool ran =
           partition.source == cache::Source::computed || partition.source == cache::Source::bypassed;
@@ -85,7 +90,7 @@ struct Producer {
     }
     v1::Report report = to_message(compiled);
     *report.mutable_toolchain() = to_message(order.toolchain->info());
-    share_bytes_with_program(compiled, order.toolchain->info().backend, environment.graph_limits);
+    share_bytes_with_program(compiled, order.toolchain->info(), environment.graph_limits);
     return assemble(std::move(report), artifacts_of(std::move(compiled)));
   }
 
@@ -106,8 +111,8 @@ struct Producer {
     return std::unexpected(std::move(compiled.error().error));
   }
 
-  void explain_miss(const Program& program) {
-    const cache::Fingerprint now{.program = cache::digest_program(program),
+  void explain_miss(const cache::ProgramDigests& digests) {
+    const cache::Fingerprint now{.program = digests,
                                  .options = order.canonical_options,
                                  .sdk = order.toolchain->info().identity,
                                  .compiler = environment.build_id};

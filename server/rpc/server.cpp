@@ -13,6 +13,7 @@
 #include <condition_variable>
 #include <thread>
 
+#include "common/tuning.h"
 #include "server/rpc/service.h"
 #include "server/telemetry/log.h"
 
@@ -46,6 +47,7 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const std::optional<Tls
 void tune(grpc::ServerBuilder& builder) {
   constexpr int kRoomForJob = 1 << 20;
   builder.SetMaxReceiveMessageSize(kMaxChunkBytes + kRoomForJob);
+  builder.AddChannelArgument(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
   // Messages that are still arriving belong to no job's budget yet, nor to a known caller.
   builder.SetResourceQuota(grpc::ResourceQuota("transport").Resize(size_t{1} << 30));
   // Otherwise a second daemon would silently take half of the first one's connections.

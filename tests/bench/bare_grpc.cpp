@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "common/files.h"
+#include "common/heap.h"
 #include "common/tuning.h"
 #include "neutrond/v1/service.pb.h"
 
@@ -126,6 +127,7 @@ Result<> call(const std::string& address, const std::string& path, const std::st
   ASSIGN_OR_RETURN(const Bytes model, read_file(path, kAnySize));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kAnySize);
+  arguments.SetInt(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
   grpc::GenericStub stub(grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
   grpc::CompletionQueue queue;
   Reply reply;
@@ -148,7 +150,7 @@ Result<> run(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   neutrond::skip_deadlock_detection();
-  neutrond::keep_freed_memory();
+  neutrond::tune_heap_for_transfer();
   const auto done = neutrond::run({argv + 1, argv + argc});
   if (!done) fmt::print(stderr, "{}\n", done.error().message);
   return done ? 0 : 1;

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "common/files.h"
+#include "common/heap.h"
 #include "compiler/compiler.h"
 #include "compiler/executorch/reader.h"
 
@@ -37,6 +38,7 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "usage: time_plan MODEL.pte REPEATS\n");
     return 2;
   }
+  neutrond::tune_heap_for_compiling();
   const auto done = neutrond::time_plan(argv[1], std::stoi(argv[2]));
   if (!done) fmt::print(stderr, "{}\n", done.error().message);
   return done ? 0 : 1;
