@@ -66,7 +66,9 @@ class Cache::State {
     return Outcome{std::move(entry.parts), source_of(found->tier), entry.compute_time};
   }
 
-  Result<Outcome> find_or_compute(const Key& key, const Work& work, const std::stop_token& stop) {
+  /// Gives a computed entry to `answer_early` too, if later calls can find it while it is being written.
+  Result<Outcome> find_or_compute(const Key& key, Work work, const std::stop_token& stop,
+                                  const Done& answer_early) {
     Leases::Lease lease;
     for (auto pause = kFirstLeasePoll;; pause = std::min(2 * pause, kLongestLeasePoll)) {
       if (stop.stop_requested()) return abandoned();
@@ -83,8 +85,9 @@ class Cache::State {
     }
 
     ASSIGN_OR_RETURN(Outcome outcome, compute(key, work, stop, Source::computed));
-    // Before anyone is answered, so that whoever has a result finds it again: after a crash, or on a replica.
-    entries->store({key, outcome.parts, outcome.compute_time});
+    work = nullptr;  // Its share of the memory budget must be free for the caller's next request.
+    // The lease lasts until Redis has the entry.
+    entries->store({key, outcome.parts, outcome.compute_time}, [&] { answer_early(outcome); });
     return outcome;
   }
 
@@ -123,15 +126,19 @@ class Cache::State::Task {
   }
 
   void run() { land(outcome()); }
-  void land(const Result<Outcome>& result) { state_.flights.land(*std::exchange(flight_, nullptr), result); }
+  /// Only the first call counts.
+  void land(const Result<Outcome>& result) {
+    if (flight_) state_.flights.land(*std::exchange(flight_, nullptr), result);
+  }
 
  private:
   Result<Outcome> outcome() {
-    const Work work = std::exchange(work_, nullptr);  // It owns the upload, which should go when it ends.
+    Work work = std::exchange(work_, nullptr);  // It owns the upload, which should go when it ends.
     const std::stop_token stop = Flights::abandonment(*flight_);
     try {
-      return bypass_ ? state_.compute(key_, work, stop, Source::bypassed)
-                     : state_.find_or_compute(key_, work, stop);
+      return bypass_
+                 ? state_.compute(key_, work, stop, Source::bypassed)
+                 : state_.find_or_compute(key_, std::move(work), stop, std::bind_front(&Task::land, this));
     } catch (const std::exception& error) {
       return fail(ErrorCode::internal, "the compile stopped on an exception: {}", error.what());
     }

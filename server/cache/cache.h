@@ -126,9 +126,10 @@ class Cache {
 
   /// Looks the key up, and otherwise runs `work` once for all identical calls, here and on replicas that
   /// share Redis. Never blocks: the first call gives one task to `executor`, and the others hold no thread.
-  /// A computed entry is in every tier before any call is answered.
+  /// Calls are answered once the entry is in memory, and the task then writes it to the disk and to Redis.
   void get_or_compute(const Call& call, Work work, const Executor& executor, Done done);
-  /// The same, on the calling thread. A cancelled caller whose work others still want finishes it first.
+  /// The same, on the calling thread, so the call that computes an entry also waits for the writes.
+  /// A cancelled caller whose work others still want finishes it first.
   Result<Outcome> get_or_compute(const Call& call, Work work);
   /// Waits for an identical call in flight, which spares the caller an upload. If there is none, returns
   /// false and never calls `done`.
@@ -138,7 +139,8 @@ class Cache {
   /// for I/O: call it from the work.
   MissExplanation explain_miss(std::string_view tenant, std::string_view label, const Fingerprint& now);
 
-  /// From this daemon's memory and disk, and from Redis. Waits for I/O.
+  /// From this daemon's memory and disk, and from Redis, including entries still being written. Waits for
+  /// I/O.
   Purged purge(const Selection& selection);
   Statistics statistics() const;
 

@@ -21,9 +21,9 @@ std::optional<Entry> MemoryTier::load(const Digest& key) {
   return entry ? std::optional(*entry) : std::nullopt;
 }
 
-void MemoryTier::store(const Entry& entry) {
+bool MemoryTier::store(const Entry& entry) {
   const uint64_t cost = memory_cost(entry);
-  if (cost > limit_bytes_) return;
+  if (cost > limit_bytes_) return false;
 
   std::unique_lock lock(mutex_);
   entries_.put(entry.key.digest, cost, entry);
@@ -32,6 +32,7 @@ void MemoryTier::store(const Entry& entry) {
 
   counters_.record(Event::Kind::write, Tier::memory);
   for (size_t i = 0; i < evicted.size(); ++i) counters_.record(Event::Kind::eviction, Tier::memory);
+  return true;
 }
 
 void MemoryTier::purge(Purge& purge) {

@@ -17,7 +17,8 @@ class MemoryTier {
 
   std::optional<Entry> load(const Digest& key);
   /// Ignores an entry that is larger than the limit.
-  void store(const Entry& entry);
+  /// False if the entry is too large.
+  bool store(const Entry& entry);
   void purge(Purge& purge);
   void describe(TierStatistics& statistics) const;
 

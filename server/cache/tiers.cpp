@@ -34,19 +34,20 @@ std::optional<Entry> Tiers::find_latest(const Digest& key) {
   return memory_.load(key);
 }
 
-void Tiers::store(const Entry& entry) {
-  // Memory comes last, so that a caller who is served from it can count on the other tiers too.
+void Tiers::store(const Entry& entry, const std::function<void()>& in_memory) {
+  const auto hold = hold_off_purges();
+  if (memory_.store(entry)) in_memory();
   if (disk_ || redis_) {
     const EncodedEntry encoded(entry);
     if (disk_) disk_->store(entry.key.digest, encoded);
     if (redis_) redis_->store(entry.key.digest, encoded);
   }
-  memory_.store(entry);
 }
 
 Purged Tiers::purge(const Selection& selection) {
   {
-    const std::unique_lock lock(promotion_mutex_);
+    const std::lock_guard first_in_line(turnstile_);
+    const std::lock_guard no_writes(writes_);
     ++purges_begun_;
   }
   Purge purge{.selection = selection};
@@ -63,8 +64,13 @@ void Tiers::describe(Statistics& statistics) const {
   if (redis_) redis_->describe(statistics.redis);
 }
 
+std::shared_lock<std::shared_mutex> Tiers::hold_off_purges() {
+  const std::lock_guard in_line(turnstile_);
+  return std::shared_lock(writes_);
+}
+
 void Tiers::promote(const Entry& entry, const EncodedEntry* for_disk, uint64_t purges_ended_before_read) {
-  const std::shared_lock lock(promotion_mutex_);
+  const auto hold = hold_off_purges();
   // A read that overlapped a purge must not bring the purged entry back.
   if (purges_begun_ != purges_ended_before_read) return;
   if (disk_ && for_disk) disk_->store(entry.key.digest, *for_disk);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
+#include <mutex>
 #include <optional>
 #include <shared_mutex>
 
@@ -33,18 +35,22 @@ class Tiers {
   std::optional<Found> find(const Digest& key);
   /// Asks the most widely shared tier first, for a record that others may have replaced.
   std::optional<Entry> find_latest(const Digest& key);
-  void store(const Entry& entry);
+  /// If memory takes the entry, calls `in_memory` before it goes on to the slow tiers.
+  void store(const Entry& entry, const std::function<void()>& in_memory = [] {});
+  /// Stores that have begun end first.
   Purged purge(const Selection& selection);
   void describe(Statistics& statistics) const;
 
  private:
+  std::shared_lock<std::shared_mutex> hold_off_purges();
   void promote(const Entry& entry, const EncodedEntry* for_disk, uint64_t purges_ended_before_read);
 
   MemoryTier memory_;
   std::optional<DiskTier> disk_;
   std::optional<RedisTier> redis_;
 
-  std::shared_mutex promotion_mutex_;
+  std::mutex turnstile_;  // Without it, overlapping writes could keep a purge waiting for ever.
+  std::shared_mutex writes_;
   uint64_t purges_begun_ = 0;
   std::atomic<uint64_t> purges_ended_ = 0;
 };

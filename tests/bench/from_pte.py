@@ -68,6 +68,7 @@ class Timer:
             with Daemon() as daemon:
                 idle = daemon.peak_memory_bytes()
                 first = self._seconds(daemon.pid, *self._compile(daemon))
+                daemon.settle()
                 peak = daemon.peak_memory_bytes()
                 daemon.cli.run("cache", "purge", "--all")
                 again = self._seconds(daemon.pid, *self._compile(daemon))
@@ -87,7 +88,8 @@ class Timer:
         return medians(once() for _ in range(self.repeats))
 
     def plan(self) -> Figures:
-        runs = [line.split() for line in _run(TIME_PLAN, self.model, self.repeats).splitlines()]
+        """Each run has a new process: a repeat would find a small graph in the core's cache, as no job does."""
+        runs = [_run(TIME_PLAN, self.model, 1).split() for _ in range(self.repeats)]
         return medians({"plan": float(cpu if self.clock == "cpu" else wall)} for wall, cpu in runs)
 
     def hits(self) -> Figures:

@@ -107,6 +107,7 @@ def test_emit_writes_each_partition_and_removes_stale_ones(session_daemon, whole
 def test_a_result_is_stored_once(daemon, tmp_path):
     model = chain(tmp_path / "model.pte", "mm", width=1024)
     key = compile_report(daemon.cli, model, tmp_path / "out.pte")["run"]["cacheKey"]
+    daemon.settle()
     before = daemon.metrics().total("neutrond_cache_bytes", tier="disk")
     daemon.cli.run("cache", "purge", "--key", key)
     assert 1 << 20 < before - daemon.metrics().total("neutrond_cache_bytes", tier="disk") < 1.1 * (1 << 20)

@@ -131,7 +131,9 @@ def test_redis_may_die_during_a_conversion_and_return(start_daemon, redis, sdk, 
 
     redis.start()
     wait_until(lambda: total(replicas, "cache_healthy", tier="redis") == 2, "the probes")
-    computed, fetched = (compile_once(replica.address, small[1]) for replica in replicas)
+    computed = compile_once(one.address, small[1])
+    one.settle()
+    fetched = compile_once(two.address, small[1])
     assert (fetched.cache, fetched.uploaded, fetched.digest) == ("hit", False, computed.digest)
     assert "going on without Redis" in one.log
     assert REDIS_PASSWORD not in one.log + two.log

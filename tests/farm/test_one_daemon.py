@@ -18,16 +18,16 @@ def files_in(folder):
     return os.listdir(folder) if folder.exists() else []
 
 
-def kill_in_mid_write(daemon, model, finished_writes):
-    """False if the daemon was through with the write before it could be stopped."""
+def kill_in_mid_write(daemon, model):
+    """False if the daemon was through with the request's entry before it could be stopped."""
     entries, incoming = daemon.cache_dir / "entries", daemon.cache_dir / "incoming"
-    wanted = len(files_in(entries)) + finished_writes
+    with_the_partition = len(files_in(entries)) + 1
 
     def is_writing():
-        return files_in(incoming) and len(files_in(entries)) == wanted
+        return files_in(incoming) and len(files_in(entries)) == with_the_partition
 
     with ThreadPoolExecutor() as pool:
-        request = pool.submit(compile_once, daemon.address, model)
+        request = pool.submit(lambda: (compile_once(daemon.address, model), daemon.settle()))
         while not request.done() and not is_writing():
             time.sleep(0.0005)
         os.kill(daemon.pid, signal.SIGSTOP)
@@ -39,20 +39,20 @@ def kill_in_mid_write(daemon, model, finished_writes):
         return False
 
 
-@pytest.mark.parametrize("finished_writes", [0, 1], ids=["partition", "request"])
-def test_kill_9_in_mid_write_leaves_no_entry(daemon, large, expected, finished_writes):
-    model = next(large[seed] for seed in range(30) if kill_in_mid_write(daemon, large[seed], finished_writes))
+def test_kill_9_in_mid_write_leaves_no_entry(daemon, large, expected):
+    model = next(large[seed] for seed in range(30) if kill_in_mid_write(daemon, large[seed]))
 
     daemon.start()
     assert files_in(daemon.cache_dir / "incoming") == []
     answer = compile_once(daemon.address, model)
     assert (answer.cache, answer.digest) == ("miss", expected(model))
-    assert answer.report.run.reused_partitions == finished_writes
+    assert answer.report.run.reused_partitions == 1
     assert total([daemon], "cache_damaged_total") == 0
 
 
-def test_a_result_that_a_client_has_seen_survives_kill_9(daemon, small):
+def test_a_written_result_survives_kill_9(daemon, small):
     first = compile_once(daemon.address, small[0])
+    daemon.settle()
     daemon.kill()
     daemon.start()
     again = compile_once(daemon.address, small[0])
@@ -82,7 +82,8 @@ def test_damage_to_every_file_heals(daemon, small, damage):
 def test_a_disk_that_refuses_writes_costs_no_result(daemon, large, expected):
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
     assert compile_once(daemon.address, large[0]).digest == expected(large[0])
-    assert total([daemon], "cache_errors_total", tier="disk") == 2
+    daemon.settle()
+    assert total([daemon], "cache_errors_total", tier="disk") == 1
     assert total([daemon], "cache_healthy", tier="disk") == 0
     assert files_in(daemon.cache_dir / "incoming") == []
 
@@ -105,14 +106,16 @@ def test_a_client_that_vanishes_in_mid_upload_holds_up_nobody(daemon, large, exp
 
 
 def test_a_download_outlives_eviction_and_purge(start_daemon, large, expected):
-    daemon = start_daemon("--cache-memory", "40MiB", "--cache-disk", "40MiB", "--stream-idle", "10m")
+    daemon = start_daemon("--cache-memory", "20MiB", "--cache-disk", "20MiB", "--stream-idle", "10m")
     compile_once(daemon.address, large[0])
+    daemon.settle()
     with connect(daemon.address) as channel:
         download = Call(channel, large[0])
         key = download.await_result().report.run.cache_key
         assert key in files_in(daemon.cache_dir / "entries")
 
         compile_once(daemon.address, large[1])
+        daemon.settle()
         assert key not in files_in(daemon.cache_dir / "entries")
         assert total([daemon], "cache_evictions_total", tier="memory") == 2
         daemon.cli.run("cache", "purge", "--all")

@@ -148,6 +148,10 @@ class Daemon:
         assert status == 200, text
         return Metrics(text)
 
+    def settle(self) -> None:
+        """Waits for the cache writes that follow a reply."""
+        wait_until(lambda: self.metrics().total("neutrond_jobs_running") == 0, "the jobs to end")
+
     def peak_memory_bytes(self) -> int:
         found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())
         assert found, "the daemon has exited"

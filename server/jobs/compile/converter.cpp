@@ -78,7 +78,8 @@ Result<cache::Parts> run_toolchain(const ConversionOrder& order, std::stop_token
     return pack(*std::move(setback));
   }
   cache::Parts parts(kPartCount);
-  parts[kModelPart] = conversion.model;
+  // The reference toolchain returns its input, which whoever asks for the entry has.
+  if (order.toolchain->info().for_board()) parts[kModelPart] = conversion.model;
   if (order.options.dump_kernel_selection_code) {
     parts[kKernelSelectionPart] = Bytes(std::move(conversion.kernel_selection));
   }
@@ -97,6 +98,12 @@ std::string_view outcome_of(const Result<cache::Parts>& result) {
   return result.error().limit.empty() ? "failed" : "refused";
 }
 
+/// Another release may have stored what this one's checks refuse.
+bool is_usable(const ConversionOrder& order, const cache::Parts& parts) {
+  if (parts.size() != kPartCount) return false;
+  return !find_setback(order, {parts[kModelPart], std::string(parts[kKernelSelectionPart].view())});
+}
+
 Result<ConvertedPartition> compose(const ConversionOrder& order, const PartitionReport& partition,
                                    const cache::Outcome& entry) {
   const auto bad_entry = [] { return fail(ErrorCode::internal, "the cache holds an unusable conversion"); };
@@ -112,7 +119,7 @@ Result<ConvertedPartition> compose(const ConversionOrder& order, const Partition
     ASSIGN_OR_RETURN(compiled.payload, neutron_payload(partition, *taken));
     compiled.facts = taken->graph.facts;
   } else {
-    ASSIGN_OR_RETURN(compiled.payload, reference_payload(partition, entry.parts[kModelPart]));
+    ASSIGN_OR_RETURN(compiled.payload, reference_payload(partition, order.model));
   }
   return ConvertedPartition{std::move(compiled), std::string(entry.parts[kKernelSelectionPart].view())};
 }
@@ -128,14 +135,19 @@ Result<Attempt> Converter::convert(const Plan& plan, size_t partition, const std
   const ConversionOrder order{&context_.toolchain, plan.litert_models[partition], options_.target,
                               options_.converter};
   const auto record = std::make_shared<RunRecord>();
-  Result<cache::Outcome> entry = context_.cache.get_or_compute(
-      {.key = order.key(context_.tenant), .stop = stop, .bypass = context_.bypass_cache},
-      [order, record](std::stop_token abandoned) {
-        const auto start = std::chrono::steady_clock::now();
-        Result<cache::Parts> parts = run_toolchain(order, std::move(abandoned));
-        *record = {outcome_of(parts), std::chrono::steady_clock::now() - start};
-        return parts;
-      });
+  const cache::Work work = [order, record](std::stop_token abandoned) {
+    const auto start = std::chrono::steady_clock::now();
+    Result<cache::Parts> parts = run_toolchain(order, std::move(abandoned));
+    *record = {outcome_of(parts), std::chrono::steady_clock::now() - start};
+    return parts;
+  };
+  cache::Call call{.key = order.key(context_.tenant), .stop = stop, .bypass = context_.bypass_cache};
+  Result<cache::Outcome> entry = context_.cache.get_or_compute(call, work);
+  if (entry && entry->reused() && !is_usable(order, entry->parts)) {
+    // A tier that cannot be purged would give the same entry again.
+    call.bypass = !context_.cache.purge({.key = call.key.digest}).failures.empty();
+    entry = context_.cache.get_or_compute(call, work);
+  }
   if (!record->outcome.empty() && context_.observer.toolchain_ran) {
     const std::lock_guard lock(observer_mutex_);
     context_.observer.toolchain_ran(record->outcome, record->took);

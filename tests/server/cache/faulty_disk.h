@@ -17,6 +17,8 @@ class FaultyDisk : public Disk {
   std::atomic<int> writes_that_fill = 0;
   /// Runs once, after the next read that succeeds.
   std::function<void()> after_read;
+  /// Runs once, before the next write.
+  std::function<void()> before_write;
 
   DiskResult<Bytes> read(const std::string& path, uint64_t limit) override {
     if (unreadable) return fault(std::errc::io_error);
@@ -25,6 +27,7 @@ class FaultyDisk : public Disk {
     return bytes;
   }
   DiskResult<> create(const std::string& path, std::span<const Bytes> pieces) override {
+    if (before_write) std::exchange(before_write, nullptr)();
     if (read_only) return fault(std::errc::read_only_file_system);
     if (writes_that_fill == 0) return Disk::create(path, pieces);
     --writes_that_fill;

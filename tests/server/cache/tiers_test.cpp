@@ -25,6 +25,15 @@ class LocalTiers : public CacheFixture {
     return names;
   }
 
+  /// Runs the task at once, on this thread.
+  static void ask(Cache& cache, const Key& key, Done done) {
+    const auto run = [](const std::function<void()>& task, const std::stop_token&) -> Result<> {
+      task();
+      return {};
+    };
+    cache.get_or_compute({key}, work_for(key), run, std::move(done));
+  }
+
   const std::shared_ptr<FaultyDisk> disk = std::make_shared<FaultyDisk>();
   const std::shared_ptr<SteppingClock> clock = std::make_shared<SteppingClock>();
 };
@@ -252,6 +261,31 @@ TEST_F(LocalTiers, PurgeTakesOnlyWhatIsSelected) {
   EXPECT_EQ(cache->statistics().disk.entries, 2);
   EXPECT_EQ(cache->purge({}).entries, 2);
   EXPECT_EQ(cache->statistics().memory.bytes + cache->statistics().disk.bytes, 0);
+}
+
+TEST_F(LocalTiers, ACallerWaitsForTheDiskOnlyIfMemoryCannotTakeTheEntry) {
+  for (const auto& [memory_bytes, on_disk_when_answered] : {std::pair{kBlock, ""}, {0, "a"}}) {
+    config.memory_bytes = memory_bytes;
+    const auto cache = open();
+    std::optional<std::string> seen;
+    ask(*cache, key("a"), [&](const Result<Outcome>&) { seen = on_disk(); });
+    EXPECT_EQ(seen, on_disk_when_answered);
+    EXPECT_EQ(on_disk(), "a");
+    cache->purge({});
+  }
+}
+
+TEST_F(LocalTiers, APurgeTakesAnEntryThatIsStillBeingWritten) {
+  const auto cache = open();
+  std::jthread purger;
+  disk->before_write = [&] {
+    purger = std::jthread([&] { EXPECT_EQ(cache->purge({}).entries, 1); });
+    std::this_thread::sleep_for(20ms);  // Time enough for a purge that does not wait.
+  };
+  ask(*cache, key("a"), [](const Result<Outcome>& outcome) { EXPECT_TRUE(outcome); });
+  purger.join();
+  EXPECT_EQ(on_disk(), "");
+  EXPECT_FALSE(cache->lookup(key("a")));
 }
 
 TEST_F(LocalTiers, AReadThatOverlapsAPurgeDoesNotBringTheEntryBack) {
