@@ -80,7 +80,7 @@ void log_cache_fault(const cache::Event& event) {
   log(Severity::warning, "cache", {{"tier", name_of(event.tier)}, {"message", event.message}});
 }
 
-void run_until_stopped(rpc::Server& server, const Settings& settings) {
+void run_until_stopped(rpc::Server& server, const jobs::Dispatcher& dispatcher, const Settings& settings) {
   const rpc::OpenCalls& calls = server.open_calls();
   const auto idle = [&] { return settings.idle_exit > 0ms && calls.idle_time() >= settings.idle_exit; };
   bool signalled = false;
@@ -94,8 +94,12 @@ void run_until_stopped(rpc::Server& server, const Settings& settings) {
   log(Severity::info, "draining",
       {{"cause", signalled ? "signal" : "idle"}, {"open_calls", static_cast<int64_t>(calls.size())}});
   const auto deadline = rpc::Clock::now() + settings.drain_timeout;
+  // A job goes on after its call, to write its entry. Whoever sees the socket close may start a successor.
+  const auto busy = [&] {
+    return calls.size() > 0 || std::ranges::any_of(dispatcher.load(), &jobs::LaneLoad::running);
+  };
   // A second signal ends the wait.
-  while (calls.size() > 0 && rpc::Clock::now() < deadline && !signalled_within(20ms)) {
+  while (busy() && rpc::Clock::now() < deadline && !signalled_within(20ms)) {
   }
 }
 
@@ -141,7 +145,7 @@ Result<> serve(Settings settings) {
        {"redis", settings.cache.redis.url.empty() ? "" : cache::redact_redis_url(settings.cache.redis.url)},
        {"version", version()},
        {"build_id", build_id}});
-  run_until_stopped(*server, settings);
+  run_until_stopped(*server, dispatcher, settings);
   return {};
 }
 
