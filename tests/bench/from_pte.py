@@ -88,8 +88,8 @@ class Timer:
         return medians(once() for _ in range(self.repeats))
 
     def plan(self) -> Figures:
-        """Each run has a new process: a repeat would find a small graph in the core's cache, as no job does."""
-        runs = [_run(TIME_PLAN, self.model, 1).split() for _ in range(self.repeats)]
+        """Each run has a new process, because no job finds the heap and the caches warm from its twin."""
+        runs = [_run(TIME_PLAN, self.model).split() for _ in range(self.repeats)]
         return medians({"plan": float(cpu if self.clock == "cpu" else wall)} for wall, cpu in runs)
 
     def hits(self) -> Figures:

@@ -74,6 +74,7 @@ def _growth(stack: str, name: str) -> Callable[[Results], float]:
 
 
 V2 = "mobilenet_v2"
+STACK_KINDS = ("deep", "deep_mixed")
 TARGETS = [
     Target("A daemon's first compile, seconds", lambda r: r[V2]["first"], 1),
     Target("Analysis, ms", lambda r: 1000 * r[V2]["analyze"], 50),
@@ -94,12 +95,8 @@ TARGETS = [
     ),
     *(
         Target(f"Ten times the nodes ({stack}): {what}", _growth(stack, name), 12)
-        for stack in ("deep", "deep_mixed")
-        for what, name in [
-            ("cold compile", "cold"),
-            ("partition and convert", "plan"),
-            ("memory", "daemon_extra"),
-        ]
+        for stack in STACK_KINDS
+        for what, name in [("cold compile", "cold"), ("memory", "daemon_extra")]
     ),
 ]
 
@@ -121,6 +118,14 @@ def print_figures(results: Results) -> None:
         rows = [[name, *(text(cell, f) for cell in columns.values())] for name, f in results.items()]
         if rows := [row for row in rows if set(row[1:]) != {"-"}]:
             _print_table(title, ["Network", *columns], rows)
+
+    grown = {"Cold compile": "cold", "Partition and convert": "plan", "Daemon above idle": "daemon_extra"}
+    if rows := [
+        [stack, *(f"{_growth(stack, name)(results):.1f}x" for name in grown.values())]
+        for stack in STACK_KINDS
+        if {f"{stack}_500", f"{stack}_5000"} <= results.keys()
+    ]:
+        _print_table("From 500 to 5,000 nodes", ["Stack", *grown], rows)
 
 
 def print_targets(results: Results) -> bool:

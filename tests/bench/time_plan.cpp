@@ -1,6 +1,6 @@
 // Times the compiler's plan step, which simplifies, partitions and converts, with nothing around it.
 //
-//   time_plan MODEL.pte REPEATS     prints each run's wall and CPU seconds
+//   time_plan MODEL.pte     prints the wall and CPU seconds
 
 #include <fmt/core.h>
 
@@ -17,16 +17,14 @@
 namespace neutrond {
 namespace {
 
-Result<> time_plan(const std::string& path, int repeats) {
+Result<> time_plan(const std::string& path) {
   ASSIGN_OR_RETURN(const Bytes file, read_file(path, std::numeric_limits<int32_t>::max()));
   ASSIGN_OR_RETURN(const Program program, read_pte(file));
-  for (int i = 0; i < repeats; ++i) {
-    const auto wall_start = std::chrono::steady_clock::now();
-    const std::clock_t cpu_start = std::clock();
-    RETURN_IF_ERROR(plan(program, {}));
-    const std::chrono::duration<double> wall = std::chrono::steady_clock::now() - wall_start;
-    fmt::print("{} {}\n", wall.count(), static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC);
-  }
+  const auto wall_start = std::chrono::steady_clock::now();
+  const std::clock_t cpu_start = std::clock();
+  RETURN_IF_ERROR(plan(program, {}));
+  const std::chrono::duration<double> wall = std::chrono::steady_clock::now() - wall_start;
+  fmt::print("{} {}\n", wall.count(), static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC);
   return {};
 }
 
@@ -34,12 +32,12 @@ Result<> time_plan(const std::string& path, int repeats) {
 }  // namespace neutrond
 
 int main(int argc, char** argv) {
-  if (argc != 3) {
-    fmt::print(stderr, "usage: time_plan MODEL.pte REPEATS\n");
+  if (argc != 2) {
+    fmt::print(stderr, "usage: time_plan MODEL.pte\n");
     return 2;
   }
   neutrond::tune_heap_for_compiling();
-  const auto done = neutrond::time_plan(argv[1], std::stoi(argv[2]));
+  const auto done = neutrond::time_plan(argv[1]);
   if (!done) fmt::print(stderr, "{}\n", done.error().message);
   return done ? 0 : 1;
 }
