@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "compiler/payload/payload.h"
+#include "server/cache/checksum.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -24,16 +25,17 @@ struct ConversionOrder {
   ConverterOptions options;
 
   cache::Key key(std::string_view tenant) const {
-    return cache::KeyBuilder(cache::Level::partition, tenant)
-        .number("format", kPartitionEntryFormat)
+    cache::KeyBuilder key(cache::Level::partition, tenant);
+    key.number("format", kPartitionEntryFormat)
         .text("toolchain", toolchain->info().identity)
         .sdk_version(toolchain->info().version)
         .text("target", target)
         .flag("fetch_constants_to_sram", options.fetch_constants_to_sram)
         .flag("dump_kernel_selection_code", options.dump_kernel_selection_code)
-        .flag("use_profiling", options.use_profiling)
-        .bytes("litert", model.span())
-        .build();
+        .flag("use_profiling", options.use_profiling);
+    if (toolchain->info().for_board()) return key.bytes("litert", model.span()).build();
+    // A reference entry holds no bytes, so even a forged collision could not change a program.
+    return key.text("litert checksum", cache::checksum(model)).build();
   }
 };
 
