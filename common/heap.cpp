@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <thread>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -32,6 +33,8 @@ void tune_heap_for_compiling() {
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 8 << 20);
   mallopt(M_TOP_PAD, 1 << 20);
+  // Each arena keeps that much, which malloc_trim() does not take back. The default is eight for each core.
+  mallopt(M_ARENA_MAX, static_cast<int>(std::thread::hardware_concurrency()));
 #endif
 }
 

@@ -6,7 +6,7 @@ namespace neutrond {
 /// For a process that makes one transfer and exits. It gives no memory back.
 void tune_heap_for_transfer();
 
-/// For a process that compiles. It keeps a few megabytes a thread for the next job.
+/// For a process that compiles. It keeps a few megabytes a core for the next job.
 void tune_heap_for_compiling();
 
 }  // namespace neutrond
