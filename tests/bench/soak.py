@@ -38,6 +38,8 @@ TIER_FLAGS = ("--cache-memory", "16MiB", "--cache-disk", "48MiB")
 WIDTHS = {64: 60, 256: 36, 1024: 4}
 KINDS = {"popular": 55, "rare": 20, "new": 8, "analyze": 5, "no cache": 3, "abandoned": 5, "damaged": 4}
 POPULAR_MODELS, RARE_MODELS = 10, 400
+# More than fit in the daemon's 4 MiB for labels, which the mix alone would take the whole run to fill.
+WARM_UP_LABELS = 5000
 # The allocator keeps what the busiest moment needed, so a flat line still wanders a little.
 ALLOWED_GROWTH = 1.10
 
@@ -109,6 +111,12 @@ def resident_mib(daemon: Daemon) -> float:
     return int(re.findall(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{daemon.pid}/status").read_text())[0]) / 1024
 
 
+def fill_labels(soak: Soak, first_seed: int) -> Counter[str]:
+    seeds = range(first_seed, first_seed + WARM_UP_LABELS)
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        return Counter(clients.map(soak.send, (Request("new", min(WIDTHS), seed, False) for seed in seeds)))
+
+
 def run_rounds(soak: Soak, daemon: Daemon, requests: int) -> tuple[Counter[str], list[float]]:
     """Returns the endings, and the daemon's median memory in each round."""
     endings: Counter[str] = Counter()
@@ -140,8 +148,11 @@ def main() -> int:
         witness = stack.enter_context(Daemon())
         channels = [stack.enter_context(connect(each.address)) for each in (daemon, witness)]
 
+        soak = Soak(folder, *channels)
+        if (warm_up := fill_labels(soak, RARE_MODELS + requests)) != {"miss": WARM_UP_LABELS}:
+            sys.exit(f"each request of the warm-up should miss: {dict(warm_up)}")
         start = time.monotonic()
-        endings, memory = run_rounds(Soak(folder, *channels), daemon, requests)
+        endings, memory = run_rounds(soak, daemon, requests)
         print(f"{time.monotonic() - start:.0f} s; peak {daemon.peak_memory_bytes() / MIB:.1f} MiB")
         for ending, count in endings.most_common():
             print(f"{count:8}  {ending}")
