@@ -1,5 +1,6 @@
 """The compiler's random graphs, exported for real and run in ExecuTorch's runtime."""
 
+import numpy as np
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed  # Defines the quantize operators.
@@ -39,12 +40,12 @@ class Replay(torch.nn.Module):
         return tuple(tensors[value] for value in graph.outputs)
 
 
-def runs_undelegated(program, inputs):
+def in_runtime(pte, inputs):
+    """None if it refuses, as some of ExecuTorch's kernels do with channels-last tensors."""
     try:
-        neutrond.run(through_executorch(program, []), inputs)
+        return [tensor.numpy() for tensor in neutrond.run(pte, inputs)]
     except neutrond.RunError:
-        return False
-    return True
+        return None
 
 
 def check(seed):
@@ -59,13 +60,20 @@ def check(seed):
         pte, _ = route(program, **options)
         witnesses = []
         outputs = Program(pte).forward.run([tensor.numpy() for tensor in inputs], witnesses)
-        try:
-            outputs = [tensor.numpy() for tensor in neutrond.run(pte, inputs)]
-        except neutrond.RunError:
-            # Some of ExecuTorch's kernels refuse channels-last tensors, with or without a delegate.
-            if runs_undelegated(program, inputs):
-                raise
         oracle.judge(graph, outputs, witnesses)
+
+        real = in_runtime(pte, inputs)
+        if real is None:
+            assert in_runtime(through_executorch(program, []), inputs) is None
+            continue
+        try:
+            oracle.judge(graph, real, witnesses)
+        except oracle.WrongNumbers:
+            # A few of ExecuTorch's CPU kernels differ from PyTorch's. An output is excused only if the
+            # program without a delegate gives exactly the same.
+            stock = in_runtime(through_executorch(program, []), inputs)
+            choices = zip(outputs, real, stock, strict=True)
+            oracle.judge(graph, [a if np.array_equal(b, c) else b for a, b, c in choices], witnesses)
 
 
 @pytest.mark.parametrize("seed", range(QUICK_SEEDS))
