@@ -131,7 +131,7 @@ class Describer {
     for (const Node& node : simplified_.nodes) {
       for (const ValueId id : node.outputs) is_dequantized[index_of(id)] = is_dequantize(node);
       if (!is_quantize(node)) continue;
-      const std::vector<ValueId> operands = tensors_in(node.arguments);
+      const TensorList operands = tensors_in(node.arguments);
       if (!operands.empty() && is_dequantized[index_of(operands[0])]) names.insert(node.name);
     }
     return names;

@@ -27,7 +27,7 @@ bool mishandles(const Graph& method, const Node& node) {
   };
   const bool needs_contiguous = is_among(kContiguousOnly);
   if (!needs_contiguous && !is_among(kOneOrderOnly)) return false;
-  std::vector<ValueId> tensors = tensors_in(node.arguments);
+  TensorList tensors = tensors_in(node.arguments);
   tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
   const auto contiguous =
       std::ranges::count_if(tensors, [&](ValueId id) { return method.type(id).is_contiguous(); });

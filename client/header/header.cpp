@@ -43,7 +43,7 @@ std::string float_literal(float value) {
 
 /// C has no empty array, so a scalar's list holds `filler`.
 template <typename Number>
-std::string initializer(const std::vector<Number>& numbers, int filler) {
+std::string initializer(const PerAxis<Number>& numbers, int filler) {
   return numbers.empty() ? fmt::format("{{{}}}", filler) : fmt::format("{{{}}}", fmt::join(numbers, ", "));
 }
 

@@ -58,7 +58,7 @@ class MethodInspector {
  private:
   Result<int64_t> arena_bytes() {
     RETURN_IF_ERROR(file_.spend(or_empty(method_.arena_sizes()).size()));
-    const auto sizes = numbers_in<int64_t>(method_.arena_sizes());
+    const auto sizes = numbers_in<std::vector<int64_t>>(method_.arena_sizes());
     int64_t total = 0;
     for (size_t i = 1; i < sizes.size(); ++i) {
       if (sizes[i] < 0 || sizes[i] > kMaxDeclaredBytes - total)
@@ -83,8 +83,8 @@ class MethodInspector {
         return damaged("value {} has an impossible rank", index);
       }
       tensor.type = long_name_of(stored->dtype());
-      tensor.shape = numbers_in<int64_t>(stored->sizes());
-      tensor.dim_order = numbers_in<int>(stored->dim_order());
+      tensor.shape = numbers_in<Shape>(stored->sizes());
+      tensor.dim_order = numbers_in<Axes>(stored->dim_order());
     }
     return tensors;
   }

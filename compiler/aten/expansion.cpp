@@ -9,7 +9,7 @@ ValueId Expansion::value(Shape shape, std::optional<DType> dtype) {
       TensorType::contiguous(dtype.value_or(graph_.type(node.outputs[0]).dtype), std::move(shape)));
 }
 
-void Expansion::call(std::string_view kernel, std::vector<Argument> arguments, std::vector<ValueId> outputs) {
+void Expansion::call(std::string_view kernel, std::vector<Argument> arguments, TensorList outputs) {
   const size_t dot = kernel.find('.');
   nodes_.push_back(
       {.name = outputs[0] == node.outputs[0] ? node.name : fmt::format("{}.{}", node.name, ++steps_),
@@ -37,7 +37,7 @@ bool Expansion::finish(std::string_view kernel, std::vector<Argument> arguments)
 }
 
 bool Expansion::finish_reshaped(std::string_view kernel, std::vector<Argument> arguments, const Shape& shape,
-                                std::vector<ValueId> other_outputs) {
+                                TensorList other_outputs) {
   const ValueId computed = shape == result_shape() ? node.outputs[0] : value(shape);
   other_outputs.insert(other_outputs.begin(), computed);
   call(kernel, std::move(arguments), std::move(other_outputs));

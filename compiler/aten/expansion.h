@@ -27,7 +27,7 @@ class Expansion {
   /// A new value, by default of the result's element type.
   ValueId value(Shape shape, std::optional<DType> dtype = std::nullopt);
   /// `kernel` is a name and an overload, as in "add.Scalar_out".
-  void call(std::string_view kernel, std::vector<Argument> arguments, std::vector<ValueId> outputs);
+  void call(std::string_view kernel, std::vector<Argument> arguments, TensorList outputs);
   /// Returns a new value with the call's result.
   ValueId step(std::string_view kernel, std::vector<Argument> arguments, Shape shape);
   ValueId view(ValueId source, const Shape& shape);
@@ -37,7 +37,7 @@ class Expansion {
   bool finish_with_view(ValueId source) { return finish("view_copy.out", {source, result_shape()}); }
   /// For a kernel that computes the result in another shape.
   bool finish_reshaped(std::string_view kernel, std::vector<Argument> arguments, const Shape& shape,
-                       std::vector<ValueId> other_outputs = {});
+                       TensorList other_outputs = {});
 
  private:
   Graph& graph_;

@@ -33,9 +33,9 @@ struct MemoryPlan {
     int64_t live_bytes = 0;  // In the method's arena.
   };
 
-  std::vector<Home> homes;      // By value.
-  std::vector<Step> steps;      // By node.
-  std::vector<ValueId> owners;  // Those in use, in order of appearance.
+  std::vector<Home> homes;  // By value.
+  std::vector<Step> steps;  // By node.
+  TensorList owners;        // Those in use, in order of appearance.
   int64_t arena_bytes = 0;
 
   ValueId owner_of(ValueId id) const { return homes[index_of(id)].owner; }

@@ -12,7 +12,7 @@
 namespace neutrond {
 namespace {
 
-using Slots = std::vector<int32_t>;
+using Slots = absl::InlinedVector<int32_t, 12>;
 using SlotSpan = std::span<const int32_t>;
 
 bool ends_with(SlotSpan slots, SlotSpan end) {
@@ -30,10 +30,11 @@ class MethodReader {
     const pte::Chain& chain = *method_.chains()->Get(0);
     const auto& instructions = or_empty(chain.instructions());
     const bool has_stacks = or_empty(chain.stacks()).size() == instructions.size();
+    graph_.nodes.reserve(instructions.size());
     for (size_t i = 0; i < instructions.size(); ++i) {
       RETURN_IF_ERROR(read_instruction(*instructions[i], has_stacks ? chain.stacks()->Get(i) : nullptr));
     }
-    ASSIGN_OR_RETURN(const Slots outputs, list<int32_t>(method_.outputs()));
+    ASSIGN_OR_RETURN(const Slots outputs, list<Slots>(method_.outputs()));
     ASSIGN_OR_RETURN(graph_.outputs, arguments(outputs));
     RETURN_IF_ERROR(tensors_.finish());
     return std::move(graph_);
@@ -61,7 +62,7 @@ class MethodReader {
     Node node;
     if (const pte::KernelCall* call = instruction.action_as_KernelCall()) {
       RETURN_IF_ERROR(read_kernel(call->kernel(), node));
-      ASSIGN_OR_RETURN(const Slots slots, list<int32_t>(call->arguments()));
+      ASSIGN_OR_RETURN(const Slots slots, list<Slots>(call->arguments()));
       if (node.op == pte::kViewPrimitive && slots.size() >= 3) return tensors_.alias(slots[0], slots[2]);
       RETURN_IF_ERROR(read_kernel_call(slots, node));
     } else if (const pte::DelegateCall* delegate_call = instruction.action_as_DelegateCall()) {
@@ -92,7 +93,7 @@ class MethodReader {
 
     Slots outputs = {returned};
     if (const auto* several = content<pte::Tensors>(returned)) {
-      ASSIGN_OR_RETURN(outputs, list<int32_t>(several->indices()));
+      ASSIGN_OR_RETURN(outputs, list<Slots>(several->indices()));
       if (lists_exactly(slots.back(), outputs)) {
         node.outputs_are_list = true;
         return read_operands(slots.first(slots.size() - 1), outputs, node);
@@ -131,7 +132,7 @@ class MethodReader {
 
   Result<> read_delegate_call(const pte::DelegateCall& call, Node& node) {
     ASSIGN_OR_RETURN(node.delegate, delegate(call));
-    ASSIGN_OR_RETURN(const Slots slots, list<int32_t>(call.arguments()));
+    ASSIGN_OR_RETURN(const Slots slots, list<Slots>(call.arguments()));
     if (slots.empty()) return damaged("a delegate call has no arguments");
     ASSIGN_OR_RETURN(const size_t count, output_count(*node.delegate, slots));
     return read_operands(SlotSpan(slots).first(slots.size() - count), SlotSpan(slots).last(count), node);
@@ -141,7 +142,7 @@ class MethodReader {
   Result<size_t> output_count(const Delegate& delegate, SlotSpan slots) {
     // Our own writer lists the outputs in the slot that follows them.
     if (const auto* listed = content<pte::Tensors>(int64_t{slots.back()} + 1)) {
-      ASSIGN_OR_RETURN(const Slots outputs, list<int32_t>(listed->indices()));
+      ASSIGN_OR_RETURN(const Slots outputs, list<Slots>(listed->indices()));
       if (!outputs.empty() && ends_with(slots, outputs)) return outputs.size();
     }
     if (const auto count = output_count_in_payload(delegate, slots.size())) return *count;
@@ -198,6 +199,7 @@ class MethodReader {
 
   Result<std::vector<Argument>> arguments(SlotSpan slots) {
     std::vector<Argument> result;
+    result.reserve(slots.size());
     for (const int32_t slot : slots) {
       ASSIGN_OR_RETURN(result.emplace_back(), argument(slot));
     }
@@ -212,8 +214,8 @@ class MethodReader {
     if (const auto* real = content<pte::Real>(slot)) return real->value();
     if (const auto* text = content<pte::Text>(slot)) return file_.text(text->value());
     if (const auto* integers = content<pte::Integers>(slot)) return integer_list(*integers);
-    if (const auto* reals = content<pte::Reals>(slot)) return list<double>(reals->items());
-    if (const auto* flags = content<pte::Flags>(slot)) return list<bool>(flags->items());
+    if (const auto* reals = content<pte::Reals>(slot)) return list<DoubleList>(reals->items());
+    if (const auto* flags = content<pte::Flags>(slot)) return list<BoolList>(flags->items());
     if (const auto* tensors = content<pte::Tensors>(slot)) return tensor_list<TensorList>(tensors->indices());
     if (const auto* optionals = content<pte::OptionalTensors>(slot)) {
       return tensor_list<OptionalTensorList>(optionals->indices());
@@ -223,7 +225,7 @@ class MethodReader {
   }
 
   Result<Argument> integer_list(const pte::Integers& integers) {
-    ASSIGN_OR_RETURN(IntList items, list<int64_t>(integers.indices()));
+    ASSIGN_OR_RETURN(IntList items, list<IntList>(integers.indices()));
     for (int64_t& item : items) {
       const auto* integer = content<pte::Integer>(item);
       if (integer == nullptr) return damaged("value {} is not an integer", item);
@@ -234,7 +236,7 @@ class MethodReader {
 
   template <typename List>
   Result<Argument> tensor_list(const flatbuffers::Vector<int32_t>* indices) {
-    ASSIGN_OR_RETURN(const Slots slots, list<int32_t>(indices));
+    ASSIGN_OR_RETURN(const Slots slots, list<Slots>(indices));
     List items(slots.size());
     for (size_t i = 0; i < slots.size(); ++i) {
       if (std::is_same_v<List, OptionalTensorList> && (slots[i] == -1 || is_none(slots[i]))) continue;
@@ -243,10 +245,10 @@ class MethodReader {
     return items;
   }
 
-  template <typename To, typename From>
-  Result<std::vector<To>> list(const flatbuffers::Vector<From>* vector) {
-    RETURN_IF_ERROR(file_.spend(sizeof(To) * or_empty(vector).size()));
-    return numbers_in<To>(vector);
+  template <typename List, typename From>
+  Result<List> list(const flatbuffers::Vector<From>* vector) {
+    RETURN_IF_ERROR(file_.spend(sizeof(typename List::value_type) * or_empty(vector).size()));
+    return numbers_in<List>(vector);
   }
 
   /// Null if the slot does not exist, or holds something else.

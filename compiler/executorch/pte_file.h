@@ -73,10 +73,11 @@ T number_at(const flatbuffers::Vector<T>& vector, size_t index) {
   return number;
 }
 
-template <typename To, typename From>
-std::vector<To> numbers_in(const flatbuffers::Vector<From>* vector) {
-  std::vector<To> numbers(or_empty(vector).size());
-  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = static_cast<To>(number_at(*vector, i));
+template <typename List, typename From>
+List numbers_in(const flatbuffers::Vector<From>* vector) {
+  List numbers(or_empty(vector).size());
+  for (size_t i = 0; i < numbers.size(); ++i)
+    numbers[i] = static_cast<typename List::value_type>(number_at(*vector, i));
   return numbers;
 }
 

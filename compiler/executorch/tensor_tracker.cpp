@@ -68,8 +68,8 @@ Result<TensorTracker::Tensor> TensorTracker::describe(const pte::Tensor& table, 
   RETURN_IF_ERROR(file_.spend(sizeof(Tensor) + sizeof(int64_t) * or_empty(table.sizes()).size() +
                               sizeof(int) * or_empty(table.dim_order()).size()));
   Tensor tensor{&table,
-                {*dtype_from_code(table.dtype()), numbers_in<int64_t>(table.sizes()),
-                 numbers_in<int>(table.dim_order())}};
+                {*dtype_from_code(table.dtype()), numbers_in<Shape>(table.sizes()),
+                 numbers_in<Axes>(table.dim_order())}};
   RETURN_IF_ERROR(verify(tensor.type, limits));
 
   const pte::Allocation* allocation = table.allocation();

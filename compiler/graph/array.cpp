@@ -14,8 +14,8 @@ struct Loop {
 };
 
 /// The loops that walk an array in row-major order, with neighbours merged where they can be.
-std::vector<Loop> loops_over(const Shape& shape, const std::vector<int64_t>& strides) {
-  std::vector<Loop> loops;
+PerAxis<Loop> loops_over(const Shape& shape, const PerAxis<int64_t>& strides) {
+  PerAxis<Loop> loops;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
     if (!loops.empty() && loops.back().stride == strides[axis] * shape[axis]) {
@@ -159,13 +159,13 @@ Array Array::reshape(const Shape& shape) const {
 }
 
 bool Array::is_row_major() const {
-  const std::vector<Loop> loops = loops_over(shape_, strides_);
+  const PerAxis<Loop> loops = loops_over(shape_, strides_);
   return loops.empty() || (loops.size() == 1 && loops[0].stride == 1);
 }
 
 void Array::copy_to(uint8_t* target) const {
   if (elements() == 0) return;
-  std::vector<Loop> loops = loops_over(shape_, strides_);
+  PerAxis<Loop> loops = loops_over(shape_, strides_);
   while (loops.size() < 2) loops.insert(loops.begin(), {1, 1});
   const uint8_t* source = data_.data() + offset_ * size_of(dtype_);
   switch (size_of(dtype_)) {

@@ -57,8 +57,8 @@ class Array {
 
   DType dtype_;
   Shape shape_;
-  std::vector<int64_t> strides_;  // In elements.
-  int64_t offset_ = 0;            // In elements.
+  PerAxis<int64_t> strides_;  // In elements.
+  int64_t offset_ = 0;        // In elements.
   Bytes data_;
 };
 

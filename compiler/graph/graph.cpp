@@ -13,8 +13,8 @@ ValueId Graph::add_constant(Array data) {
   return id;
 }
 
-std::vector<ValueId> tensors_in(const std::vector<Argument>& arguments) {
-  std::vector<ValueId> tensors;
+TensorList tensors_in(const std::vector<Argument>& arguments) {
+  TensorList tensors;
   for (const Argument& argument : arguments) {
     for_each_tensor(argument, [&](ValueId tensor) { tensors.push_back(tensor); });
   }

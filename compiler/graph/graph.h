@@ -33,10 +33,10 @@ struct Value {
 };
 
 using None = std::monostate;
-using IntList = std::vector<int64_t>;
+using IntList = PerAxis<int64_t>;  // Nearly all are sizes, strides or axes.
 using DoubleList = std::vector<double>;
 using BoolList = std::vector<bool>;
-using TensorList = std::vector<ValueId>;
+using TensorList = absl::InlinedVector<ValueId, 4>;
 using OptionalTensorList = std::vector<std::optional<ValueId>>;
 using Argument = std::variant<None, bool, int64_t, double, std::string, IntList, DoubleList, BoolList,
                               ValueId, TensorList, OptionalTensorList>;
@@ -71,7 +71,7 @@ struct Node {
   std::string overload;  // Of the out-variant kernel: "out".
   /// The schema's arguments in order, with defaults filled in and without the out tensors.
   std::vector<Argument> arguments;
-  std::vector<ValueId> outputs;
+  TensorList outputs;
   /// The kernel takes its outputs as one list, as split does.
   bool outputs_are_list = false;
   /// The tensor that the node overwrites, as `aten::copy_` does. Its one output is that tensor's
@@ -128,6 +128,6 @@ void for_each_tensor(SomeArgument& argument, Visit visit) {
 }
 
 /// The tensors in a list of arguments, in order and with repeats.
-std::vector<ValueId> tensors_in(const std::vector<Argument>& arguments);
+TensorList tensors_in(const std::vector<Argument>& arguments);
 
 }  // namespace neutrond

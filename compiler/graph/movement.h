@@ -13,7 +13,7 @@ struct Movement {
   enum class Kind { reshape, permute, slice, concatenate };
 
   Kind kind = Kind::reshape;
-  std::vector<ValueId> sources;
+  TensorList sources;
   Axes permutation;
   int axis = 0;
   /// For a slice, the first index and the count of each output. A select then drops the axis.

@@ -36,11 +36,6 @@ constexpr auto kDTypes = std::to_array<DTypeFacts>({
 
 const DTypeFacts& facts_of(DType dtype) { return *std::ranges::find(kDTypes, dtype, &DTypeFacts::dtype); }
 
-Axes without_unit_axes(const Shape& shape, Axes order) {
-  std::erase_if(order, [&](int axis) { return shape[axis] == 1; });
-  return order;
-}
-
 }  // namespace
 
 std::optional<DType> dtype_from_code(int64_t code) {
@@ -89,6 +84,12 @@ bool is_permutation_of_rank(const Axes& axes, size_t rank) {
   Axes sorted = axes;
   std::ranges::sort(sorted);
   return sorted == identity_order(rank);
+}
+
+Axes without_unit_axes(const Shape& shape, const Axes& order) {
+  Axes sized;
+  std::ranges::copy_if(order, std::back_inserter(sized), [&](int axis) { return shape[axis] != 1; });
+  return sized;
 }
 
 bool same_bytes(const Shape& shape, const Axes& a, const Axes& b) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -35,10 +37,14 @@ std::optional<DType> dtype_from_name(std::string_view name);
 std::string_view name_of(DType dtype);
 int64_t size_of(DType dtype);
 
-using Shape = std::vector<int64_t>;
+/// An item for each axis of a tensor. Passes copy these all the time, so the usual ranks stay off the heap.
+template <typename T>
+using PerAxis = absl::InlinedVector<T, 4>;
+
+using Shape = PerAxis<int64_t>;
 
 /// A list of axes. As a dim order or a layout, it names the axes from the outermost in memory inwards.
-using Axes = std::vector<int>;
+using Axes = PerAxis<int>;
 
 /// The verifier bounds every tensor's size, so this cannot overflow on a verified graph.
 int64_t element_count(std::span<const int64_t> shape);
@@ -50,13 +56,16 @@ Axes inverse(const Axes& permutation);
 bool is_permutation_of_rank(const Axes& axes, size_t rank);
 
 /// result[i] = items[order[i]]
-template <typename T>
-std::vector<T> permuted(const std::vector<T>& items, const Axes& order) {
-  std::vector<T> result;
+template <typename Items>
+Items permuted(const Items& items, const Axes& order) {
+  Items result;
   result.reserve(order.size());
   for (const int axis : order) result.push_back(items[axis]);
   return result;
 }
+
+/// Axes of size 1 do not affect where the bytes lie.
+Axes without_unit_axes(const Shape& shape, const Axes& order);
 
 /// Whether two orders store a tensor as the same bytes: they may differ in axes of size 1 only.
 bool same_bytes(const Shape& shape, const Axes& a, const Axes& b);

@@ -109,20 +109,17 @@ class LayoutSearch {
     return layouts;
   }
 
-  /// Keyed by the order without its axes of size 1, which do not affect the bytes.
   std::map<Axes, Demand> demands_on(TensorId id, const Layouts& kept, const Layouts& changed) {
     const Shape& shape = shape_of(id);
-    const auto key = [&](Axes order) {
-      std::erase_if(order, [&](int axis) { return shape[axis] == 1; });
-      return order;
-    };
     std::map<Axes, Demand> demands;
     for (const Party& party : parties_of(id)) {
-      if (same_bytes(shape, party.order(kept), party.order(changed))) {
-        demands[key(party.order(kept))].is_certain = true;
+      const Axes if_kept = without_unit_axes(shape, party.order(kept));
+      const Axes if_changed = without_unit_axes(shape, party.order(changed));
+      if (if_kept == if_changed) {
+        demands[if_kept].is_certain = true;
       } else {
-        demands[key(party.order(kept))].if_kept.push_back(party.step);
-        demands[key(party.order(changed))].if_changed.push_back(party.step);
+        demands[if_kept].if_kept.push_back(party.step);
+        demands[if_changed].if_changed.push_back(party.step);
       }
     }
     return demands;

@@ -1,6 +1,7 @@
 #include "compiler/litert/model.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 namespace neutrond::litert {
@@ -51,7 +52,8 @@ int64_t Model::transposed_bytes() const {
 
 std::vector<int64_t> Model::live_intermediate_bytes() const {
   // A reshape shares its input's bytes.
-  std::vector<int> owner = identity_order(tensors.size());
+  std::vector<int> owner(tensors.size());
+  std::iota(owner.begin(), owner.end(), 0);
   std::vector<size_t> last_read(tensors.size());
   for (size_t i = 0; i < operators.size(); ++i) {
     const Operator& op = operators[i];

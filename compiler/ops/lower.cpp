@@ -91,7 +91,8 @@ class GraphLowerer {
   void conclude(Attempt& attempt, const std::vector<TensorId>& results) {
     Unit& unit = attempt.unit;
     std::set<ValueId> seen;
-    std::erase_if(unit.inputs, [&](ValueId id) { return !seen.insert(id).second; });
+    const auto is_repeat = [&](ValueId id) { return !seen.insert(id).second; };
+    unit.inputs.erase(std::ranges::remove_if(unit.inputs, is_repeat).begin(), unit.inputs.end());
     std::ranges::sort(unit.nodes);
     unit.nodes.erase(std::ranges::unique(unit.nodes).begin(), unit.nodes.end());
     if (const int64_t limit = context_.policy.target.max_ports; std::ssize(unit.inputs) > limit) {
@@ -101,7 +102,7 @@ class GraphLowerer {
     for (const int index : unit.nodes) was_tried_[index] = true;
 
     if (attempt.violations.empty()) {
-      const std::vector<ValueId>& outputs = graph_.nodes[unit.root].outputs;
+      const TensorList& outputs = graph_.nodes[unit.root].outputs;
       for (size_t i = 0; i < outputs.size(); ++i)
         context_.lowered.tensor_of[index_of(outputs[i])] = results[i];
       attribute_idle_nodes(unit);

@@ -19,7 +19,7 @@ namespace neutrond::ops {
 struct Unit {
   int root = 0;            // The node that writes the outputs.
   std::vector<int> nodes;  // With the root, without the dequantize nodes.
-  std::vector<ValueId> inputs;
+  TensorList inputs;
   std::vector<litert::Step> steps;
   std::vector<std::pair<int, std::string_view>> rewrites;  // By node.
 };

@@ -106,8 +106,7 @@ std::string Site::origin_of(ValueId id) const {
   const Node* source = producer(id);
   if (!source) return fmt::format("{} from an input, a buffer or a constant", name_of(graph.type(id).dtype));
   // Behind a dequantize node that we cannot take, the stored type is the likely cause.
-  const std::vector<ValueId> stored =
-      is_dequantize(*source) ? tensors_in(source->arguments) : std::vector<ValueId>{};
+  const TensorList stored = is_dequantize(*source) ? tensors_in(source->arguments) : TensorList{};
   return fmt::format("{} from {}", name_of(graph.type(stored.empty() ? id : stored[0]).dtype), source->name);
 }
 

@@ -153,7 +153,7 @@ TensorId index_along(Site& site, int axis, ValueId list) {
 }
 
 TensorId lower_index(Site& site) {
-  const std::vector<ValueId> lists = tensors_in({site.node.arguments[1]});
+  const TensorList lists = tensors_in({site.node.arguments[1]});
   if (lists.size() != 1) {
     site.refuse(kConstantIndices, fmt::format("{} lists", lists.size()), "1");
     return site.stand_in();

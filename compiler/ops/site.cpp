@@ -48,7 +48,7 @@ void Site::absorb(const Node& other) { join(static_cast<int>(&other - graph.node
 
 TensorId Site::lower(const Lowering& lowering) {
   if (!fits_ports()) return stand_in();
-  std::vector<ValueId> values = {result};
+  TensorList values = {result};
   if (!lowering.signature.empty()) {
     for (const ValueId id : tensors_in(node.arguments)) values.push_back(id);
     if (result != node.outputs[0]) return malformed("a use of its second result");

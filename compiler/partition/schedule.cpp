@@ -1,6 +1,7 @@
 #include "compiler/partition/schedule.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -177,7 +178,7 @@ class Scheduler {
 
   const Graph& graph_;
   std::vector<const ops::Unit*> unit_at_;  // These are by node,
-  std::vector<std::vector<ValueId>> reads_;
+  std::vector<TensorList> reads_;
   std::vector<bool> runs_;
   std::vector<int> readers_;  // but for this, which is by value.
   std::vector<int> stage_;
@@ -190,7 +191,8 @@ std::vector<Stage> schedule(const Graph& graph, std::span<const ops::Unit> units
 }
 
 std::vector<Partition> islands_of(const Graph& graph, const Partition& partition) {
-  std::vector<int> parent = identity_order(partition.units.size());
+  std::vector<int> parent(partition.units.size());
+  std::iota(parent.begin(), parent.end(), 0);
   const auto root_of = [&](int unit) {
     while (parent[unit] != unit) unit = parent[unit] = parent[parent[unit]];
     return unit;

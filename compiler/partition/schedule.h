@@ -11,8 +11,8 @@ namespace neutrond::partition {
 /// Units that make one delegate call, in execution order.
 struct Partition {
   std::vector<const ops::Unit*> units;
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
+  TensorList inputs;
+  TensorList outputs;
 };
 
 /// Some CPU nodes, and the partitions that run after them.

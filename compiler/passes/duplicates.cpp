@@ -11,7 +11,7 @@ namespace neutrond::passes {
 void merge_duplicates(Graph& graph) {
   // Few nodes of one operator read one value, except in hostile graphs, where giving up is harmless.
   constexpr size_t kMostCandidates = 16;
-  std::vector<std::vector<ValueId>> results_by_source(graph.values.size());
+  std::vector<TensorList> results_by_source(graph.values.size());
 
   Rewriter::sweep(graph, [&](Rewriter& rewriter, const Node& node) {
     const auto* source = node.arguments.empty() ? nullptr : std::get_if<ValueId>(node.arguments.data());
@@ -19,7 +19,7 @@ void merge_duplicates(Graph& graph) {
     if (!is_quantize(node) && !is_dequantize(node) && !movement_of(graph, node)) return false;
 
     const ValueId result = node.outputs[0];
-    std::vector<ValueId>& candidates = results_by_source[index_of(*source)];
+    TensorList& candidates = results_by_source[index_of(*source)];
     const auto twin = std::ranges::find_if(candidates, [&](ValueId candidate) {
       const Node& other = *rewriter.producer(candidate);
       return other.op == node.op && other.arguments == node.arguments &&

@@ -37,7 +37,7 @@ bool sink_through(Rewriter& rewriter, const Node& node) {
   moved.arguments[0] =
       movement->kind == Movement::Kind::concatenate ? Argument(sources) : Argument(sources[0]);
   for (ValueId& output : moved.outputs) output = add_int8_twin(graph, output);
-  const std::vector<ValueId> pieces = moved.outputs;
+  const TensorList pieces = moved.outputs;
   rewriter.add(std::move(moved));
   const Node& dequantize = *rewriter.producer(movement->sources[0]);
   for (size_t i = 0; i < pieces.size(); ++i) rewriter.add_like(dequantize, pieces[i], node.outputs[i]);

@@ -3,6 +3,7 @@
 #include <bit>
 #include <concepts>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "compiler/graph/graph.h"
@@ -85,10 +86,10 @@ class ProgramDigester {
     add(hash, id.has_value());
     if (id) add(hash, *id);
   }
-  template <typename T>
-  void add(Sha256& hash, const std::vector<T>& items) {
+  template <std::ranges::range List>
+  void add(Sha256& hash, const List& items) {
     add(hash, items.size());
-    for (const T& item : items) add(hash, item);
+    for (const typename List::value_type& item : items) add(hash, item);
   }
   void add_all(Sha256& hash, const auto&... fields) { (add(hash, fields), ...); }
 

@@ -178,7 +178,8 @@ class EdgeGraphImporter {
   }
 
   Result<std::shared_ptr<const Delegate>> import_delegate(const Message::Delegate& entry) const {
-    Delegate delegate{.backend = entry.backend(), .scratch_bytes = copy_of<IntList>(entry.scratch_bytes())};
+    Delegate delegate{.backend = entry.backend(),
+                      .scratch_bytes = copy_of<std::vector<int64_t>>(entry.scratch_bytes())};
     ASSIGN_OR_RETURN(delegate.payload, buffer(entry.buffer()));
     for (const auto& spec : entry.compile_specs())
       delegate.compile_specs.push_back({spec.key(), spec.value()});

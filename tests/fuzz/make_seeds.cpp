@@ -76,7 +76,9 @@ class SeedMaker {
     if (!model) return;
     const auto graphs = read_neutron_graphs(*model);
     for (const NeutronGraph& graph : graphs.value_or(std::vector<NeutronGraph>())) {
-      const Taken taken{graph, identity_order(graph.inputs.size()), identity_order(graph.outputs.size())};
+      const Axes inputs = identity_order(graph.inputs.size());
+      const Axes outputs = identity_order(graph.outputs.size());
+      const Taken taken{graph, {inputs.begin(), inputs.end()}, {outputs.begin(), outputs.end()}};
       const PartitionReport partition{.inputs = std::vector<Port>(graph.inputs.size()),
                                       .outputs = std::vector<Port>(graph.outputs.size())};
       if (const Result<Bytes> payload = neutron_payload(partition, taken)) add("payload", *payload);

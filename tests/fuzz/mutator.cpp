@@ -69,7 +69,7 @@ class Mutator {
     if (position == 0) return static_cast<ValueId>(below(graph_.values.size()));
     const Node& node =
         graph_.nodes[position - 1 - below(std::min<size_t>(position, below(2) == 0 ? 4 : 999))];
-    const std::vector<ValueId> values = below(4) == 0 ? tensors_in(node.arguments) : node.outputs;
+    const TensorList values = below(4) == 0 ? tensors_in(node.arguments) : node.outputs;
     return values.empty() ? ValueId{} : pick(values);
   }
 
@@ -171,7 +171,7 @@ class Mutator {
 
   void bypass(size_t position) {
     const Node node = graph_.nodes[position];
-    const std::vector<ValueId> operands = tensors_in(node.arguments);
+    const TensorList operands = tensors_in(node.arguments);
     if (operands.empty() || node.outputs.size() != 1) return;
     graph_.nodes.erase(graph_.nodes.begin() + position);
     redirect(node.outputs[0], operands[0], position);

@@ -173,9 +173,9 @@ class Printer {
     return result;
   }
 
-  template <typename Item>
-  std::string items(const std::vector<Item>& list, std::string_view separator) {
-    return joined(list, separator, [&](const Item& item) { return text(item); });
+  template <typename List>
+  std::string items(const List& list, std::string_view separator) {
+    return joined(list, separator, [&](const typename List::value_type& item) { return text(item); });
   }
 
   static std::string text(None) { return "none"; }
