@@ -9,4 +9,4 @@ neutrond_library(
           exclusions.cpp
           portable_kernels.cpp
   PUBLIC neutrond_executorch neutrond_graph neutrond_target
-  PRIVATE neutrond_graph_verifier neutrond_partition neutrond_passes)
+  PRIVATE neutrond_graph_verifier neutrond_partition neutrond_passes neutrond_payload)

@@ -10,6 +10,7 @@
 #include "compiler/graph/text/verifier.h"
 #include "compiler/partition/place.h"
 #include "compiler/passes/passes.h"
+#include "compiler/payload/payload.h"
 #include "compiler/portable_kernels.h"
 
 namespace neutrond {
@@ -132,9 +133,15 @@ Result<Plan> plan(const Program& program, const Options& options, std::span<cons
                 weight_bytes, kMostWeightBytes);
   }
 
-  Plan result{std::move(drafted.program), std::move(drafted.report), {}, compile_specs(options)};
-  for (const litert::Model& model : drafted.models)
-    result.litert_models.push_back(litert::write_tflite(model));
+  Plan result{.program = std::move(drafted.program),
+              .report = std::move(drafted.report),
+              .compile_specs = compile_specs(options)};
+  for (size_t i = 0; i < drafted.models.size(); ++i) {
+    ASSIGN_OR_RETURN(const auto header, reference_header(result.report.partitions[i]));
+    const Bytes payload = litert::write_tflite(drafted.models[i], header);
+    result.litert_models.push_back(payload.slice(header.size(), payload.size() - header.size()));
+    result.reference_payloads.push_back(payload);
+  }
   return result;
 }
 

@@ -19,6 +19,8 @@ struct Plan {
   Report report;
   /// The .tflite file of each of `report.partitions`. Equal partitions give equal bytes.
   std::vector<Bytes> litert_models;
+  /// Each of those files behind its header, in the same memory.
+  std::vector<Bytes> reference_payloads;
   std::vector<CompileSpec> compile_specs;
 };
 

@@ -67,7 +67,7 @@ bool is_channels_last_port(const Shape& shape, const Axes& order);
 /// between NCHW ports and NHWC.
 Model to_model(Network network, bool transpose_ports_on_cpu);
 
-/// The .tflite file. Equal models give equal bytes.
-Bytes write_tflite(const Model& model);
+/// `prefix`, and then the .tflite file. Equal models give equal bytes.
+Bytes write_tflite(const Model& model, std::span<const uint8_t> prefix = {});
 
 }  // namespace neutrond::litert

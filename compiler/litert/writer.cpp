@@ -15,7 +15,7 @@ class TfliteWriter {
  public:
   explicit TfliteWriter(const Model& model) : model_(model), builder_(expected_size(model), &allocator_) {}
 
-  Bytes run() {
+  Bytes run(std::span<const uint8_t> prefix) {
     // The converter needs buffer 0 to be empty, and every variable to point at it.
     buffers_.push_back(tflite::CreateBuffer(builder_));
     std::vector<Offset<tflite::Tensor>> tensors;
@@ -37,13 +37,14 @@ class TfliteWriter {
         tflite::CreateSubgraphDirect(builder_, &tensors, &inputs, &outputs, &operators)};
     tflite::FinishModelBuffer(
         builder_, tflite::CreateModelDirect(builder_, 3, &codes, &subgraphs, "neutrond", &buffers_));
+    if (!prefix.empty()) builder_.PushBytes(prefix.data(), prefix.size());
     return allocator_.share(builder_);
   }
 
  private:
   /// Enough that the builder never grows, which would copy the weights.
   static size_t expected_size(const Model& model) {
-    size_t size = 1024 + model.weight_bytes();
+    size_t size = 4096 + model.weight_bytes();
     for (const Model::Tensor& tensor : model.tensors) size += 192 + 12 * tensor.scales.size();
     for (const Model::Operator& op : model.operators) size += 128 + 4 * op.inputs.size();
     return size;
@@ -160,6 +161,8 @@ class TfliteWriter {
 
 }  // namespace
 
-Bytes write_tflite(const Model& model) { return TfliteWriter(model).run(); }
+Bytes write_tflite(const Model& model, std::span<const uint8_t> prefix) {
+  return TfliteWriter(model).run(prefix);
+}
 
 }  // namespace neutrond::litert

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "compiler/payload/microcode.h"
-#include "compiler/support/memory.h"
 
 namespace neutrond {
 namespace {
@@ -93,10 +92,9 @@ Result<ConverterFacts> read_facts(const PayloadHeader& header, const Bytes& body
 
 }  // namespace
 
-Result<Bytes> reference_payload(const PartitionReport& partition, const Bytes& litert_model) {
-  ASSIGN_OR_RETURN(auto bytes, write_header(partition, ports_in_order(partition.inputs.size()),
-                                            ports_in_order(partition.outputs.size()), 0, 0));
-  return join_bytes({Bytes(std::move(bytes)), litert_model});
+Result<std::vector<uint8_t>> reference_header(const PartitionReport& partition) {
+  return write_header(partition, ports_in_order(partition.inputs.size()),
+                      ports_in_order(partition.outputs.size()), 0, 0);
 }
 
 Result<Bytes> neutron_payload(const PartitionReport& partition, const Taken& taken) {

@@ -31,7 +31,8 @@ struct Payload {
   std::optional<ConverterFacts> facts;  // Set if the body is NXP's, and unset if it is a .tflite file.
 };
 
-Result<Bytes> reference_payload(const PartitionReport& partition, const Bytes& litert_model);
+/// What comes before the .tflite file in a reference payload.
+Result<std::vector<uint8_t>> reference_header(const PartitionReport& partition);
 
 /// `taken` must come from this partition's LiteRT model.
 Result<Bytes> neutron_payload(const PartitionReport& partition, const Taken& taken);

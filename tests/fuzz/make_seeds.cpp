@@ -60,12 +60,9 @@ class SeedMaker {
 
     const Result<Plan> planned = plan(*program, {});
     if (!planned) return;
-    std::vector<Bytes> payloads;
-    for (size_t i = 0; i < planned->litert_models.size(); ++i) {
-      add("tflite", planned->litert_models[i]);
-      payloads.push_back(reference_payload(planned->report.partitions[i], planned->litert_models[i]).value());
-      add("payload", payloads.back());
-    }
+    const std::vector<Bytes>& payloads = planned->reference_payloads;
+    for (const Bytes& model : planned->litert_models) add("tflite", model);
+    for (const Bytes& payload : payloads) add("payload", payload);
     if (const Result<Bytes> linked = link(*planned, "NeutronReferenceBackend", payloads)) add("pte", *linked);
   }
 

@@ -38,14 +38,9 @@ void compile(const Program& program) {
     expect(false, "the planned program is sound: " + sound.error().message);
   }
 
-  std::vector<Bytes> payloads;
-  for (size_t i = 0; i < planned->litert_models.size(); ++i) {
-    const Bytes& model = planned->litert_models[i];
-    must(read_litert_file(model), "a partition reads back");
-    payloads.push_back(
-        must(reference_payload(planned->report.partitions[i], model), "a payload can be made"));
-    must(read_payload(payloads.back()), "a payload reads back");
-  }
+  const std::vector<Bytes>& payloads = planned->reference_payloads;
+  for (const Bytes& model : planned->litert_models) must(read_litert_file(model), "a partition reads back");
+  for (const Bytes& payload : payloads) must(read_payload(payload), "a payload reads back");
   const Result<Bytes> file = link(*planned, "NeutronReferenceBackend", payloads);
   if (!accepted(file)) return;
 

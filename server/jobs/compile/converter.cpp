@@ -106,7 +106,7 @@ bool is_usable(const ConversionOrder& order, const cache::Parts& parts) {
   return !find_setback(order, {parts[kModelPart], std::string(parts[kKernelSelectionPart].view())});
 }
 
-Result<ConvertedPartition> compose(const ConversionOrder& order, const PartitionReport& partition,
+Result<ConvertedPartition> compose(const ConversionOrder& order, const Plan& plan, size_t partition,
                                    const cache::Outcome& entry) {
   const auto bad_entry = [] { return fail(ErrorCode::internal, "the cache holds an unusable conversion"); };
   if (entry.parts.size() != kPartCount) return bad_entry();
@@ -118,10 +118,10 @@ Result<ConvertedPartition> compose(const ConversionOrder& order, const Partition
     const auto judgement = judge_conversion(order.model, entry.parts[kModelPart]);
     const Taken* taken = judgement ? std::get_if<Taken>(&*judgement) : nullptr;
     if (taken == nullptr) return bad_entry();
-    ASSIGN_OR_RETURN(compiled.payload, neutron_payload(partition, *taken));
+    ASSIGN_OR_RETURN(compiled.payload, neutron_payload(plan.report.partitions[partition], *taken));
     compiled.facts = taken->graph.facts;
   } else {
-    ASSIGN_OR_RETURN(compiled.payload, reference_payload(partition, order.model));
+    compiled.payload = plan.reference_payloads[partition];
   }
   return ConvertedPartition{std::move(compiled), std::string(entry.parts[kKernelSelectionPart].view())};
 }
@@ -154,7 +154,7 @@ Result<Attempt> Converter::convert(const Plan& plan, size_t partition, const std
     const std::lock_guard lock(observer_mutex_);
     context_.observer.toolchain_ran(record->outcome, record->took);
   }
-  if (entry) return compose(order, plan.report.partitions[partition], *entry);
+  if (entry) return compose(order, plan, partition, *entry);
   if (entry.error().code == ErrorCode::toolchain_failed) return unpack(std::move(entry).error());
   return std::unexpected(std::move(entry).error());
 }
