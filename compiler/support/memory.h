@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 
 #include "compiler/support/bytes.h"
@@ -11,9 +10,10 @@
 // small pages takes longer than copying or hashing their contents.
 namespace neutrond {
 
-/// Aligned to 16 bytes. It is not cleared, so its pages cost nothing until they are written.
-std::shared_ptr<uint8_t[]> allocate_bytes(size_t size);
+/// A process keeps this much of the large buffers that it has freed, for the next ones.
+inline constexpr size_t kMaxSpareBytes = 16 << 20;
 
-Bytes join_bytes(std::initializer_list<Bytes> pieces);
+/// Aligned to 16 bytes. It is not cleared, and may hold what an earlier buffer held. Thread-safe.
+std::shared_ptr<uint8_t[]> allocate_bytes(size_t size);
 
 }  // namespace neutrond
