@@ -1,7 +1,7 @@
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET GLOBAL hiredis)
-find_library(XXHASH_ARCHIVE libxxhash.a REQUIRED)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 neutrond_library(
   neutrond_cache
@@ -26,4 +26,11 @@ neutrond_library(
           sha256.cpp
           tiers.cpp
   PUBLIC neutrond_support Threads::Threads
-  PRIVATE neutrond_common neutrond_graph OpenSSL::Crypto PkgConfig::HIREDIS ${XXHASH_ARCHIVE})
+  PRIVATE neutrond_common neutrond_graph OpenSSL::Crypto PkgConfig::HIREDIS PkgConfig::XXHASH)
+
+# It picks the host's widest vector instructions, but not every build of the library has it.
+include(CheckLibraryExists)
+check_library_exists("${XXHASH_LINK_LIBRARIES}" XXH3_128bits_update_dispatch "" NEUTROND_XXHASH_DISPATCH)
+if(NEUTROND_XXHASH_DISPATCH)
+  target_compile_definitions(neutrond_cache PRIVATE NEUTROND_XXHASH_DISPATCH)
+endif()
