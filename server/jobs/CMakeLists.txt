@@ -9,6 +9,7 @@ neutrond_library(
           order.cpp
           product.cpp
           request.cpp
+          upload.cpp
           work.cpp
   PUBLIC neutrond_common neutrond_compile_job neutrond_proto
   PRIVATE neutrond_executorch neutrond_import)

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
-#include "compiler/support/memory.h"
 #include "server/jobs/work.h"
 
 namespace neutrond::jobs {
 namespace {
+
+/// A smaller input is hashed sooner than a thread starts.
+constexpr size_t kWorthCheckingAside = 256 << 10;
 
 /// A compile holds the input, the LiteRT models, the payloads and the program at once.
 int64_t memory_needed(const Order& order) {
@@ -69,26 +71,21 @@ void Request::look_up() {
   if (auto room = lane().check_room(); !room) return conclude(std::unexpected(room.error()));
 
   try {
-    input_ = allocate_bytes(order_->input_size);
+    upload_.emplace(order_->input_size);
   } catch (const std::bad_alloc&) {
     return conclude(fail(ErrorCode::busy, "the daemon is busy: it has no memory for the upload"));
   }
-  hash_.emplace();
   if (order_->input_size == 0) return submit();
   listener->input_wanted();
 }
 
 bool Request::receive(std::string_view chunk) {
   if (stop_.stop_requested()) return false;
-  if (chunk.size() > order_->input_size - received_) {
-    conclude(fail(ErrorCode::invalid_option, "the upload is longer than the {} bytes that the job announced",
-                  order_->input_size));
+  if (auto appended = upload_->append(chunk); !appended) {
+    conclude(std::unexpected(appended.error()));
     return false;
   }
-  chunk.copy(reinterpret_cast<char*>(input_.get() + received_), chunk.size());
-  received_ += chunk.size();
-  hash_->update(chunk);
-  if (received_ < order_->input_size) return true;
+  if (!upload_->is_complete()) return true;
   submit();
   return false;
 }
@@ -103,26 +100,24 @@ bool Request::join_flight() {
 }
 
 void Request::submit() {
-  Bytes input(input_, {input_.get(), received_});
-  input_.reset();
-  if (hash_->digest() != order_->input_digest) {
-    return conclude(fail(ErrorCode::invalid_option, "the upload's SHA-256 is {}, but the job announced {}",
-                         hash_->digest().hex(), order_->input_digest.hex()));
+  Bytes input = std::exchange(upload_, std::nullopt)->bytes();
+  if (input.size() < kWorthCheckingAside) {
+    if (auto sound = check_digest(input, order_->input_digest); !sound)
+      return conclude(std::unexpected(sound.error()));
   }
   if (join_flight()) return;
   Holdings held = holdings();
   if (!held.listener) return;
   held.listener->progressed({"queued"});
 
-  // The work may outlive this request, when others wait for it.
-  const Environment& environment = dispatcher_.environment();
+  // The work may go on after this request has finished, when others wait for it.
   const auto run = std::make_shared<v1::Run>();
-  auto work = [order = order_, input = std::move(input), &environment, bulletin = bulletin_, run,
+  auto work = [self = shared_from_this(), input = std::move(input), run,
                memory = std::move(held.memory)](const std::stop_token& stop) -> Result<cache::Parts> {
-    ASSIGN_OR_RETURN(const Product product, produce(*order, input, environment, *bulletin, *run, stop));
+    ASSIGN_OR_RETURN(const Product product, self->work_on(input, *run, stop));
     return pack(product);
   };
-  environment.cache.get_or_compute(
+  dispatcher_.environment().cache.get_or_compute(
       cache_call(), std::move(work),
       [&lane = lane()](auto task, auto abandoned) {
         return lane.submit(std::move(task), std::move(abandoned));
@@ -131,6 +126,19 @@ void Request::submit() {
         const bool ran = outcome && !outcome->reused();
         self->conclude(std::move(outcome), ran ? *run : v1::Run());
       });
+}
+
+Result<Product> Request::work_on(const Bytes& input, v1::Run& run, const std::stop_token& stop) {
+  const Environment& environment = dispatcher_.environment();
+  if (input.size() < kWorthCheckingAside) return produce(*order_, input, environment, *bulletin_, run, stop);
+
+  DigestCheck check(input, order_->input_digest, stop);
+  Result<Product> product = produce(*order_, input, environment, *bulletin_, run, check.stop());
+  const Result<> sound = check.verdict();
+  if (sound) return product;
+  // Nothing is stored. Others who wait for this digest are not at fault, and may upload their own copy.
+  conclude(std::unexpected(sound.error()));
+  return fail(ErrorCode::busy, "the job waited for another client's upload, which was damaged; try again");
 }
 
 Lane& Request::lane() const {

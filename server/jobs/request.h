@@ -11,6 +11,7 @@
 #include "server/jobs/dispatcher.h"
 #include "server/jobs/order.h"
 #include "server/jobs/product.h"
+#include "server/jobs/upload.h"
 
 namespace neutrond::jobs {
 
@@ -59,6 +60,7 @@ class Request : public std::enable_shared_from_this<Request> {
   void look_up();
   bool join_flight();
   void submit();
+  Result<Product> work_on(const Bytes& input, v1::Run& run, const std::stop_token& stop);
   Lane& lane() const;
   cache::Call cache_call() const;
 
@@ -82,9 +84,7 @@ class Request : public std::enable_shared_from_this<Request> {
   std::shared_ptr<const Order> order_;
   std::shared_ptr<Bulletin> bulletin_;
 
-  std::shared_ptr<uint8_t[]> input_;
-  size_t received_ = 0;
-  std::optional<cache::Sha256> hash_;
+  std::optional<Upload> upload_;
 
   mutable std::mutex mutex_;
   Holdings holdings_;  // Empty once finished.

@@ -100,6 +100,31 @@ TEST_F(RequestTest, AnAbortAtAnyMomentEndsOnlyItsOwnRequestAndLeaksNothing) {
   EXPECT_TRUE(std::ranges::all_of(requests, &std::weak_ptr<Request>::expired));
 }
 
+TEST_F(RequestTest, ADamagedUploadIsRefusedAndReachesNobodyElse) {
+  // Bytes after a program are ignored, so both compile. Only a large input is checked beside its compile.
+  const std::string program(model_with_size(4).view());
+  const Bytes model(program + std::string(500'000, 'a'));
+  const Bytes damaged(program + std::string(500'000, 'b'));
+  std::latch go(1);
+  for (int i = 0; i < 2; ++i) ASSERT_TRUE(dispatcher->compile_lane().submit([&] { go.wait(); }));
+
+  auto [liar, liars_reply] = prepare(damaged);
+  liar->start(job_for(model), "tenant");
+  while (cache->statistics().in_flight == 0) std::this_thread::yield();
+  auto [bystander, bystanders_reply] = prepare(model);
+  bystander->start(job_for(model), "tenant");
+  go.count_down();
+  const Reply refusal = liars_reply.get();
+  EXPECT_TRUE(refusal.error.value().message.contains("SHA-256"));
+  EXPECT_TRUE(refusal.artifacts.empty());
+  EXPECT_EQ(bystanders_reply.get().error.value().code, ErrorCode::busy);
+
+  auto [again, last_reply] = prepare(model);
+  again->start(job_for(model), "tenant");
+  EXPECT_EQ(last_reply.get().report.run().cache(), v1::CACHE_OUTCOME_MISS);
+  dispatcher.reset();  // A worker may still be leaving the latch.
+}
+
 TEST_F(RequestTest, EveryToggleInTheProtocolReachesTheKey) {
   const Bytes model = model_with_size(4);
   const auto* options = v1::Options::descriptor();
