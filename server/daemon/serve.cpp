@@ -4,9 +4,9 @@
 #include <semaphore.h>
 
 #include <csignal>
-#include <thread>
 
 #include "common/build_id.h"
+#include "common/cores.h"
 #include "server/daemon/toml_files.h"
 #include "server/rpc/server.h"
 #include "server/telemetry/http.h"
@@ -119,7 +119,7 @@ Result<> serve(Settings settings) {
   const jobs::Observer observer{std::bind_front(&telemetry::Metrics::stage_ended, &metrics),
                                 std::bind_front(&telemetry::Metrics::toolchain_ran, &metrics)};
   // A worker mostly waits for converters, so even a small machine needs a few.
-  if (settings.jobs.workers == 0) settings.jobs.workers = std::max(4U, std::thread::hardware_concurrency());
+  if (settings.jobs.workers == 0) settings.jobs.workers = std::max(4, usable_cores());
   jobs::Dispatcher dispatcher(
       {toolchains, *cache, build_id, settings.max_upload_bytes, settings.graph_limits, observer},
       settings.jobs);

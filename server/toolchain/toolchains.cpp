@@ -1,22 +1,17 @@
 #include "server/toolchain/toolchains.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cctype>
 
+#include "common/cores.h"
 #include "common/text.h"
 #include "server/toolchain/neutron.h"
 #include "server/toolchain/reference.h"
 
 namespace neutrond {
 namespace {
-
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 /// Python's packaging writes NXP's "+0X0bcd547b" in lower case.
 bool same_version(std::string_view a, std::string_view b) {
