@@ -6,6 +6,7 @@ option(NEUTROND_TESTS "Build the tests" ON)
 option(NEUTROND_SERVICE "Build the parts that need gRPC" ON)
 
 include(cmake/Targets.cmake)
+include(cmake/QuickStart.cmake)
 
 find_package(fmt CONFIG REQUIRED)
 find_package(Threads REQUIRED)

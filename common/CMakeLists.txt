@@ -9,3 +9,6 @@ neutrond_library(
           text.cpp
   PUBLIC neutrond_support)
 set_source_files_properties(build_id.cpp PROPERTIES COMPILE_DEFINITIONS NEUTROND_VERSION="${PROJECT_VERSION}")
+
+add_library(neutrond_static_fmt OBJECT static_fmt.cpp)
+target_link_libraries(neutrond_static_fmt PRIVATE fmt::fmt)

@@ -43,10 +43,10 @@ std::string Address::text() const {
   return is_socket() ? "unix:" + socket_path : fmt::format("{}:{}", host, port);
 }
 
-Descriptor connect_to_socket(const std::string& path) {
+Descriptor connect_to_socket(const std::string& path, bool may_wait) {
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, kMaxSocketPath);
-  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (may_wait ? 0 : SOCK_NONBLOCK), 0));
   if (connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
     return Descriptor();
   return connection;

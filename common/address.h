@@ -22,7 +22,7 @@ struct Address {
   std::string text() const;
 };
 
-/// Unset if nothing listens at `path`.
-Descriptor connect_to_socket(const std::string& path);
+/// Unset if nothing listens at `path`. Without `may_wait`, also if the listener's backlog is full.
+Descriptor connect_to_socket(const std::string& path, bool may_wait = true);
 
 }  // namespace neutrond

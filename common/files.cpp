@@ -65,4 +65,6 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
+bool confirm_writes(int descriptor) { return close(dup(descriptor)) == 0; }
+
 }  // namespace neutrond

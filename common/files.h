@@ -41,4 +41,7 @@ void reserve_room(int descriptor, size_t bytes);
 /// Sets `errno` if it fails.
 [[nodiscard]] bool write_all(int descriptor, std::string_view bytes);
 
+/// A network file system may report a full disk only on closing. Sets `errno` if it fails.
+[[nodiscard]] bool confirm_writes(int descriptor);
+
 }  // namespace neutrond

@@ -9,6 +9,8 @@ add_executable(
   outputs.cpp
   parser.cpp
   syntax.cpp
-  terminal.cpp)
+  terminal.cpp
+  unnamed_file.cpp)
 target_link_libraries(neutronc PRIVATE neutrond_client neutrond_html neutrond_inspect neutrond_board neutrond_header
                                        CLI11::CLI11)
+neutrond_quick_start(neutronc)

@@ -49,14 +49,15 @@ std::string label_for(const std::string& path) {
 }
 
 Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path,
-                               const Bytes& model) {
+                               const Bytes& model, client::ProgramSink* program_sink = nullptr) {
   if (job.label().empty()) job.set_label(label_for(path));
   // The last client to go shuts gRPC down, and the user would wait for that. main() runs no destructors.
   static const auto daemon = client::Client::create(arguments.connection);
   if (!daemon) return std::unexpected(daemon.error());
   ProgressLine progress(!arguments.quiet);
-  auto product =
-      daemon->compile(std::move(job), model, {.progress = std::bind_front(&ProgressLine::show, &progress)});
+  client::CallOptions options{.program_sink = program_sink};
+  if (progress.is_enabled()) options.progress = std::bind_front(&ProgressLine::show, &progress);
+  auto product = daemon->compile(std::move(job), model, options);
   if (product) return *std::move(product);
 
   client::Failure& failure = product.error();
@@ -211,14 +212,19 @@ Ending<> compile(const Arguments& arguments) {
                      arguments.kernel_selection_file, arguments.reproduction_file},
                     {path, arguments.board_file}));
 
-  ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model));
+  const bool reads_program = board || !arguments.header_file.empty();
+  std::optional<UnnamedFile> program_file =
+      reads_program ? std::nullopt : unnamed_file_for(arguments.output_file);
+  UnnamedFile* const sink = program_file ? &*program_file : nullptr;
+  ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model, sink));
   Violations violations = report::check_gates(gates, product.report);
   if (board) RETURN_IF_ERROR(check_board(*board, product, violations));
 
   std::vector<Output> outputs = report_outputs(arguments, board, product.report, violations);
   for (const auto& [kind, partition, bytes] : product.artifacts) {
     const std::string place = path_for(arguments, kind, partition.value_or(0));
-    if (violations.empty() && !place.empty()) outputs.push_back({place, bytes});
+    if (violations.empty() && !place.empty())
+      outputs.push_back({place, bytes, kind == v1::ARTIFACT_KIND_PROGRAM ? sink : nullptr});
   }
   if (violations.empty() && !arguments.header_file.empty()) {
     ASSIGN_OR_RETURN(std::string text,

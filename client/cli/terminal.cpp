@@ -53,7 +53,6 @@ ProgressLine::~ProgressLine() {
 }
 
 void ProgressLine::show(const v1::Progress& progress) {
-  if (!enabled_) return;
   report::Page page(has_colour(STDERR_FILENO));
   page.add(progress.stage() == "retry" ? "waiting for the daemon" : progress.stage(), report::Tone::faint);
   if (progress.total() > 0)

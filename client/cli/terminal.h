@@ -25,6 +25,7 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine();
 
+  bool is_enabled() const { return enabled_; }
   void show(const v1::Progress& progress);
 
  private:

@@ -4,6 +4,7 @@ neutrond_library(
   neutrond_client
   SOURCES client.cpp
           connection.cpp
+          direct_channel.cpp
           user_daemon.cpp
   PUBLIC neutrond_common neutrond_proto
   PRIVATE neutrond_grpc OpenSSL::Crypto)

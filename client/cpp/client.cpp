@@ -29,17 +29,25 @@ std::string raw_sha256(const Bytes& bytes) {
 /// Deals the chunks that follow a result into its artifacts.
 class Download {
  public:
+  explicit Download(ProgramSink* program_sink) : sink_(program_sink) {}
+
   bool begin(v1::Result result) {
     if (result_) return false;
     uint64_t room = kMaxResultBytes;
     for (const v1::Artifact& listed : result.artifacts()) {
       if (listed.size() > room) return false;
       room -= listed.size();
-      const auto buffer = allocate_bytes(listed.size());
-      artifacts_.push_back({listed.kind(),
-                            listed.has_partition() ? std::optional(listed.partition()) : std::nullopt,
-                            Bytes(buffer, {buffer.get(), listed.size()})});
-      if (listed.size() > 0) gaps_.emplace_back(buffer.get(), listed.size());
+      Artifact& artifact = artifacts_.emplace_back(
+          Artifact{listed.kind(), listed.has_partition() ? std::optional(listed.partition()) : std::nullopt});
+      Gap gap{.size = listed.size()};
+      if (sink_ != nullptr && listed.kind() == v1::ARTIFACT_KIND_PROGRAM) {
+        sink_->begin(gap.size);
+      } else {
+        const auto buffer = allocate_bytes(gap.size);
+        artifact.bytes = Bytes(buffer, {buffer.get(), gap.size});
+        gap.start = buffer.get();
+      }
+      if (gap.size > 0) gaps_.push_back(gap);
     }
     std::ranges::reverse(gaps_);
     result_ = std::move(result);
@@ -48,11 +56,16 @@ class Download {
 
   bool take(std::string_view chunk) {
     while (!chunk.empty() && !gaps_.empty()) {
-      std::span<uint8_t>& gap = gaps_.back();
-      const size_t count = chunk.copy(reinterpret_cast<char*>(gap.data()), gap.size());
-      chunk.remove_prefix(count);
-      gap = gap.subspan(count);
-      if (gap.empty()) gaps_.pop_back();
+      Gap& gap = gaps_.back();
+      const std::string_view piece = chunk.substr(0, gap.size);
+      if (gap.start == nullptr) {
+        sink_->append(piece);
+      } else {
+        gap.start += piece.copy(reinterpret_cast<char*>(gap.start), piece.size());
+      }
+      chunk.remove_prefix(piece.size());
+      gap.size -= piece.size();
+      if (gap.size == 0) gaps_.pop_back();
     }
     return chunk.empty();
   }
@@ -62,9 +75,15 @@ class Download {
   Product product() const { return {result_->report(), artifacts_}; }
 
  private:
+  struct Gap {
+    uint8_t* start = nullptr;  // Null for the sink's.
+    size_t size = 0;
+  };
+
+  ProgramSink* sink_;
   std::optional<v1::Result> result_;
   std::vector<Artifact> artifacts_;
-  std::vector<std::span<uint8_t>> gaps_;  // Still to be filled, the next one last.
+  std::vector<Gap> gaps_;  // Still to be filled, the next one last.
 };
 
 using Stream = grpc::ClientReaderWriter<v1::CompileRequest, v1::CompileResponse>;
@@ -86,6 +105,7 @@ void upload(Stream& stream, std::string_view input, size_t chunk_bytes, const Ca
 grpc::Status converse(Connection::Stub& stub, grpc::ClientContext& context, const v1::CompileRequest& first,
                       const Bytes& input, const CallOptions& options, Download& download) {
   context.set_initial_metadata_corked(true);  // The headers leave with the job.
+  if (!options.progress) context.AddMetadata("x-progress", "none");
   const auto stream = stub.Compile(&context);
   stream->Write(first);
   bool orderly = true;
@@ -153,11 +173,11 @@ Outcome<Product> Client::compile(v1::Job job, const Bytes& input, const CallOpti
   v1::CompileRequest first;
   *first.mutable_job() = std::move(job);
 
-  Download download;
+  Download download(options.program_sink);
   auto called = connection_->call(
       [&](auto& stub, auto& context) {
         if (digest.valid()) first.mutable_job()->mutable_input()->set_sha256(digest.get());
-        return converse(stub, context, first, input, options, download = {});
+        return converse(stub, context, first, input, options, download = Download(options.program_sink));
       },
       options);
   if (!called) {

@@ -76,10 +76,21 @@ struct Product {
   Bytes bytes_of(v1::ArtifactKind kind) const;
 };
 
+/// Takes the program as it arrives, on the calling thread. Its bytes count only if the call succeeds.
+class ProgramSink {
+ public:
+  virtual ~ProgramSink() = default;
+  /// A call that is repeated begins again, and what came before is void.
+  virtual void begin(uint64_t size) = 0;
+  virtual void append(std::string_view bytes) = 0;
+};
+
 struct CallOptions {
   /// Called on the calling thread. The client adds the stages "upload" and "retry" to the daemon's.
   std::function<void(const v1::Progress&)> progress;
   std::stop_token stop;
+  /// If set, the Product's program has no bytes.
+  ProgramSink* program_sink = nullptr;
 };
 
 /// Calls block, and are repeated with backoff while the daemon is busy or gone. Thread-safe.

@@ -160,13 +160,18 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
 
 Result<std::shared_ptr<Connection::Link>> Connection::link() {
   const std::lock_guard lock(mutex_);
-  if (link_) return link_;
+  if (link_ && !(link_->direct && link_->direct->is_closed())) return link_;
   ASSIGN_OR_RETURN(const Address address, address_ ? *address_ : start_user_daemon());
+  const grpc::ChannelArguments arguments = channel_arguments(address);
+  auto direct =
+      address.is_socket() && !tls_ ? DirectChannel::open(address.socket_path, arguments) : std::nullopt;
   // Without a scheme, gRPC would take a host called "dns" or "unix" for one.
   const std::string target = address.is_socket() ? address.text() : "dns:///" + address.text();
-  auto channel = grpc::CreateCustomChannel(target, tls_ ? tls_ : grpc::InsecureChannelCredentials(),
-                                           channel_arguments(address));
-  link_ = std::make_shared<Link>(Link{address.text(), channel, v1::CompilerService::NewStub(channel)});
+  const auto channel =
+      direct ? direct->channel()
+             : grpc::CreateCustomChannel(target, tls_ ? tls_ : grpc::InsecureChannelCredentials(), arguments);
+  link_ = std::make_shared<Link>(
+      Link{address.text(), std::move(direct), channel, v1::CompilerService::NewStub(channel)});
   return link_;
 }
 
@@ -195,7 +200,7 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
 
     Failure failure{.message = status.error_message(), .request_id = trailer(context, "x-request-id")};
     const bool from_daemon = !failure.request_id.empty();
-    const bool connected = from_daemon || used.channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE;
+    const bool connected = from_daemon || used.has_connected();
     if (connected) ever_connected_ = true;
     if (status.ok()) return {};
     if (options.stop.stop_requested())

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "client/cpp/client.h"
+#include "client/cpp/direct_channel.h"
 #include "common/address.h"
 #include "neutrond/v1/service.grpc.pb.h"
 
@@ -26,7 +27,12 @@ class Connection {
 
  private:
   struct Link {
+    bool has_connected() const {
+      return direct || channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE;
+    }
+
     std::string server;
+    std::optional<DirectChannel> direct;
     std::shared_ptr<grpc::Channel> channel;
     std::unique_ptr<Stub> stub;
   };

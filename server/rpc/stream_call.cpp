@@ -8,10 +8,17 @@
 namespace neutrond::rpc {
 namespace {
 
-/// Small enough to stay in a core's cache between being copied, hashed and sent.
-constexpr size_t kChunkBytes = 256 << 10;
+/// Small enough to stay in a core's cache between being copied, hashed and sent, and to fit in the 208 KiB
+/// that Linux gives a Unix socket.
+constexpr size_t kChunkBytes = 192 << 10;
 /// The least upload that counts as progress, so that a trickle cannot hold a job's memory for ever.
 constexpr size_t kProgressBytes = 16 << 10;
+
+/// Each event wakes both processes, which a short job notices.
+bool wants_progress(const grpc::CallbackServerContext& context) {
+  const auto found = context.client_metadata().find("x-progress");
+  return found == context.client_metadata().end() || found->second != "none";
+}
 
 /// One Compile call. gRPC allows one read and one write at a time, so each event only changes the state
 /// and calls write_next(). The request calls back into this class, so it is never called under `mutex_`.
@@ -120,6 +127,7 @@ class StreamCall final : public CompileReactor,
   }
 
   void progressed(const jobs::Progress& progress) override {
+    if (!wants_progress_) return;
     const std::lock_guard lock(mutex_);
     if (status_) return;
     progress_ = progress;
@@ -205,6 +213,7 @@ class StreamCall final : public CompileReactor,
   Daemon& daemon_;
   grpc::CallbackServerContext& context_;    // Gone once `done_`.
   std::shared_ptr<jobs::Request> request_;  // Null for a caller who was not let in.
+  const bool wants_progress_ = wants_progress(context_);
   v1::CompileRequest incoming_;
   bool has_job_ = false;
 

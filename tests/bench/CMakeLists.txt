@@ -7,6 +7,7 @@ target_link_libraries(time_plan PRIVATE neutrond_compiler neutrond_executorch ne
 if(NEUTROND_SERVICE)
   find_package(OpenSSL REQUIRED)
   add_executable(bare_grpc bare_grpc.cpp)
-  target_link_libraries(bare_grpc PRIVATE neutrond_proto neutrond_grpc_runtime neutrond_common OpenSSL::Crypto)
+  target_link_libraries(bare_grpc PRIVATE neutrond_client neutrond_grpc_runtime OpenSSL::Crypto)
+  neutrond_quick_start(bare_grpc)
   target_compile_definitions(bare_grpc PRIVATE OPENSSL_SUPPRESS_DEPRECATED)
 endif()

@@ -17,6 +17,8 @@
 #include <string>
 #include <vector>
 
+#include "client/cpp/direct_channel.h"
+#include "common/address.h"
 #include "common/files.h"
 #include "common/heap.h"
 #include "common/tuning.h"
@@ -128,7 +130,11 @@ Result<> call(const std::string& address, const std::string& path, const std::st
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kAnySize);
   arguments.SetInt(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
-  grpc::GenericStub stub(grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+  ASSIGN_OR_RETURN(const Address server, Address::parse(address));
+  const auto direct = client::DirectChannel::open(server.socket_path, arguments);
+  grpc::GenericStub stub(
+      direct ? direct->channel()
+             : grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
   grpc::CompletionQueue queue;
   Reply reply;
   for (int i = 0; i < count; ++i) {

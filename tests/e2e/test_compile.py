@@ -172,6 +172,34 @@ def test_an_output_on_standard_output_has_it_alone(session_daemon, whole, tmp_pa
     assert json.loads(report)["formatVersion"] == 1
 
 
+@pytest.mark.parametrize("closed", ["", ">&-", ">&- 2>&-", "<&- >&- 2>&-"])
+def test_a_program_is_whole_whichever_streams_are_closed(session_daemon, whole, tmp_path, closed):
+    session_daemon.cli.compile(whole, tmp_path / "plain.pte")
+    command = [
+        "sh",
+        "-c",
+        f'exec "$@" {closed}',
+        "sh",
+        NEUTRONC,
+        "compile",
+        whole,
+        "-o",
+        tmp_path / "out.pte",
+    ]
+    subprocess.run(command, env=clean_environment({"NEUTROND_SERVER": session_daemon.address}), check=False)
+    assert (tmp_path / "out.pte").read_bytes() == (tmp_path / "plain.pte").read_bytes()
+
+
+def test_a_program_that_does_not_fit_leaves_the_old_one(session_daemon, example_model, tmp_path):
+    output = tmp_path / "out.pte"
+    output.write_text("old")
+    command = ["prlimit", "--fsize=1000", NEUTRONC, "compile", example_model, "-o", output]
+    env = clean_environment({"NEUTROND_SERVER": session_daemon.address})
+    failed = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (failed.returncode, "out.pte: File too large" in failed.stderr) == (1, True)
+    assert (os.listdir(tmp_path), output.read_text()) == (["out.pte"], "old")
+
+
 def test_a_program_never_replaces_the_baseline(session_daemon, whole, tmp_path):
     baseline = tmp_path / "baseline.json"
     session_daemon.cli.run("analyze", whole, "--report", baseline)

@@ -47,6 +47,12 @@ def test_the_digest_comes_first(connect, daemon, example_model):
     assert entry.items() >= {"event": "request", "label": "second", "cache": "hit", "code": "OK"}.items()
 
 
+def test_a_client_can_decline_progress(channel, whole):
+    model = whole.read_bytes()
+    quiet = Stream(channel, job_for(model, no_cache=True), progress=False).upload(model).finish()
+    assert (quiet.code, quiet.stages) == ("OK", [])
+
+
 def test_the_inline_form_gives_the_same_result(channel, split):
     model = split.read_bytes()
     result = compile_inline(channel, model, no_cache=True, artifacts=[pb.ARTIFACT_KIND_PROGRAM])

@@ -28,13 +28,22 @@ def compile_inline(channel: grpc.Channel, model: bytes, **job: Any) -> pb.Result
 class Stream:
     """One Compile call. After finish() it has `result`, `data` (all chunks), `stages` and `code`."""
 
-    def __init__(self, channel: grpc.Channel, job: pb.Job | None, timeout: float = 120, token: str = ""):
+    def __init__(
+        self,
+        channel: grpc.Channel,
+        job: pb.Job | None,
+        timeout: float = 120,
+        token: str = "",
+        progress: bool = True,
+    ):
         self._outbox: queue.Queue[pb.CompileRequest | None] = queue.Queue()
         method = channel.stream_stream(
             SERVICE + "Compile", pb.CompileRequest.SerializeToString, pb.CompileResponse.FromString
         )
-        metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        self.call: Any = method(iter(self._outbox.get, None), timeout=timeout, metadata=metadata)
+        metadata = [("authorization", f"Bearer {token}")] if token else []
+        if not progress:
+            metadata.append(("x-progress", "none"))
+        self.call: Any = method(iter(self._outbox.get, None), timeout=timeout, metadata=tuple(metadata))
         self.call.add_callback(lambda: self._outbox.put(None))
         self.result = pb.Result()
         self.data = b""

@@ -1,1 +1,1 @@
-neutrond_test(client_test SOURCES client_test.cpp LIBRARIES neutrond_client)
+neutrond_test(client_test SOURCES client_test.cpp connection_test.cpp LIBRARIES neutrond_client neutrond_grpc)
