@@ -4,12 +4,9 @@ It prints medians as Markdown, and exits with 1 if a target is missed. docs/perf
 """
 
 import argparse
-import json
 import os
 import re
-import subprocess
 import sys
-import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,7 +14,8 @@ from tests.bench import tables
 from tests.bench.from_pte import Timer
 from tests.bench.networks import NETWORKS
 from tests.bench.stacks import write_stack
-from tests.bench.timing import Clock, Figures
+from tests.bench.timing import Figures, medians
+from tests.bench.workers import Worker, export
 from tests.harness import EXAMPLE_MODEL, ROOT
 
 # Exporting takes minutes, so the models are kept. Delete the folder after changing a network.
@@ -26,13 +24,6 @@ STACKS = {
     f"{kind}_{nodes}": (nodes, kind != "deep") for kind in ("deep", "deep_mixed") for nodes in (500, 5000)
 }
 EXAMPLE = "example"
-
-
-def _in_own_process(job: str, network: str, folder: Path, *flags: str) -> None:
-    command = [sys.executable, "-m", "tests.bench.from_python", job, network, str(folder), *flags]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
-    if done.returncode:
-        sys.exit(f"{done.stderr}\n{job} failed on {network}")
 
 
 def model_file(name: str) -> Path:
@@ -44,14 +35,22 @@ def model_file(name: str) -> Path:
         if name in STACKS:
             write_stack(path, *STACKS[name])
         else:
-            _in_own_process("export", name, MODELS)
+            path.write_bytes(export(name))
     return path
 
 
-def time_from_python(side: str, network: str, clock: Clock, repeats: int) -> Figures:
-    with tempfile.TemporaryDirectory() as folder:
-        _in_own_process(side, network, Path(folder), f"--clock={clock}", f"--repeats={repeats}")
-        return dict(json.loads(Path(folder, "figures.json").read_text()))
+def time_in_turns(network: str, timer: Timer, turns: int) -> Figures:
+    """A machine's speed wanders, so our runs stand before and after each of upstream's."""
+    with (
+        Worker("neutrond", network, timer.clock) as ours,
+        Worker("upstream", network, timer.clock) as upstream,
+    ):
+        ours.wait_until_ready()
+        upstream.wait_until_ready()
+        runs = [*timer.cold(), *timer.plan()]
+        for _ in range(turns):
+            runs += [ours.measure(), upstream.measure(), *timer.cold(), *timer.plan()]
+    return medians(runs)
 
 
 def describe_machine() -> str:
@@ -67,7 +66,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     parser.add_argument("networks", nargs="*", help=f"by default {', '.join(known)}; there is also {EXAMPLE}")
     parser.add_argument("--clock", choices=["wall", "cpu"], default="wall", help="use cpu on a busy machine")
-    parser.add_argument("--repeats", type=int, default=11, help="of what starts from a .pte")
+    parser.add_argument("--repeats", type=int, default=11, help="of what starts from a .pte, in each turn")
     parser.add_argument(
         "--python-repeats", type=int, default=3, help="of upstream and of Python; 0 skips both"
     )
@@ -79,13 +78,14 @@ def main() -> int:
     for name in arguments.networks or known:
         print(f"measuring {name}", file=sys.stderr)
         timer = Timer(model_file(name), arguments.clock, arguments.repeats)
-        figures = results[name] = {"model": timer.model.stat().st_size, **timer.cold(), **timer.plan()}
+        figures = results[name] = {"model": timer.model.stat().st_size}
+        if name in NETWORKS and arguments.python_repeats:
+            figures |= time_in_turns(name, timer, arguments.python_repeats)
+        else:
+            figures |= medians([*timer.cold(), *timer.plan()])
         figures |= timer.analyze()
         if name not in STACKS:
             figures |= timer.hits()
-        if name in NETWORKS and arguments.python_repeats:
-            for side in ("neutrond", "upstream"):
-                figures |= time_from_python(side, name, arguments.clock, arguments.python_repeats)
 
     print(f"Clock: {arguments.clock}. Machine: {describe_machine()}.")
     tables.print_figures(results)

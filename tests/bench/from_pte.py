@@ -61,7 +61,7 @@ class Timer:
             *flags,
         ]
 
-    def cold(self) -> Figures:
+    def cold(self) -> list[Figures]:
         """The whole neutronc process with an empty cache: in a daemon that has just started, then again."""
 
         def once() -> Figures:
@@ -75,7 +75,7 @@ class Timer:
                 assert daemon.metrics().total("neutrond_cache_hits_total") == 0
                 return {"first": first, "cold": again, "daemon_peak": peak, "daemon_extra": peak - idle}
 
-        return medians(once() for _ in range(self.repeats))
+        return [once() for _ in range(self.repeats)]
 
     def analyze(self) -> Figures:
         """The whole neutronc process, as the first request of a daemon."""
@@ -87,10 +87,10 @@ class Timer:
 
         return medians(once() for _ in range(self.repeats))
 
-    def plan(self) -> Figures:
+    def plan(self) -> list[Figures]:
         """Each run has a new process, because no job finds the heap and the caches warm from its twin."""
         runs = [_run(TIME_PLAN, self.model).split() for _ in range(self.repeats)]
-        return medians({"plan": float(cpu if self.clock == "cpu" else wall)} for wall, cpu in runs)
+        return [{"plan": float(cpu if self.clock == "cpu" else wall)} for wall, cpu in runs]
 
     def hits(self) -> Figures:
         """One hit as a whole process, and many in a row on one connection. Each has its floor beside it."""

@@ -1,8 +1,9 @@
 """The measurements that start from a quantized PyTorch program. The benchmark runs each in its own process.
 
-    python -m tests.bench.from_python export|upstream|neutrond NETWORK FOLDER --repeats N --clock wall|cpu
+    python -m tests.bench.from_python export|upstream|neutrond NETWORK --clock wall|cpu
 
-It writes FOLDER/NETWORK.pte, or the figures to FOLDER/figures.json.
+`export` writes a .pte to standard output. The others write a line when they are ready, and then answer
+each line of input with one measurement, as a line of JSON.
 """
 
 import argparse
@@ -10,9 +11,9 @@ import copy
 import json
 import os
 import resource
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -20,7 +21,7 @@ import torch
 
 from examples import make_shapes
 from tests.bench.networks import NETWORKS
-from tests.bench.timing import Clock, Figures, Stopwatch, medians, now
+from tests.bench.timing import Clock, Figures, Stopwatch, now
 from tests.harness import Daemon
 
 
@@ -101,21 +102,26 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("job", choices=["export", "upstream", "neutrond"])
     parser.add_argument("network", choices=NETWORKS)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--clock", default="wall")
     arguments = parser.parse_args()
+
+    # Libraries print too.
+    output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     torch.set_num_threads(1)
     model, example = quantize(arguments.network)
     if arguments.job == "export":
-        (arguments.folder / f"{arguments.network}.pte").write_bytes(make_shapes.to_pte(model, example))
+        with output:
+            output.write(make_shapes.to_pte(model, example))
         return
     make_shapes.register_quantized_kernels()
     program = torch.export.export(model, example)
     measure = time_upstream if arguments.job == "upstream" else time_neutrond
-    figures = medians(measure(copy.deepcopy(program), arguments.clock) for _ in range(arguments.repeats))
-    (arguments.folder / "figures.json").write_text(json.dumps(figures))
+    os.write(output.fileno(), b"ready\n")
+    for _ in sys.stdin:
+        figures = measure(copy.deepcopy(program), arguments.clock)
+        os.write(output.fileno(), json.dumps(figures).encode() + b"\n")
 
 
 if __name__ == "__main__":

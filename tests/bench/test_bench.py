@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from tests.bench import tables
+from tests.bench.timing import medians
 from tests.harness import ROOT
 
 
@@ -13,6 +14,10 @@ def test_it_measures_the_example():
     printed = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
     # The example is a .pte, so it has no row in the table that starts from Python.
     assert len(re.findall(r"^\| example \| \d", printed, re.MULTILINE)) == len(tables.TABLES) - 1
+
+
+def test_each_figure_has_the_median_of_the_runs_that_measured_it():
+    assert medians([{"ours": 1}, {"theirs": 50}, {"ours": 9}, {"ours": 2}]) == {"ours": 2, "theirs": 50}
 
 
 def test_a_missed_target_is_reported(capsys):

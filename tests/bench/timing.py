@@ -3,6 +3,7 @@
 import resource
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -48,5 +49,9 @@ Figures = dict[str, float]
 
 
 def medians(runs: Iterable[Figures]) -> Figures:
-    every = list(runs)
-    return {name: statistics.median(run[name] for run in every) for name in every[0]}
+    """Of each figure, over the runs that have it."""
+    samples = defaultdict(list)
+    for run in runs:
+        for name, figure in run.items():
+            samples[name].append(figure)
+    return {name: statistics.median(figures) for name, figures in samples.items()}
