@@ -59,6 +59,7 @@ Result<> TensorTracker::scan(const pte::Method& method, const GraphLimits& limit
     Tensor& tensor = tensors_.emplace_hint(tensors_.end(), slot, std::move(described))->second;
     if (tensor.place) first_tensor_.emplace(*tensor.place, &tensor);
   }
+  graph_.values.reserve(tensors_.size());
   return {};
 }
 
