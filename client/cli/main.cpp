@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -20,12 +23,24 @@ Stop::Stop(const client::Failure& failure) : Stop(ExitStatus::no_daemon, failure
   }
 }
 
+namespace {
+
+/// Otherwise a socket or an output would take such a stream's number, and with it what is printed. Printing
+/// still fails.
+void occupy_closed_streams() {
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(number, F_GETFD) < 0) open("/", O_RDONLY | O_CLOEXEC);
+  }
+}
+
+}  // namespace
 }  // namespace neutrond::cli
 
 int main(int count, char** words) try {
   using namespace neutrond;
   // A failed write should end in a message. Unlike ignoring them, this does not reach the per-user daemon.
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, [](int) {});
+  cli::occupy_closed_streams();
   client::silence_library_logs();
   skip_deadlock_detection();
   tune_heap_for_transfer();

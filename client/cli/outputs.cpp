@@ -117,6 +117,9 @@ bool same_file(const std::string& a, const std::string& b) {
 
 Result<> check_outputs(const std::vector<std::string>& outputs, std::vector<std::string> inputs) {
   for (const std::string& path : outputs) {
+    // Later on, the number of a closed descriptor would name one of our own.
+    if (is_stream(path) && access(path.c_str(), F_OK) != 0)
+      return unwritable(path, ErrorCode::invalid_option);
     if (path.empty() || is_stream(path)) continue;
     const fs::path target = destination(path);
     std::error_code ignored;

@@ -10,9 +10,7 @@ namespace neutrond::cli {
 std::optional<UnnamedFile> UnnamedFile::create_in(const std::filesystem::path& folder) {
   UnnamedFile unnamed;
   unnamed.file_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-  // In the place of a closed standard output, the file would take what is printed.
-  if (unnamed.file_.get() <= STDERR_FILENO) return std::nullopt;
-  if (access(unnamed.path_in_proc().c_str(), F_OK) != 0) return std::nullopt;
+  if (!unnamed.file_ || access(unnamed.path_in_proc().c_str(), F_OK) != 0) return std::nullopt;
   return unnamed;
 }
 

@@ -105,7 +105,7 @@ void upload(Stream& stream, std::string_view input, size_t chunk_bytes, const Ca
 grpc::Status converse(Connection::Stub& stub, grpc::ClientContext& context, const v1::CompileRequest& first,
                       const Bytes& input, const CallOptions& options, Download& download) {
   context.set_initial_metadata_corked(true);  // The headers leave with the job.
-  if (!options.progress) context.AddMetadata("x-progress", "none");
+  if (!options.progress) context.AddMetadata("x-progress", "late");
   const auto stream = stub.Compile(&context);
   stream->Write(first);
   bool orderly = true;

@@ -14,10 +14,12 @@ constexpr size_t kChunkBytes = 192 << 10;
 /// The least upload that counts as progress, so that a trickle cannot hold a job's memory for ever.
 constexpr size_t kProgressBytes = 16 << 10;
 
-/// Each event wakes both processes, which a short job notices.
-bool wants_progress(const grpc::CallbackServerContext& context) {
+/// Each event wakes both processes, which a short job notices. A long job needs them even if the client does
+/// not, or a proxy would take its stream for idle.
+Clock::time_point start_of_progress(const grpc::CallbackServerContext& context) {
   const auto found = context.client_metadata().find("x-progress");
-  return found == context.client_metadata().end() || found->second != "none";
+  const bool is_late = found != context.client_metadata().end() && found->second == "late";
+  return Clock::now() + std::chrono::seconds(is_late ? 5 : 0);
 }
 
 /// One Compile call. gRPC allows one read and one write at a time, so each event only changes the state
@@ -127,7 +129,7 @@ class StreamCall final : public CompileReactor,
   }
 
   void progressed(const jobs::Progress& progress) override {
-    if (!wants_progress_) return;
+    if (Clock::now() < progress_from_) return;
     const std::lock_guard lock(mutex_);
     if (status_) return;
     progress_ = progress;
@@ -213,7 +215,7 @@ class StreamCall final : public CompileReactor,
   Daemon& daemon_;
   grpc::CallbackServerContext& context_;    // Gone once `done_`.
   std::shared_ptr<jobs::Request> request_;  // Null for a caller who was not let in.
-  const bool wants_progress_ = wants_progress(context_);
+  const Clock::time_point progress_from_ = start_of_progress(context_);
   v1::CompileRequest incoming_;
   bool has_job_ = false;
 

@@ -1,4 +1,4 @@
-// The least that a cache hit can cost: hash the input, make one call, and write the bytes that come back.
+// The floor of a cache hit: hash the input, then make one call, and then write the bytes that come back.
 //
 //   bare_grpc serve ADDRESS REPLY                  answers every call with the file's bytes
 //   bare_grpc call ADDRESS MODEL OUTPUT COUNT      asks by digest COUNT times, and writes the last reply

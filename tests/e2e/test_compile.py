@@ -148,6 +148,7 @@ def test_a_bad_model_changes_no_file(session_daemon, example_model, tmp_path, co
         ("model.pte -o out.pte --server nowhere", 2, "unix:PATH or HOST:PORT"),
         ("model.pte -o out.pte --profiling", 2, "neutron toolchain"),
         ("model.pte -o out.pte --toolchain neutron", 1, "--sdk"),
+        ("model.pte -o out.pte --report /dev/fd/3", 2, "/dev/fd/3: No such file"),
         ("model.pte -o out.pte --report /dev/full", 1, "No space left"),
     ],
 )
@@ -186,7 +187,8 @@ def test_a_program_is_whole_whichever_streams_are_closed(session_daemon, whole, 
         "-o",
         tmp_path / "out.pte",
     ]
-    subprocess.run(command, env=clean_environment({"NEUTROND_SERVER": session_daemon.address}), check=False)
+    done = subprocess.run(command, env=clean_environment({"NEUTROND_SERVER": session_daemon.address}))
+    assert done.returncode == (1 if closed else 0)  # The summary cannot be printed.
     assert (tmp_path / "out.pte").read_bytes() == (tmp_path / "plain.pte").read_bytes()
 
 
