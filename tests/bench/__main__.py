@@ -7,6 +7,7 @@ import argparse
 import os
 import re
 import sys
+from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from tests.bench import tables
 from tests.bench.from_pte import Timer
 from tests.bench.networks import NETWORKS
 from tests.bench.stacks import write_stack
-from tests.bench.timing import Figures, medians
+from tests.bench.timing import Clock, Figures, medians
 from tests.bench.workers import Worker, export
 from tests.harness import EXAMPLE_MODEL, ROOT
 
@@ -53,6 +54,18 @@ def time_in_turns(network: str, timer: Timer, turns: int) -> Figures:
     return medians(runs)
 
 
+def time_stacks(names: list[str], clock: Clock, repeats: int) -> dict[str, Figures]:
+    """In turns too, because the stacks are compared with one another."""
+    timers = {name: Timer(model_file(name), clock, repeats=1) for name in names}
+    runs = defaultdict(list)
+    for _ in range(repeats):
+        for name, timer in timers.items():
+            runs[name] += [*timer.cold(), *timer.plan(), timer.analyze()]
+    return {
+        name: {"model": timer.model.stat().st_size} | medians(runs[name]) for name, timer in timers.items()
+    }
+
+
 def describe_machine() -> str:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
@@ -75,7 +88,8 @@ def main() -> int:
         parser.error(f"no network {', '.join(sorted(unknown))}")
 
     results: dict[str, Figures] = {}
-    for name in arguments.networks or known:
+    chosen = arguments.networks or known
+    for name in (name for name in chosen if name not in STACKS):
         print(f"measuring {name}", file=sys.stderr)
         timer = Timer(model_file(name), arguments.clock, arguments.repeats)
         figures = results[name] = {"model": timer.model.stat().st_size}
@@ -83,9 +97,10 @@ def main() -> int:
             figures |= time_in_turns(name, timer, arguments.python_repeats)
         else:
             figures |= medians([*timer.cold(), *timer.plan()])
-        figures |= timer.analyze()
-        if name not in STACKS:
-            figures |= timer.hits()
+        figures |= timer.analyze() | timer.hits()
+    if stacks := [name for name in chosen if name in STACKS]:
+        print("measuring the stacks", file=sys.stderr)
+        results |= time_stacks(stacks, arguments.clock, arguments.repeats)
 
     print(f"Clock: {arguments.clock}. Machine: {describe_machine()}.")
     tables.print_figures(results)
