@@ -57,7 +57,7 @@ def time_in_turns(network: str, timer: Timer, turns: int) -> Figures:
 def time_stacks(names: list[str], clock: Clock, repeats: int) -> dict[str, Figures]:
     """In turns too, because the stacks are compared with one another."""
     timers = {name: Timer(model_file(name), clock, repeats=1) for name in names}
-    runs = defaultdict(list)
+    runs: dict[str, list[Figures]] = defaultdict(list)
     for _ in range(repeats):
         for name, timer in timers.items():
             runs[name] += [*timer.cold(), *timer.plan(), timer.analyze()]
