@@ -1,10 +1,4 @@
-#define TOML_ENABLE_FORMATTERS 0
-// The parser asserts on some malformed text that it goes on to report properly. With NDEBUG those
-// assertions would become assumptions, so they are turned off instead.
-#undef NDEBUG
-#define TOML_ASSERT(condition) static_cast<void>(0)
 #include <fmt/format.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <array>
@@ -14,7 +8,7 @@
 #include "client/board/board.h"
 #include "common/quantities.h"
 #include "common/text.h"
-#include "common/toml_characters.h"
+#include "common/toml.h"
 #include "compiler/target/target.h"
 
 namespace neutrond::board {
@@ -148,14 +142,12 @@ Result<Profile> parse_profile(std::string_view text, std::string_view file_name)
                 "{}: a board profile is a TOML file of at most {}, and this has {}", file_name,
                 size_text(kMaxProfileBytes), size_text(std::ssize(text)));
   }
-  const std::string utf8 = as_utf8(text);
-  RETURN_IF_ERROR(check_toml_characters(utf8, file_name));
-  try {
-    return ProfileReader(toml::parse(utf8), file_name).read();
-  } catch (const toml::parse_error& error) {
+  const auto table = parse_toml(as_utf8(text));
+  if (!table) {
     return fail(ErrorCode::invalid_option, "{}:{}: the board profile is not valid TOML: {}", file_name,
-                error.source().begin.line, terminal_line(error.description()));
+                table.error().position.line, terminal_line(table.error().description));
   }
+  return ProfileReader(*table, file_name).read();
 }
 
 }  // namespace neutrond::board

@@ -1,5 +1,4 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(tomlplusplus CONFIG REQUIRED)
 
 add_executable(
   neutrond
@@ -8,7 +7,7 @@ add_executable(
   serve.cpp
   settings.cpp
   toml_files.cpp)
-target_link_libraries(neutrond PRIVATE neutrond_rpc neutrond_sdk_check CLI11::CLI11 tomlplusplus::tomlplusplus)
+target_link_libraries(neutrond PRIVATE neutrond_rpc neutrond_sdk_check neutrond_toml CLI11::CLI11)
 # Request keys hold the build id, so that no other build's results are served.
 target_link_options(neutrond PRIVATE -Wl,--build-id=sha1)
 # They run once, and optimising their libraries' headers is slow.

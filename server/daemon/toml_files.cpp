@@ -1,12 +1,10 @@
 #include "server/daemon/toml_files.h"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <filesystem>
 
 #include "common/files.h"
-#include "common/toml_characters.h"
+#include "common/toml.h"
 #include "server/daemon/settings.h"
 
 namespace neutrond::startup {
@@ -26,16 +24,15 @@ Result<toml::table> read_versioned(const std::string& path) {
   if (text.view().starts_with("\xFF\xFE") || text.view().starts_with("\xFE\xFF")) {
     return fail(ErrorCode::invalid_option, "{} is saved as UTF-16; save it as UTF-8", path);
   }
-  RETURN_IF_ERROR(check_toml_characters(text.view(), path));
-  toml::table table;
-  try {
-    table = toml::parse(text.view());
-  } catch (const toml::parse_error& error) {
-    return fail(
-        ErrorCode::invalid_option,
-        "{}:{}:{}: this is not valid TOML; write each key once, and put text in quotes, as in key = \"text\"",
-        path, error.source().begin.line, error.source().begin.column);
+  auto parsed = parse_toml(text.view());
+  if (!parsed) {
+    const TomlMistake& mistake = parsed.error();
+    return fail(ErrorCode::invalid_option, "{}:{}:{}: this is not valid TOML; {}", path,
+                mistake.position.line, mistake.position.column,
+                mistake.quotes_text ? "write each key once, and put text in quotes, as in key = \"text\""
+                                    : mistake.description);
   }
+  toml::table table = std::move(*parsed);
   const auto version = table["format"].value_exact<int64_t>();
   if (!version)
     return fail(ErrorCode::invalid_option, "{} must begin with `format = {}`, without quotes", path,

@@ -131,6 +131,12 @@ def test_profiles_as_editors_save_them(chain, tmp_path, encoding):
         (profile_text(weight_streaming="no"), "weight_streaming must be true or false"),
         (json.dumps(ROOMY), "evk.toml:1: the board profile is not valid TOML"),
         ("[#\n", "not valid TOML"),
+        ('format = 1"ä"', "evk.toml:1: the board profile is not valid TOML"),
+        (
+            "# ä\nname = \u201cEVK\u201d",
+            "evk.toml:2: the board profile is not valid TOML: a character other than",
+        ),
+        ('name = """a\\\n  ä"""', "evk.toml:2: the board profile is not valid TOML: a line that continues"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("", "needs a line"),
     ],
@@ -139,6 +145,14 @@ def test_profiles_as_editors_save_them(chain, tmp_path, encoding):
 def test_a_bad_profile_is_a_usage_error(chain, tmp_path, text, message):
     (tmp_path / "evk.toml").write_text(text)
     assert message in NO_DAEMON.run("inspect", "--board", tmp_path / "evk.toml", chain.path, status=2).stderr
+
+
+@pytest.mark.parametrize("quote", ['"', "'", '"""', "'''"])
+def test_a_profile_may_hold_any_character_in_strings_and_comments(bench, chain, tmp_path, quote):
+    board = tmp_path / "evk.toml"
+    board.write_text(f"# Prüfstand\nname = {quote}Gerät 板{quote}  # µC\n{profile_text()}", "utf-8-sig")
+    bench.compile(chain, "--board", board)
+    assert "Fits the board Gerät 板" in NO_DAEMON.run("inspect", "--board", board, bench.output).stdout
 
 
 def test_the_profile_in_the_manual_is_valid(bench, chain, tmp_path):
