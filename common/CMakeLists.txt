@@ -11,7 +11,7 @@ neutrond_library(
 set_source_files_properties(build_id.cpp PROPERTIES COMPILE_DEFINITIONS NEUTROND_VERSION="${PROJECT_VERSION}")
 
 # toml++ is compiled here from its headers, because its shared library lacks our settings.
-neutrond_library(neutrond_toml SOURCES toml.cpp)
+neutrond_library(neutrond_toml SOURCES toml.cpp PRIVATE neutrond_common)
 
 add_library(neutrond_static_fmt OBJECT static_fmt.cpp)
 target_link_libraries(neutrond_static_fmt PRIVATE fmt::fmt)

@@ -13,8 +13,6 @@ struct Character {
   size_t bytes;
 };
 
-bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
-
 std::optional<Character> first_character(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text.front());
   if (lead < 0x80) return Character{lead, 1};

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "common/text.h"
+
 // toml++ runs into undefined behaviour when it asks whether certain characters other than ASCII are white
 // space. It asks outside strings and comments, and at the start of a string's continued line. So it sees such
 // characters only after a masked copy has shown that they stand elsewhere.
@@ -23,8 +25,8 @@ std::expected<Masked, TomlMistake> mask(std::string_view text) {
   toml::source_position position{.line = 1, .column = 1};
   toml::source_index backslash_line = 0;  // Of a backslash that only white space has followed.
   for (const char c : text) {
+    if (is_continuation(c)) continue;
     const auto byte = static_cast<uint8_t>(c);
-    if ((byte & 0xC0) == 0x80) continue;  // Not a character's first byte.
     const bool is_ascii = byte < 0x80;
     if (!is_ascii) {
       if (backslash_line != 0 && backslash_line < position.line) {

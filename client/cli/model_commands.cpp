@@ -44,7 +44,7 @@ std::string label_for(const std::string& path) {
   constexpr size_t kMaxLabelBytes = 256;
   const std::string label = valid_utf8(path);
   size_t start = label.size() - std::min(label.size(), kMaxLabelBytes);
-  while ((label[start] & 0xC0) == 0x80) ++start;
+  while (is_continuation(label[start])) ++start;
   return label.substr(start);
 }
 
