@@ -11,41 +11,42 @@ from google.protobuf import symbol_database as _symbol_database
 _sym_db = _symbol_database.Default()
 
 
+from neutrond.v1 import report_pb2 as neutrond_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17neutrond/v1/graph.proto\x12\x0bneutrond.v1\"\xc5\r\n\tEdgeGraph\x12\x0f\n\x07version\x18\x01 \x01(\r\x12.\n\x07methods\x18\x02 \x03(\x0b\x32\x1d.neutrond.v1.EdgeGraph.Method\x12\x34\n\nnamed_data\x18\x03 \x03(\x0b\x32 .neutrond.v1.EdgeGraph.NamedData\x12,\n\x06stacks\x18\x04 \x03(\x0b\x32\x1c.neutrond.v1.EdgeGraph.Stack\x12\x0f\n\x07\x62uffers\x18\x0f \x03(\x0c\x1a\xfc\x01\n\x06Method\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x06values\x18\x02 \x03(\x0b\x32\x1c.neutrond.v1.EdgeGraph.Value\x12*\n\x05nodes\x18\x03 \x03(\x0b\x32\x1b.neutrond.v1.EdgeGraph.Node\x12/\n\x06inputs\x18\x04 \x03(\x0b\x32\x1f.neutrond.v1.EdgeGraph.Argument\x12\x30\n\x07outputs\x18\x05 \x03(\x0b\x32\x1f.neutrond.v1.EdgeGraph.Argument\x12\x12\n\ninput_spec\x18\x06 \x01(\t\x12\x13\n\x0boutput_spec\x18\x07 \x01(\t\x1a\x88\x01\n\x05Value\x12\x13\n\x0bscalar_type\x18\x01 \x01(\x05\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x11\n\tdim_order\x18\x03 \x03(\x05\x12\x13\n\x06\x62uffer\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08is_state\x18\x05 \x01(\x08\x12\x16\n\x0equalified_name\x18\x06 \x01(\tB\t\n\x07_buffer\x1a\x8f\x02\n\x04Node\x12\x0c\n\x04name\x18\x01 \x01(\t\x12/\n\x06kernel\x18\x02 \x01(\x0b\x32\x1d.neutrond.v1.EdgeGraph.KernelH\x00\x12\x33\n\x08\x64\x65legate\x18\x03 \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.DelegateH\x00\x12\x32\n\targuments\x18\x04 \x03(\x0b\x32\x1f.neutrond.v1.EdgeGraph.Argument\x12\x0f\n\x07outputs\x18\x05 \x03(\r\x12\x17\n\noverwrites\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x12\n\x05stack\x18\x07 \x01(\rH\x02\x88\x01\x01\x42\x08\n\x06\x63\x61lleeB\r\n\x0b_overwritesB\x08\n\x06_stack\x1aQ\n\x06Kernel\x12\n\n\x02op\x18\x01 \x01(\t\x12\x10\n\x08overload\x18\x02 \x01(\t\x12\x18\n\x10outputs_are_list\x18\x03 \x01(\x08\x12\x0f\n\x07is_aten\x18\x04 \x01(\x08\x1a}\n\x08\x44\x65legate\x12\x0f\n\x07\x62\x61\x63kend\x18\x01 \x01(\t\x12\x0e\n\x06\x62uffer\x18\x02 \x01(\r\x12\x39\n\rcompile_specs\x18\x03 \x03(\x0b\x32\".neutrond.v1.EdgeGraph.CompileSpec\x12\x15\n\rscratch_bytes\x18\x04 \x03(\x03\x1a)\n\x0b\x43ompileSpec\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x1a\xf4\x02\n\x08\x41rgument\x12\x10\n\x06tensor\x18\x01 \x01(\rH\x00\x12\x11\n\x07integer\x18\x02 \x01(\x12H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x11\n\x07\x62oolean\x18\x04 \x01(\x08H\x00\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12\x33\n\x08integers\x18\x06 \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.IntegersH\x00\x12-\n\x05reals\x18\x07 \x01(\x0b\x32\x1c.neutrond.v1.EdgeGraph.RealsH\x00\x12\x33\n\x08\x62ooleans\x18\x08 \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.BooleansH\x00\x12\x32\n\x07tensors\x18\t \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.IntegersH\x00\x12;\n\x10optional_tensors\x18\n \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.IntegersH\x00\x42\x06\n\x04kind\x1a\x19\n\x08Integers\x12\r\n\x05items\x18\x01 \x03(\x12\x1a\x16\n\x05Reals\x12\r\n\x05items\x18\x01 \x03(\x01\x1a\x19\n\x08\x42ooleans\x12\r\n\x05items\x18\x01 \x03(\x08\x1a(\n\tNamedData\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06\x62uffer\x18\x02 \x01(\r\x1a\x35\n\x05Stack\x12,\n\x06\x66rames\x18\x01 \x03(\x0b\x32\x1c.neutrond.v1.EdgeGraph.Frame\x1a\x43\n\x05\x46rame\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x05\x12\x10\n\x08\x66unction\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17neutrond/v1/graph.proto\x12\x0bneutrond.v1\x1a\x18neutrond/v1/report.proto\"\xee\r\n\tEdgeGraph\x12\x0f\n\x07version\x18\x01 \x01(\r\x12.\n\x07methods\x18\x02 \x03(\x0b\x32\x1d.neutrond.v1.EdgeGraph.Method\x12\x34\n\nnamed_data\x18\x03 \x03(\x0b\x32 .neutrond.v1.EdgeGraph.NamedData\x12,\n\x06stacks\x18\x04 \x03(\x0b\x32\x1c.neutrond.v1.EdgeGraph.Stack\x12\x0f\n\x07\x62uffers\x18\x0f \x03(\x0c\x1a\xa5\x02\n\x06Method\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x06values\x18\x02 \x03(\x0b\x32\x1c.neutrond.v1.EdgeGraph.Value\x12*\n\x05nodes\x18\x03 \x03(\x0b\x32\x1b.neutrond.v1.EdgeGraph.Node\x12/\n\x06inputs\x18\x04 \x03(\x0b\x32\x1f.neutrond.v1.EdgeGraph.Argument\x12\x30\n\x07outputs\x18\x05 \x03(\x0b\x32\x1f.neutrond.v1.EdgeGraph.Argument\x12\x12\n\ninput_spec\x18\x06 \x01(\t\x12\x13\n\x0boutput_spec\x18\x07 \x01(\t\x12\'\n\x08\x61\x63\x63uracy\x18\x08 \x01(\x0b\x32\x15.neutrond.v1.Accuracy\x1a\x88\x01\n\x05Value\x12\x13\n\x0bscalar_type\x18\x01 \x01(\x05\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x11\n\tdim_order\x18\x03 \x03(\x05\x12\x13\n\x06\x62uffer\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08is_state\x18\x05 \x01(\x08\x12\x16\n\x0equalified_name\x18\x06 \x01(\tB\t\n\x07_buffer\x1a\x8f\x02\n\x04Node\x12\x0c\n\x04name\x18\x01 \x01(\t\x12/\n\x06kernel\x18\x02 \x01(\x0b\x32\x1d.neutrond.v1.EdgeGraph.KernelH\x00\x12\x33\n\x08\x64\x65legate\x18\x03 \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.DelegateH\x00\x12\x32\n\targuments\x18\x04 \x03(\x0b\x32\x1f.neutrond.v1.EdgeGraph.Argument\x12\x0f\n\x07outputs\x18\x05 \x03(\r\x12\x17\n\noverwrites\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x12\n\x05stack\x18\x07 \x01(\rH\x02\x88\x01\x01\x42\x08\n\x06\x63\x61lleeB\r\n\x0b_overwritesB\x08\n\x06_stack\x1aQ\n\x06Kernel\x12\n\n\x02op\x18\x01 \x01(\t\x12\x10\n\x08overload\x18\x02 \x01(\t\x12\x18\n\x10outputs_are_list\x18\x03 \x01(\x08\x12\x0f\n\x07is_aten\x18\x04 \x01(\x08\x1a}\n\x08\x44\x65legate\x12\x0f\n\x07\x62\x61\x63kend\x18\x01 \x01(\t\x12\x0e\n\x06\x62uffer\x18\x02 \x01(\r\x12\x39\n\rcompile_specs\x18\x03 \x03(\x0b\x32\".neutrond.v1.EdgeGraph.CompileSpec\x12\x15\n\rscratch_bytes\x18\x04 \x03(\x03\x1a)\n\x0b\x43ompileSpec\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x1a\xf4\x02\n\x08\x41rgument\x12\x10\n\x06tensor\x18\x01 \x01(\rH\x00\x12\x11\n\x07integer\x18\x02 \x01(\x12H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x11\n\x07\x62oolean\x18\x04 \x01(\x08H\x00\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12\x33\n\x08integers\x18\x06 \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.IntegersH\x00\x12-\n\x05reals\x18\x07 \x01(\x0b\x32\x1c.neutrond.v1.EdgeGraph.RealsH\x00\x12\x33\n\x08\x62ooleans\x18\x08 \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.BooleansH\x00\x12\x32\n\x07tensors\x18\t \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.IntegersH\x00\x12;\n\x10optional_tensors\x18\n \x01(\x0b\x32\x1f.neutrond.v1.EdgeGraph.IntegersH\x00\x42\x06\n\x04kind\x1a\x19\n\x08Integers\x12\r\n\x05items\x18\x01 \x03(\x12\x1a\x16\n\x05Reals\x12\r\n\x05items\x18\x01 \x03(\x01\x1a\x19\n\x08\x42ooleans\x12\r\n\x05items\x18\x01 \x03(\x08\x1a(\n\tNamedData\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06\x62uffer\x18\x02 \x01(\r\x1a\x35\n\x05Stack\x12,\n\x06\x66rames\x18\x01 \x03(\x0b\x32\x1c.neutrond.v1.EdgeGraph.Frame\x1a\x43\n\x05\x46rame\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x05\x12\x10\n\x08\x66unction\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\tb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'neutrond.v1.graph_pb2', globals())
 if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
-  _EDGEGRAPH._serialized_start=41
-  _EDGEGRAPH._serialized_end=1774
-  _EDGEGRAPH_METHOD._serialized_start=237
-  _EDGEGRAPH_METHOD._serialized_end=489
-  _EDGEGRAPH_VALUE._serialized_start=492
-  _EDGEGRAPH_VALUE._serialized_end=628
-  _EDGEGRAPH_NODE._serialized_start=631
-  _EDGEGRAPH_NODE._serialized_end=902
-  _EDGEGRAPH_KERNEL._serialized_start=904
-  _EDGEGRAPH_KERNEL._serialized_end=985
-  _EDGEGRAPH_DELEGATE._serialized_start=987
-  _EDGEGRAPH_DELEGATE._serialized_end=1112
-  _EDGEGRAPH_COMPILESPEC._serialized_start=1114
-  _EDGEGRAPH_COMPILESPEC._serialized_end=1155
-  _EDGEGRAPH_ARGUMENT._serialized_start=1158
-  _EDGEGRAPH_ARGUMENT._serialized_end=1530
-  _EDGEGRAPH_INTEGERS._serialized_start=1532
-  _EDGEGRAPH_INTEGERS._serialized_end=1557
-  _EDGEGRAPH_REALS._serialized_start=1559
-  _EDGEGRAPH_REALS._serialized_end=1581
-  _EDGEGRAPH_BOOLEANS._serialized_start=1583
-  _EDGEGRAPH_BOOLEANS._serialized_end=1608
-  _EDGEGRAPH_NAMEDDATA._serialized_start=1610
-  _EDGEGRAPH_NAMEDDATA._serialized_end=1650
-  _EDGEGRAPH_STACK._serialized_start=1652
-  _EDGEGRAPH_STACK._serialized_end=1705
-  _EDGEGRAPH_FRAME._serialized_start=1707
-  _EDGEGRAPH_FRAME._serialized_end=1774
+  _EDGEGRAPH._serialized_start=67
+  _EDGEGRAPH._serialized_end=1841
+  _EDGEGRAPH_METHOD._serialized_start=263
+  _EDGEGRAPH_METHOD._serialized_end=556
+  _EDGEGRAPH_VALUE._serialized_start=559
+  _EDGEGRAPH_VALUE._serialized_end=695
+  _EDGEGRAPH_NODE._serialized_start=698
+  _EDGEGRAPH_NODE._serialized_end=969
+  _EDGEGRAPH_KERNEL._serialized_start=971
+  _EDGEGRAPH_KERNEL._serialized_end=1052
+  _EDGEGRAPH_DELEGATE._serialized_start=1054
+  _EDGEGRAPH_DELEGATE._serialized_end=1179
+  _EDGEGRAPH_COMPILESPEC._serialized_start=1181
+  _EDGEGRAPH_COMPILESPEC._serialized_end=1222
+  _EDGEGRAPH_ARGUMENT._serialized_start=1225
+  _EDGEGRAPH_ARGUMENT._serialized_end=1597
+  _EDGEGRAPH_INTEGERS._serialized_start=1599
+  _EDGEGRAPH_INTEGERS._serialized_end=1624
+  _EDGEGRAPH_REALS._serialized_start=1626
+  _EDGEGRAPH_REALS._serialized_end=1648
+  _EDGEGRAPH_BOOLEANS._serialized_start=1650
+  _EDGEGRAPH_BOOLEANS._serialized_end=1675
+  _EDGEGRAPH_NAMEDDATA._serialized_start=1677
+  _EDGEGRAPH_NAMEDDATA._serialized_end=1717
+  _EDGEGRAPH_STACK._serialized_start=1719
+  _EDGEGRAPH_STACK._serialized_end=1772
+  _EDGEGRAPH_FRAME._serialized_start=1774
+  _EDGEGRAPH_FRAME._serialized_end=1841
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from neutrond.v1 import report_pb2 as _report_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -81,7 +82,8 @@ class EdgeGraph(_message.Message):
         overload: str
         def __init__(self, op: _Optional[str] = ..., overload: _Optional[str] = ..., outputs_are_list: bool = ..., is_aten: bool = ...) -> None: ...
     class Method(_message.Message):
-        __slots__ = ["input_spec", "inputs", "name", "nodes", "output_spec", "outputs", "values"]
+        __slots__ = ["accuracy", "input_spec", "inputs", "name", "nodes", "output_spec", "outputs", "values"]
+        ACCURACY_FIELD_NUMBER: _ClassVar[int]
         INPUTS_FIELD_NUMBER: _ClassVar[int]
         INPUT_SPEC_FIELD_NUMBER: _ClassVar[int]
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +91,7 @@ class EdgeGraph(_message.Message):
         OUTPUTS_FIELD_NUMBER: _ClassVar[int]
         OUTPUT_SPEC_FIELD_NUMBER: _ClassVar[int]
         VALUES_FIELD_NUMBER: _ClassVar[int]
+        accuracy: _report_pb2.Accuracy
         input_spec: str
         inputs: _containers.RepeatedCompositeFieldContainer[EdgeGraph.Argument]
         name: str
@@ -96,7 +99,7 @@ class EdgeGraph(_message.Message):
         output_spec: str
         outputs: _containers.RepeatedCompositeFieldContainer[EdgeGraph.Argument]
         values: _containers.RepeatedCompositeFieldContainer[EdgeGraph.Value]
-        def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[EdgeGraph.Value, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[EdgeGraph.Node, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[EdgeGraph.Argument, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[EdgeGraph.Argument, _Mapping]]] = ..., input_spec: _Optional[str] = ..., output_spec: _Optional[str] = ...) -> None: ...
+        def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[EdgeGraph.Value, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[EdgeGraph.Node, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[EdgeGraph.Argument, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[EdgeGraph.Argument, _Mapping]]] = ..., input_spec: _Optional[str] = ..., output_spec: _Optional[str] = ..., accuracy: _Optional[_Union[_report_pb2.Accuracy, _Mapping]] = ...) -> None: ...
     class NamedData(_message.Message):
         __slots__ = ["buffer", "key"]
         BUFFER_FIELD_NUMBER: _ClassVar[int]

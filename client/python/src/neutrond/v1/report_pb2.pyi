@@ -20,6 +20,22 @@ PROVENANCE_EXACT: Provenance
 PROVENANCE_REPORTED: Provenance
 PROVENANCE_UNSPECIFIED: Provenance
 
+class Accuracy(_message.Message):
+    __slots__ = ["format_version", "layers", "method", "outputs", "samples", "warnings"]
+    FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    format_version: int
+    layers: _containers.RepeatedCompositeFieldContainer[LayerAccuracy]
+    method: str
+    outputs: _containers.RepeatedCompositeFieldContainer[OutputAccuracy]
+    samples: int
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, format_version: _Optional[int] = ..., samples: _Optional[int] = ..., outputs: _Optional[_Iterable[_Union[OutputAccuracy, _Mapping]]] = ..., layers: _Optional[_Iterable[_Union[LayerAccuracy, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., method: _Optional[str] = ...) -> None: ...
+
 class ConverterFacts(_message.Message):
     __slots__ = ["debug_bytes", "kernel_bytes", "microcode_bytes", "payload_version", "profile_bytes", "scratch_bytes", "streaming_bytes", "weight_bytes"]
     DEBUG_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -53,6 +69,24 @@ class Gain(_message.Message):
     rank: int
     work: int
     def __init__(self, rank: _Optional[int] = ..., work: _Optional[int] = ..., island_nodes: _Optional[int] = ..., island_partitions: _Optional[int] = ..., island_crossing_bytes: _Optional[int] = ...) -> None: ...
+
+class LayerAccuracy(_message.Message):
+    __slots__ = ["kept_in_float", "loss_share", "module", "node", "nodes", "remedy", "snr_db"]
+    KEPT_IN_FLOAT_FIELD_NUMBER: _ClassVar[int]
+    LOSS_SHARE_FIELD_NUMBER: _ClassVar[int]
+    MODULE_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    REMEDY_FIELD_NUMBER: _ClassVar[int]
+    SNR_DB_FIELD_NUMBER: _ClassVar[int]
+    kept_in_float: bool
+    loss_share: float
+    module: str
+    node: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    remedy: str
+    snr_db: float
+    def __init__(self, node: _Optional[str] = ..., module: _Optional[str] = ..., loss_share: _Optional[float] = ..., snr_db: _Optional[float] = ..., remedy: _Optional[str] = ..., kept_in_float: bool = ..., nodes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class LiteRtOperator(_message.Message):
     __slots__ = ["estimated_live_bytes", "name", "nodes", "output"]
@@ -128,6 +162,20 @@ class NodeReport(_message.Message):
     source: _containers.RepeatedCompositeFieldContainer[SourceLine]
     def __init__(self, method: _Optional[str] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., placement: _Optional[_Union[Placement, str]] = ..., partition: _Optional[int] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., rewrites: _Optional[_Iterable[str]] = ..., predecessors: _Optional[_Iterable[int]] = ..., results: _Optional[_Iterable[_Union[TensorType, _Mapping]]] = ..., multiply_accumulates: _Optional[int] = ..., source: _Optional[_Iterable[_Union[SourceLine, _Mapping]]] = ..., estimated_gain: _Optional[_Union[Gain, _Mapping]] = ...) -> None: ...
 
+class OutputAccuracy(_message.Message):
+    __slots__ = ["name", "snr_db", "top1_agreement", "worst_part", "worst_part_snr_db"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SNR_DB_FIELD_NUMBER: _ClassVar[int]
+    TOP1_AGREEMENT_FIELD_NUMBER: _ClassVar[int]
+    WORST_PART_FIELD_NUMBER: _ClassVar[int]
+    WORST_PART_SNR_DB_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    snr_db: float
+    top1_agreement: float
+    worst_part: str
+    worst_part_snr_db: float
+    def __init__(self, name: _Optional[str] = ..., snr_db: _Optional[float] = ..., worst_part_snr_db: _Optional[float] = ..., worst_part: _Optional[str] = ..., top1_agreement: _Optional[float] = ...) -> None: ...
+
 class PartitionReport(_message.Message):
     __slots__ = ["converter", "estimated_scratch_bytes", "inputs", "method", "operators", "outputs", "payload_bytes", "transposed_bytes", "transposition_buffer_bytes", "weight_bytes"]
     CONVERTER_FIELD_NUMBER: _ClassVar[int]
@@ -197,7 +245,8 @@ class Recovery(_message.Message):
     def __init__(self, method: _Optional[str] = ..., node: _Optional[str] = ..., why: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["compiler_version", "cpu_kernels", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
+    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
+    ACCURACY_FIELD_NUMBER: _ClassVar[int]
     COMPILER_VERSION_FIELD_NUMBER: _ClassVar[int]
     CPU_KERNELS_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -214,6 +263,7 @@ class Report(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     TOOLCHAIN_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    accuracy: _containers.RepeatedCompositeFieldContainer[Accuracy]
     compiler_version: str
     cpu_kernels: _containers.RepeatedScalarFieldContainer[str]
     format_version: int
@@ -230,7 +280,7 @@ class Report(_message.Message):
     target: str
     toolchain: Toolchain
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ...) -> None: ...
+    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ...) -> None: ...
 
 class Run(_message.Message):
     __slots__ = ["cache", "cache_key", "changed", "miss_explanation", "request_id", "reused_partitions", "seconds"]

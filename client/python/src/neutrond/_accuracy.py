@@ -1,0 +1,86 @@
+"""Keeps the quantizer's measurement with a program, wherever the program goes.
+
+It lies in `meta["custom"]`, twice: torch.export.save keeps only the graph module's copy, and to_edge only the
+output node's. A layer's node is marked there too, and PyTorch hands the mark on to the nodes that replace it.
+"""
+
+import base64
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from google.protobuf.message import DecodeError
+
+from neutrond._errors import ModelError
+from neutrond.v1 import report_pb2
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+    from torch.fx import Node
+
+FORMAT_VERSION = 1
+
+_MEASUREMENT = "neutrond_accuracy"  # The message in base64, since meta is saved as JSON.
+_LAYER = "neutrond_layer"  # The name of the layer that a node comes from.
+
+
+def attach(program: "ExportedProgram", accuracy: report_pb2.Accuracy) -> None:
+    """Replaces any earlier measurement. Each layer's `node` names a node of `program`."""
+    stored = report_pb2.Accuracy(format_version=FORMAT_VERSION)
+    stored.MergeFrom(accuracy)
+    _store(program, base64.b64encode(stored.SerializeToString(deterministic=True)).decode())
+    layers = {layer.node for layer in accuracy.layers}
+    for node in program.graph.nodes:
+        is_layer = node.op == "call_function" and node.name in layers
+        _set_custom(node.meta, _LAYER, node.name if is_layer else None)
+
+
+def attached(program: "ExportedProgram") -> report_pb2.Accuracy | None:
+    """A copy of the measurement, if there is one."""
+    text = _stored(program)
+    if text is None:
+        return None
+    try:
+        return report_pb2.Accuracy.FromString(base64.b64decode(text, validate=True))
+    except (DecodeError, TypeError, ValueError):
+        raise ModelError("The program's measured accuracy is damaged. Quantize the model again.") from None
+
+
+def keep_through_to_edge(program: "ExportedProgram") -> None:
+    """Needed by a program that torch.export.load gave."""
+    _store(program, _stored(program))
+
+
+def link(accuracy: report_pb2.Accuracy, calls: Iterable[tuple["Node", str]]) -> None:
+    """Fills in each layer's `nodes`, from the program's calls and the names that the compiler knows them by."""
+    names: dict[str | None, list[str]] = {}
+    for node, name in calls:
+        names.setdefault(_custom(node.meta, _LAYER), []).append(name)
+    for layer in accuracy.layers:
+        layer.nodes[:] = names.get(layer.node, [])
+
+
+def _holders(program: "ExportedProgram") -> list[dict[str, Any]]:
+    return [program.graph_module.meta, program.graph.output_node().meta]
+
+
+def _stored(program: "ExportedProgram") -> str | None:
+    return next(filter(None, (_custom(meta, _MEASUREMENT) for meta in _holders(program))), None)
+
+
+def _store(program: "ExportedProgram", text: str | None) -> None:
+    for meta in _holders(program):
+        _set_custom(meta, _MEASUREMENT, text)
+
+
+def _custom(meta: dict[str, Any], key: str) -> str | None:
+    value: str | None = (meta.get("custom") or {}).get(key)
+    return value
+
+
+def _set_custom(meta: dict[str, Any], key: str, value: str | None) -> None:
+    """Makes a new dictionary, because copies of a node or a module share the old one."""
+    custom = {name: item for name, item in (meta.pop("custom", None) or {}).items() if name != key}
+    if value is not None:
+        custom[key] = value
+    if custom:
+        meta["custom"] = custom
