@@ -1,12 +1,16 @@
 #include "common/files.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <memory>
+#include <new>
 #include <system_error>
 
 #include "common/quantities.h"
@@ -20,7 +24,20 @@ Descriptor::~Descriptor() {
 
 std::string system_error_text() { return std::generic_category().message(errno); }
 
-Result<Bytes> read_file(const std::string& path, int64_t max_bytes) {
+std::string expand_home(std::string_view path) {
+  if (path != "~" && !path.starts_with("~/")) return std::string(path);
+  const char* home = std::getenv("HOME");
+  passwd account{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  if (home == nullptr || *home == '\0') {
+    getpwuid_r(geteuid(), &account, strings.data(), strings.size(), &found);
+    home = found != nullptr ? account.pw_dir : "~";
+  }
+  return home + std::string(path.substr(1));
+}
+
+Result<Bytes> read_file(const std::string& path, int64_t max_bytes) try {
   const auto unreadable = [&] {
     return fail(ErrorCode::invalid_option, "cannot read {}: {}", path, system_error_text());
   };
@@ -38,7 +55,7 @@ Result<Bytes> read_file(const std::string& path, int64_t max_bytes) {
   size_t size = 0;
   while (true) {
     if (size == capacity) {
-      capacity *= 2;
+      capacity = std::cmp_less(2 * capacity, max_bytes) ? 2 * capacity : max_bytes + 1;
       auto larger = allocate_bytes(capacity);
       std::copy_n(buffer.get(), size, larger.get());
       buffer = std::move(larger);
@@ -49,6 +66,8 @@ Result<Bytes> read_file(const std::string& path, int64_t max_bytes) {
     size += std::max<ssize_t>(count, 0);
     if (size > max_bytes) return too_large();
   }
+} catch (const std::bad_alloc&) {
+  return fail(ErrorCode::limit_exceeded, "{} does not fit in memory", path);
 }
 
 void reserve_room(int descriptor, size_t bytes) {

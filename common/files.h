@@ -31,7 +31,10 @@ class Descriptor {
 /// The text of `errno`.
 std::string system_error_text();
 
-/// Reads a file or a pipe to its end. Errors name the path.
+/// "~" or "~/cache" as a shell would pass it on. No shell sees a path in a file, or one after "--flag=".
+std::string expand_home(std::string_view path);
+
+/// Reads a file or a pipe to its end, but never beyond `max_bytes`. Errors name the path.
 Result<Bytes> read_file(const std::string& path, int64_t max_bytes);
 
 /// Call it before writing a new file of known size. On ext4 it makes a large write several times faster,

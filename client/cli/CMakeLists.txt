@@ -4,6 +4,7 @@ add_executable(
   neutronc
   completion.cpp
   daemon_commands.cpp
+  inputs.cpp
   main.cpp
   model_commands.cpp
   outputs.cpp

@@ -4,6 +4,7 @@ import os
 import tempfile
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from neutrond import _neutronc
 from neutrond._errors import GateError, OptionError
@@ -13,11 +14,22 @@ from neutrond._result import Result
 _GATE_FAILED = 3
 
 
-def toolchain_for(profile: PathLike, requested: str | None) -> str:
+def _read(profile: PathLike) -> dict[str, Any]:
     try:
-        sdk = tomllib.loads(Path(profile).read_text("utf-8-sig"))["sdk"]
+        settings = tomllib.loads(Path(profile).read_text("utf-8-sig"))
+        return {"kernels": []} | settings | {key: settings[key] for key in ("sdk", "executorch")}
     except (OSError, ValueError, KeyError) as error:
-        raise OptionError(f"Cannot read `sdk` from the board profile {profile}: {error}") from None
+        raise OptionError(f"Cannot read the board profile {profile}: {error}") from None
+
+
+def firmware_options(profile: PathLike) -> dict[str, Any]:
+    """What the profile says of the firmware's CPU kernels, as options of `compile`."""
+    settings = _read(profile)
+    return {"executorch": settings["executorch"], "extra_kernels": settings["kernels"]}
+
+
+def toolchain_for(profile: PathLike, requested: str | None) -> str:
+    sdk = _read(profile)["sdk"]
     # A request for another SDK goes through, and `check` then refuses its microcode.
     return f"neutron@{str(sdk).partition('+')[0]}" if requested in (None, "", "neutron") else str(requested)
 

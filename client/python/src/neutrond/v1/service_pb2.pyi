@@ -60,12 +60,14 @@ class CompileInlineResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[Result, _Mapping]] = ...) -> None: ...
 
 class CompileRequest(_message.Message):
-    __slots__ = ["chunk", "job"]
+    __slots__ = ["chunk", "input_proof", "job"]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
+    INPUT_PROOF_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     chunk: bytes
+    input_proof: bytes
     job: Job
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., chunk: _Optional[bytes] = ..., input_proof: _Optional[bytes] = ...) -> None: ...
 
 class CompileResponse(_message.Message):
     __slots__ = ["chunk", "progress", "result", "upload"]
@@ -174,13 +176,15 @@ class Limits(_message.Message):
     def __init__(self, max_upload_bytes: _Optional[int] = ..., max_nodes: _Optional[int] = ..., max_tensor_bytes: _Optional[int] = ..., stream_idle_seconds: _Optional[float] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ["channels_last_inputs", "channels_last_outputs", "diagnose", "dump_kernel_selection_code", "excluded_nodes", "excluded_operators", "fetch_constants_to_sram", "int8_inputs", "int8_outputs", "layout_conversion", "no_rewrites", "rules", "strict", "target", "toolchain", "use_profiling"]
+    __slots__ = ["channels_last_inputs", "channels_last_outputs", "diagnose", "dump_kernel_selection_code", "excluded_nodes", "excluded_operators", "executorch", "extra_kernels", "fetch_constants_to_sram", "int8_inputs", "int8_outputs", "layout_conversion", "no_rewrites", "rules", "strict", "target", "toolchain", "use_profiling"]
     CHANNELS_LAST_INPUTS_FIELD_NUMBER: _ClassVar[int]
     CHANNELS_LAST_OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     DIAGNOSE_FIELD_NUMBER: _ClassVar[int]
     DUMP_KERNEL_SELECTION_CODE_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_NODES_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_OPERATORS_FIELD_NUMBER: _ClassVar[int]
+    EXECUTORCH_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_KERNELS_FIELD_NUMBER: _ClassVar[int]
     FETCH_CONSTANTS_TO_SRAM_FIELD_NUMBER: _ClassVar[int]
     INT8_INPUTS_FIELD_NUMBER: _ClassVar[int]
     INT8_OUTPUTS_FIELD_NUMBER: _ClassVar[int]
@@ -197,6 +201,8 @@ class Options(_message.Message):
     dump_kernel_selection_code: bool
     excluded_nodes: _containers.RepeatedScalarFieldContainer[str]
     excluded_operators: _containers.RepeatedScalarFieldContainer[str]
+    executorch: str
+    extra_kernels: _containers.RepeatedScalarFieldContainer[str]
     fetch_constants_to_sram: bool
     int8_inputs: bool
     int8_outputs: bool
@@ -207,7 +213,7 @@ class Options(_message.Message):
     target: str
     toolchain: str
     use_profiling: bool
-    def __init__(self, toolchain: _Optional[str] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., excluded_operators: _Optional[_Iterable[str]] = ..., excluded_nodes: _Optional[_Iterable[str]] = ..., no_rewrites: bool = ..., int8_inputs: bool = ..., int8_outputs: bool = ..., channels_last_inputs: bool = ..., channels_last_outputs: bool = ..., layout_conversion: _Optional[_Union[LayoutConversion, str]] = ..., fetch_constants_to_sram: bool = ..., dump_kernel_selection_code: bool = ..., use_profiling: bool = ..., strict: bool = ..., diagnose: bool = ...) -> None: ...
+    def __init__(self, toolchain: _Optional[str] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., excluded_operators: _Optional[_Iterable[str]] = ..., excluded_nodes: _Optional[_Iterable[str]] = ..., no_rewrites: bool = ..., int8_inputs: bool = ..., int8_outputs: bool = ..., channels_last_inputs: bool = ..., channels_last_outputs: bool = ..., layout_conversion: _Optional[_Union[LayoutConversion, str]] = ..., fetch_constants_to_sram: bool = ..., dump_kernel_selection_code: bool = ..., use_profiling: bool = ..., strict: bool = ..., diagnose: bool = ..., executorch: _Optional[str] = ..., extra_kernels: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Progress(_message.Message):
     __slots__ = ["done", "stage", "total"]
