@@ -11,7 +11,7 @@ import grpc
 
 from neutrond import _connection, _errors, _neutronc
 from neutrond._exchange import Reply, exchange
-from neutrond._files import PathLike
+from neutrond._files import MAX_PROGRAM_BYTES, PathLike, read_bounded
 from neutrond._progress import Listener
 from neutrond._text import printable
 from neutrond._version import VERSION
@@ -80,6 +80,9 @@ class Client:
             return status
 
         return self._call(ask)
+
+    def _read_model(self, path: PathLike) -> bytes:
+        return read_bounded(path, MAX_PROGRAM_BYTES)
 
     def _submit(self, job: service_pb2.Job, data: bytes, listener: Listener) -> Reply:
         job.input.sha256 = hashlib.sha256(data).digest()

@@ -176,7 +176,7 @@ class Limits(_message.Message):
     def __init__(self, max_upload_bytes: _Optional[int] = ..., max_nodes: _Optional[int] = ..., max_tensor_bytes: _Optional[int] = ..., stream_idle_seconds: _Optional[float] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ["channels_last_inputs", "channels_last_outputs", "diagnose", "dump_kernel_selection_code", "excluded_nodes", "excluded_operators", "executorch", "extra_kernels", "fetch_constants_to_sram", "int8_inputs", "int8_outputs", "layout_conversion", "no_rewrites", "rules", "strict", "target", "toolchain", "use_profiling"]
+    __slots__ = ["channels_last_inputs", "channels_last_outputs", "diagnose", "dump_kernel_selection_code", "excluded_nodes", "excluded_operators", "executorch", "extra_kernels", "fetch_constants_to_sram", "int8_inputs", "int8_outputs", "keep_cpu_calls", "layout_conversion", "no_rewrites", "rules", "strict", "target", "toolchain", "use_profiling"]
     CHANNELS_LAST_INPUTS_FIELD_NUMBER: _ClassVar[int]
     CHANNELS_LAST_OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     DIAGNOSE_FIELD_NUMBER: _ClassVar[int]
@@ -188,6 +188,7 @@ class Options(_message.Message):
     FETCH_CONSTANTS_TO_SRAM_FIELD_NUMBER: _ClassVar[int]
     INT8_INPUTS_FIELD_NUMBER: _ClassVar[int]
     INT8_OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    KEEP_CPU_CALLS_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_CONVERSION_FIELD_NUMBER: _ClassVar[int]
     NO_REWRITES_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
@@ -206,6 +207,7 @@ class Options(_message.Message):
     fetch_constants_to_sram: bool
     int8_inputs: bool
     int8_outputs: bool
+    keep_cpu_calls: bool
     layout_conversion: LayoutConversion
     no_rewrites: bool
     rules: str
@@ -213,7 +215,7 @@ class Options(_message.Message):
     target: str
     toolchain: str
     use_profiling: bool
-    def __init__(self, toolchain: _Optional[str] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., excluded_operators: _Optional[_Iterable[str]] = ..., excluded_nodes: _Optional[_Iterable[str]] = ..., no_rewrites: bool = ..., int8_inputs: bool = ..., int8_outputs: bool = ..., channels_last_inputs: bool = ..., channels_last_outputs: bool = ..., layout_conversion: _Optional[_Union[LayoutConversion, str]] = ..., fetch_constants_to_sram: bool = ..., dump_kernel_selection_code: bool = ..., use_profiling: bool = ..., strict: bool = ..., diagnose: bool = ..., executorch: _Optional[str] = ..., extra_kernels: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, toolchain: _Optional[str] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., excluded_operators: _Optional[_Iterable[str]] = ..., excluded_nodes: _Optional[_Iterable[str]] = ..., no_rewrites: bool = ..., int8_inputs: bool = ..., int8_outputs: bool = ..., channels_last_inputs: bool = ..., channels_last_outputs: bool = ..., layout_conversion: _Optional[_Union[LayoutConversion, str]] = ..., fetch_constants_to_sram: bool = ..., dump_kernel_selection_code: bool = ..., use_profiling: bool = ..., strict: bool = ..., diagnose: bool = ..., executorch: _Optional[str] = ..., extra_kernels: _Optional[_Iterable[str]] = ..., keep_cpu_calls: bool = ...) -> None: ...
 
 class Progress(_message.Message):
     __slots__ = ["done", "stage", "total"]
