@@ -1,4 +1,4 @@
-foreach(folder support graph aten executorch target passes litert ops partition payload samples)
+foreach(folder support graph aten executorch target passes litert ops partition payload cost samples)
   add_subdirectory(${folder})
 endforeach()
 
@@ -9,4 +9,4 @@ neutrond_library(
           exclusions.cpp
           portable_kernels.cpp
   PUBLIC neutrond_executorch neutrond_graph neutrond_target
-  PRIVATE neutrond_graph_verifier neutrond_partition neutrond_passes neutrond_payload)
+  PRIVATE neutrond_cost neutrond_graph_verifier neutrond_partition neutrond_passes neutrond_payload)

@@ -8,6 +8,7 @@
 #include "compiler/graph/parameters.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/graph/text/verifier.h"
+#include "compiler/litert/in_place.h"
 #include "compiler/partition/place.h"
 #include "compiler/passes/passes.h"
 #include "compiler/payload/payload.h"
@@ -50,15 +51,17 @@ MethodReport prepare(Graph& graph, const Options& options, std::vector<std::stri
 
   // Before the nodes that hold them go.
   const std::vector<std::optional<Quantization>> parameters = infer_parameters(graph);
-  const auto warn = [&](std::string_view kind, const std::vector<int>& positions) {
+  const auto warn = [&](std::string_view kind, const std::vector<Argument>& ports,
+                        const std::vector<int>& positions) {
     for (const int position : positions) {
+      const DType dtype = graph.type(std::get<ValueId>(ports[position])).dtype;
       warnings.push_back(
-          fmt::format("{} {} of {} stays float, because the model does not hold it as one int8 tensor", kind,
-                      position, graph.name));
+          fmt::format("{} {} of {} stays {}, because the model does not hold it as one int8 tensor", kind,
+                      position, graph.name, dtype == DType::f32 ? "float" : name_of(dtype)));
     }
   };
-  if (options.int8_outputs) warn("output", passes::make_outputs_int8(graph));
-  if (options.int8_inputs) warn("input", passes::make_inputs_int8(graph));
+  if (options.int8_outputs) warn("output", graph.outputs, passes::make_outputs_int8(graph));
+  if (options.int8_inputs) warn("input", graph.inputs, passes::make_inputs_int8(graph));
   return {.name = graph.name,
           .inputs = describe_ports(graph, graph.inputs, parameters),
           .outputs = describe_ports(graph, graph.outputs, parameters)};
@@ -116,6 +119,11 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
     result.program.methods.push_back(std::move(placed.graph));
     std::ranges::move(placed.models, std::back_inserter(result.models));
   }
+  std::ranges::move(idle_port_options(report.methods, options), std::back_inserter(report.warnings));
+  if (program.methods.size() > 1) {
+    ASSIGN_OR_RETURN(const std::vector<int64_t> arenas, arena_bytes_of(result.program));
+    for (size_t i = 0; i < arenas.size(); ++i) report.methods[i].arena_bytes = arenas[i];
+  }
   if (result.models.empty()) report.warnings.push_back(why_nothing_is_delegated(program, report));
   return result;
 }
@@ -137,6 +145,8 @@ Result<Plan> plan(const Program& program, const Options& options, std::span<cons
               .report = std::move(drafted.report),
               .compile_specs = compile_specs(options)};
   for (size_t i = 0; i < drafted.models.size(); ++i) {
+    // After the report is made, so that it describes what a board would run.
+    if (!options.for_board) litert::protect_from_in_place_operators(drafted.models[i]);
     ASSIGN_OR_RETURN(const auto header, reference_header(result.report.partitions[i]));
     const Bytes payload = litert::write_tflite(drafted.models[i], header);
     result.litert_models.push_back(payload.slice(header.size(), payload.size() - header.size()));

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/cost/temp_pool.h"
 #include "compiler/graph/arguments.h"
 #include "compiler/graph/quantizers.h"
 
@@ -110,21 +111,33 @@ class Describer {
   }
 
   void list_steps(const MethodNeeds& needs) {
+    MethodReport& method = report_.methods.back();
     int partition = first_partition_;
     for (size_t i = 0; i < placed_.graph.nodes.size(); ++i) {
       if (needs.elided[i]) continue;
       const Node& node = placed_.graph.nodes[i];
-      StepReport& step = report_.methods.back().steps.emplace_back();
+      StepReport& step = method.steps.emplace_back();
       step.live_bytes = needs.live_bytes[i];
       if (node.delegate && node.delegate->backend.empty()) {
+        count_runtime_buffers(node, report_.partitions[partition]);
         step.partition = partition++;
       } else {
         step.node = node.name;
+        method.precompiled_temp_pool_bytes =
+            std::max(method.precompiled_temp_pool_bytes, cost::precompiled_bytes(placed_.graph, node));
       }
     }
   }
 
  private:
+  void count_runtime_buffers(const Node& call, PartitionReport& partition) const {
+    std::vector<bool> channels_last;
+    for (const auto* ports : {&partition.inputs, &partition.outputs}) {
+      for (const Port& port : *ports) channels_last.push_back(port.channels_last);
+    }
+    partition.runtime_buffer_bytes = cost::runtime_bytes(placed_.graph, call, channels_last);
+  }
+
   std::unordered_set<std::string_view> requantizing_nodes() const {
     std::vector<bool> is_dequantized(simplified_.values.size());
     std::unordered_set<std::string_view> names;

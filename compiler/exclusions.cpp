@@ -1,5 +1,6 @@
 #include "compiler/exclusions.h"
 
+#include <algorithm>
 #include <array>
 #include <set>
 
@@ -64,6 +65,32 @@ std::vector<std::string> idle_exclusions(const Program& program, const Options& 
     warnings.push_back(
         fmt::format("the excluded node '{}' is not in the model; the report lists the names", name));
   }
+  return warnings;
+}
+
+std::vector<std::string> idle_port_options(const std::vector<MethodReport>& methods, const Options& options) {
+  // A port of any other type that is not int8 has a warning of its own.
+  const auto may_be_int8 = [](const TensorReport& port) {
+    return port.type.dtype != DType::boolean && port.type.dtype != DType::i32 &&
+           port.type.dtype != DType::i64;
+  };
+  const auto is_channels_last = [](const TensorReport& port) {
+    return port.type.dim_order == channels_last_order(4);
+  };
+  std::vector<std::string> warnings;
+  const auto check = [&](std::string_view kind, auto ports, bool int8, bool channels_last) {
+    const auto any_port = [&](auto predicate) {
+      return std::ranges::any_of(
+          methods, [&](const MethodReport& method) { return std::ranges::any_of(method.*ports, predicate); });
+    };
+    if (int8 && !any_port(may_be_int8))
+      warnings.push_back(fmt::format("no {} becomes int8, because the model quantizes none", kind));
+    if (channels_last && !any_port(is_channels_last))
+      warnings.push_back(fmt::format(
+          "no {} becomes channels-last, because none is a tensor of rank 4 that may be reordered", kind));
+  };
+  check("input", &MethodReport::inputs, options.int8_inputs, options.channels_last_inputs);
+  check("output", &MethodReport::outputs, options.int8_outputs, options.channels_last_outputs);
   return warnings;
 }
 

@@ -7,6 +7,7 @@
 #include "compiler/graph/graph.h"
 #include "compiler/ops/lower.h"
 #include "compiler/options.h"
+#include "compiler/report.h"
 
 namespace neutrond {
 
@@ -15,5 +16,8 @@ ops::Exclusions exclusions_in(const Graph& method, const Options& options, std::
 
 /// A warning for each exclusion that matches no node of the program.
 std::vector<std::string> idle_exclusions(const Program& program, const Options& options);
+
+/// A warning for each option on inputs or outputs that none of them follows in the end.
+std::vector<std::string> idle_port_options(const std::vector<MethodReport>& methods, const Options& options);
 
 }  // namespace neutrond

@@ -22,6 +22,8 @@ struct Options {
   std::string target = "imxrt700";
   /// The SDK whose rules apply. Without one, the newest rules do.
   std::optional<SdkVersion> sdk;
+  /// Whether NXP's converter gets the LiteRT models. Otherwise LiteRT runs them, on a host.
+  bool for_board = false;
 
   /// Operators to keep on the CPU, matched exactly: "aten::add" or "add".
   std::vector<std::string> excluded_operators;

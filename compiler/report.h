@@ -70,6 +70,7 @@ struct PartitionReport {
   int64_t estimated_scratch_bytes = 0;
   /// The buffers in which the runtime transposes ports on the CPU.
   int64_t transposition_buffer_bytes = 0;
+  int64_t runtime_buffer_bytes = 0;  // Those with their alignment, and the runtime's pointer tables.
 };
 
 /// An input or output of the compiled program.
@@ -92,6 +93,7 @@ struct MethodReport {
   int64_t arena_bytes = 0;
   int64_t constant_bytes = 0;  // Of the constants that stay on the CPU side.
   std::vector<StepReport> steps;
+  int64_t precompiled_temp_pool_bytes = 0;  // For the calls of the NPU that the input already had.
 };
 
 /// What a plan decided, and why. Figures are exact unless their name says otherwise.

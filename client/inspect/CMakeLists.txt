@@ -5,4 +5,4 @@ neutrond_library(
           program.cpp
           text.cpp
   PUBLIC neutrond_graph
-  PRIVATE neutrond_common neutrond_executorch neutrond_payload)
+  PRIVATE neutrond_common neutrond_cost neutrond_executorch neutrond_payload)

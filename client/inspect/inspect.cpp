@@ -1,6 +1,7 @@
 #include "client/inspect/inspect.h"
 
 #include "client/inspect/readers.h"
+#include "compiler/cost/temp_pool.h"
 #include "compiler/payload/payload.h"
 
 namespace neutrond::inspect {
@@ -60,17 +61,8 @@ Result<Inspection> inspect_by_kind(const Bytes& file) {
 
 int64_t Partition::temp_pool_bytes() const {
   if (!facts) return 0;
-  constexpr int64_t kAlignment = 16;
-  constexpr int64_t kPointerBytes = 4;
-  constexpr int64_t kBufferOutputs = 3;  // Scratch, profile and debug.
-  int64_t total = 0;
-  for (const int64_t bytes :
-       {kPointerBytes * std::ssize(inputs), kPointerBytes * (std::ssize(outputs) + kBufferOutputs),
-        facts->scratch_bytes, facts->profile_bytes, facts->debug_bytes, facts->streaming_bytes,
-        transposition_bytes}) {
-    total += round_up(bytes, kAlignment);
-  }
-  return total;
+  return cost::runtime_bytes(std::ssize(inputs), std::ssize(outputs), transposition_bytes) +
+         cost::converter_bytes(*facts);
 }
 
 Result<Partition> inspect_payload(const Bytes& bytes) {

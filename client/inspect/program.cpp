@@ -3,6 +3,7 @@
 #include <set>
 
 #include "client/inspect/readers.h"
+#include "compiler/cost/temp_pool.h"
 #include "compiler/executorch/pte_file.h"
 
 namespace neutrond::inspect {
@@ -20,13 +21,6 @@ std::string long_name_of(int8_t code) {
     if (name.starts_with(prefix)) return fmt::format("{}{}", word, name.substr(std::strlen(prefix)));
   }
   return std::string(name);
-}
-
-/// The runtime gives the NPU channels-last bytes, which a contiguous tensor of several channels is not.
-bool is_transposed_on_cpu(const Operand& operand) {
-  const Shape& shape = operand.tensor.shape;
-  return operand.channels_last && shape.size() >= 3 && shape[shape.size() - 3] != 1 &&
-         std::ranges::is_sorted(operand.tensor.dim_order);
 }
 
 class MethodInspector {
@@ -137,14 +131,16 @@ class MethodInspector {
         const std::optional<Quantization> quantization = operand.tensor.quantization;
         operand.tensor = arguments[index];
         operand.tensor.quantization = quantization;
-        if (!is_transposed_on_cpu(operand)) continue;
+        if (!cost::is_transposed_on_cpu(operand.tensor.shape, operand.tensor.dim_order,
+                                        operand.channels_last))
+          continue;
         int64_t bytes = 1;  // The NPU's operands are int8.
         for (const int64_t size : operand.tensor.shape) {
           if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes) || bytes > kMaxDeclaredBytes) {
             return damaged("a delegate's argument has the shape {}", neutrond::to_text(operand.tensor.shape));
           }
         }
-        partition.transposition_bytes += round_up<int64_t>(bytes, 16);
+        partition.transposition_bytes += cost::buffer_bytes(bytes);
       }
     }
     return {};

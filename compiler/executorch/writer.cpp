@@ -58,6 +58,16 @@ void place_shared_state(std::vector<PlannedMethod>& methods) {
   for (PlannedMethod* method : sharers) method->shared_arena_bytes = end;
 }
 
+Result<std::vector<PlannedMethod>> plan_methods(const Program& program, FileData& data) {
+  std::vector<PlannedMethod> methods;
+  for (const Graph& graph : program.methods) {
+    ASSIGN_OR_RETURN(PlannedMethod method, plan_method(graph, program.methods.size() > 1, data));
+    methods.push_back(std::move(method));
+  }
+  place_shared_state(methods);
+  return methods;
+}
+
 /// An upper bound on the size of a method's tables. FlatBuffers cannot refuse to outgrow its 2 GiB.
 size_t table_bytes(const Graph& graph) {
   constexpr size_t kTable = 64;
@@ -92,14 +102,9 @@ size_t table_bytes(const Graph& graph) {
 
 Result<Bytes> write_pte(const Program& program) {
   FileData data;
-  std::vector<PlannedMethod> methods;
+  ASSIGN_OR_RETURN(const std::vector<PlannedMethod> methods, plan_methods(program, data));
   size_t tables = 0;
-  for (const Graph& graph : program.methods) {
-    ASSIGN_OR_RETURN(PlannedMethod method, plan_method(graph, program.methods.size() > 1, data));
-    methods.push_back(std::move(method));
-    tables += table_bytes(graph);
-  }
-  place_shared_state(methods);
+  for (const Graph& graph : program.methods) tables += table_bytes(graph);
   std::vector<std::pair<std::string_view, uint32_t>> named_data;
   for (const NamedData& named : program.named_data) {
     named_data.emplace_back(named.key, data.named_data.add(named.data));
@@ -112,6 +117,16 @@ Result<Bytes> write_pte(const Program& program) {
   written.reserve(methods.size());
   for (const PlannedMethod& method : methods) written.push_back(write_method(file.tables(), method));
   return file.finish(written, named_data);
+}
+
+Result<std::vector<int64_t>> arena_bytes_of(const Program& program) {
+  FileData data;
+  ASSIGN_OR_RETURN(const std::vector<PlannedMethod> methods, plan_methods(program, data));
+  std::vector<int64_t> sizes;
+  sizes.reserve(methods.size());
+  for (const PlannedMethod& method : methods)
+    sizes.push_back(method.memory.arena_bytes + method.shared_arena_bytes);
+  return sizes;
 }
 
 Result<MethodNeeds> needs_of(const Graph& method) {

@@ -24,4 +24,8 @@ struct MethodNeeds {
 /// Plans a method as write_pte() does, without writing anything.
 Result<MethodNeeds> needs_of(const Graph& method);
 
+/// The arenas of each method together. They exceed MethodNeeds::arena_bytes where methods share state,
+/// because each such method has the arena with the state of all.
+Result<std::vector<int64_t>> arena_bytes_of(const Program& program);
+
 }  // namespace neutrond

@@ -2,7 +2,6 @@
 #include <map>
 #include <span>
 
-#include "compiler/litert/in_place.h"
 #include "compiler/litert/layout.h"
 #include "compiler/litert/model.h"
 #include "compiler/litert/storage.h"
@@ -274,9 +273,7 @@ class ModelEmitter {
 
 Model to_model(Network network, bool transpose_ports_on_cpu) {
   fold_flattens(network);
-  Model model = ModelEmitter(network, transpose_ports_on_cpu).run();
-  protect_from_in_place_operators(model);
-  return model;
+  return ModelEmitter(network, transpose_ports_on_cpu).run();
 }
 
 }  // namespace neutrond::litert

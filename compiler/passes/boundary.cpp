@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <iterator>
 #include <map>
 #include <set>
@@ -35,6 +37,14 @@ void hand_over(Graph& graph, ValueId& port, ValueId with) {
 ValueId* float_tensor_in(const Graph& graph, Argument& argument) {
   auto* id = std::get_if<ValueId>(&argument);
   return id && graph.type(*id).dtype == DType::f32 ? id : nullptr;
+}
+
+/// Whether a user would expect int8 here, though only a float32 tensor can become that. Indices and masks
+/// are plainly something else.
+bool is_other_signal(const Graph& graph, const Argument& argument) {
+  const auto* id = std::get_if<ValueId>(&argument);
+  constexpr std::array kSignals{DType::u8, DType::i16, DType::u16, DType::f16, DType::bf16, DType::f64};
+  return id && std::ranges::count(kSignals, graph.type(*id).dtype) > 0;
 }
 
 /// Whether two ports may become one tensor. It cannot lie in two of the caller's buffers.
@@ -81,19 +91,20 @@ void make_outputs_channels_last(Graph& graph) {
 
 std::vector<int> make_inputs_int8(Graph& graph) {
   const Uses uses(graph);
-  std::vector<int> still_float;
+  std::vector<int> unchanged;
   for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    if (is_other_signal(graph, graph.inputs[i])) unchanged.push_back(i);
     ValueId* input = float_tensor_in(graph, graph.inputs[i]);
     if (!input) continue;
     const std::span<const int> users = uses.users(*input);
     if (users.size() != 1 || uses.is_output(*input) || !as_quantize(graph, graph.nodes[users[0]])) {
-      still_float.push_back(i);
+      unchanged.push_back(i);
       continue;
     }
     Node& quantize = graph.nodes[users[0]];
     const ValueId stored = quantize.outputs[0];
     if (uses.is_mutable(stored) || (uses.is_output(stored) && !may_merge(graph, *input, stored))) {
-      still_float.push_back(i);
+      unchanged.push_back(i);
       continue;
     }
     hand_over(graph, *input, stored);
@@ -101,7 +112,7 @@ std::vector<int> make_inputs_int8(Graph& graph) {
     quantize.outputs[0] = graph.add_value(graph.type(*input));
   }
   remove_dead_nodes(graph);
-  return still_float;
+  return unchanged;
 }
 
 std::vector<int> make_outputs_int8(Graph& graph) {
@@ -124,9 +135,10 @@ std::vector<int> make_outputs_int8(Graph& graph) {
                                                                            : std::nullopt;
   };
 
-  std::vector<int> still_float;
+  std::vector<int> unchanged;
   std::map<ValueId, std::optional<ValueId>> forms;  // An output may be returned twice.
   for (int i = 0; i < std::ssize(graph.outputs); ++i) {
+    if (is_other_signal(graph, graph.outputs[i])) unchanged.push_back(i);
     ValueId* output = float_tensor_in(graph, graph.outputs[i]);
     if (!output) continue;
     const auto [form, is_new] = forms.try_emplace(*output);
@@ -134,11 +146,11 @@ std::vector<int> make_outputs_int8(Graph& graph) {
     if (form->second) {
       hand_over(graph, *output, *form->second);
     } else {
-      still_float.push_back(i);
+      unchanged.push_back(i);
     }
   }
   remove_dead_nodes(graph);
-  return still_float;
+  return unchanged;
 }
 
 }  // namespace neutrond::passes

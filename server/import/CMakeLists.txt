@@ -1,6 +1,7 @@
 neutrond_library(
   neutrond_import
-  SOURCES edge_graph.cpp
+  SOURCES accuracy.cpp
+          edge_graph.cpp
           wire.cpp
-  PUBLIC neutrond_graph
-  PRIVATE neutrond_aten neutrond_graph_verifier neutrond_proto)
+  PUBLIC neutrond_graph neutrond_proto
+  PRIVATE neutrond_aten neutrond_graph_verifier)

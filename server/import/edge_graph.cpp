@@ -5,6 +5,7 @@
 
 #include "compiler/aten/decompose.h"
 #include "compiler/graph/text/verifier.h"
+#include "server/import/accuracy.h"
 #include "server/import/wire.h"
 
 namespace neutrond {
@@ -89,6 +90,10 @@ class EdgeGraphImporter {
       if (!graph)
         return std::unexpected(located(graph.error(), "In the EdgeGraph's method " + method.name()));
       program.methods.push_back(*std::move(graph));
+      if (method.has_accuracy()) {
+        program.named_data.push_back(
+            {std::string(kAccuracyKeyPrefix) + method.name(), Bytes(method.accuracy().SerializeAsString())});
+      }
     }
     for (const auto& named : message_.named_data()) {
       ASSIGN_OR_RETURN(Bytes data, buffer(named.buffer()));

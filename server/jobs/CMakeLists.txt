@@ -2,7 +2,8 @@ add_subdirectory(compile)
 
 neutrond_library(
   neutrond_jobs
-  SOURCES bulletin.cpp
+  SOURCES accuracy.cpp
+          bulletin.cpp
           insight.cpp
           lane.cpp
           messages.cpp
@@ -12,4 +13,4 @@ neutrond_library(
           upload.cpp
           work.cpp
   PUBLIC neutrond_common neutrond_compile_job neutrond_proto
-  PRIVATE neutrond_executorch neutrond_import)
+  PRIVATE neutrond_cost neutrond_executorch neutrond_import)

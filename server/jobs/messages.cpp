@@ -41,6 +41,7 @@ void fill(const MethodReport& method, v1::MethodReport& out) {
   out.set_arena_bytes(method.arena_bytes);
   out.set_constant_bytes(method.constant_bytes);
   for (const auto& step : method.steps) fill(step, *out.add_steps());
+  out.set_precompiled_temp_pool_bytes(method.precompiled_temp_pool_bytes);
 }
 
 void fill(const Reason& reason, v1::Reason& out) {
@@ -105,6 +106,7 @@ void fill(const PartitionReport& partition, v1::PartitionReport& out) {
   out.set_transposed_bytes(partition.transposed_bytes);
   out.set_estimated_scratch_bytes(partition.estimated_scratch_bytes);
   out.set_transposition_buffer_bytes(partition.transposition_buffer_bytes);
+  out.set_runtime_buffer_bytes(partition.runtime_buffer_bytes);
 }
 
 void fill(const ConverterFacts& facts, v1::ConverterFacts& out) {

@@ -72,6 +72,18 @@ Result<Options> compiler_options(const v1::Options& given) {
   };
 }
 
+/// An SDK brings its own rules, which would silently replace those that the caller named.
+Result<> check_rules_agree(const Options& options, const ToolchainInfo& toolchain) {
+  if (!options.sdk || !toolchain.sdk) return {};
+  ASSIGN_OR_RETURN(const Target named, find_target(options.target, options.sdk));
+  ASSIGN_OR_RETURN(const Target own, find_target(options.target, toolchain.sdk));
+  if (named.rules == own.rules) return {};
+  return fail(ErrorCode::invalid_option,
+              "the rules of SDK {} are not those of the toolchain {}; name only one of the two, or the "
+              "toolchain reference",
+              options.sdk->text(), toolchain.name);
+}
+
 /// Serializing the whole message means that no new option can be forgotten here.
 std::string canonical_form(v1::Options options) {
   options.clear_toolchain();  // Its identity is in the key.
@@ -122,8 +134,10 @@ Result<Order> check_order(const v1::Job& job, std::string tenant, const Environm
 
   const v1::Options given = normalized(job.options());
   ASSIGN_OR_RETURN(order.options, compiler_options(given));
-  if (!job.analyze_only() || !order.options.sdk) {
+  // An analysis that names only rules suits any daemon, whatever SDKs it has.
+  if (!job.analyze_only() || !order.options.sdk || !given.toolchain().empty()) {
     ASSIGN_OR_RETURN(const Toolchain* toolchain, environment.toolchains.select(given.toolchain()));
+    RETURN_IF_ERROR(check_rules_agree(order.options, toolchain->info()));
     ASSIGN_OR_RETURN(order.options, options_for(toolchain->info(), std::move(order.options)));
     if (!job.analyze_only()) order.toolchain = toolchain;
   }

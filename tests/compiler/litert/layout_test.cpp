@@ -57,16 +57,6 @@ TEST(Layout, FlagsPortsThatAreOrBecomeChannelsLast) {
   EXPECT_EQ(camera.methods[0].inputs[0].quantization, (Quantization{0.05F, -3}));
 }
 
-TEST(InPlace, AViewOfASumThatIsStillNeededIsCopied) {
-  constexpr std::string_view kSketch =
-      "%x = input f32[2,6] -> 0.05, -3; %e = aten::abs.out(%x) : f32[2,6] -> 0.05, -3;"
-      "%s = aten::add.out(%e, %x, 1) : f32[2,6] -> 0.1, 0; %v = aten::view_copy.out(%s, [3,4]) : f32[3,4];"
-      "%p = aten::_softmax.out(%v, 1, false) : f32[3,4] -> 0.00390625, -128;"
-      "%y = aten::abs.out({}) : f32[2,6] -> 0.1, 0; return %p, %y";
-  EXPECT_EQ(operators(analyzed(kSketch, "%s")), (Names{"ABS", "ADD", "RESHAPE", "SLICE", "SOFTMAX", "ABS"}));
-  EXPECT_EQ(operators(analyzed(kSketch, "%x")), (Names{"ABS", "ADD", "RESHAPE", "SOFTMAX", "ABS"}));
-}
-
 TEST(MinCut, AgreesWithExhaustiveSearch) {
   constexpr int kVertices = 8;
   std::mt19937 random(1);

@@ -89,16 +89,18 @@ class LayerAccuracy(_message.Message):
     def __init__(self, node: _Optional[str] = ..., module: _Optional[str] = ..., loss_share: _Optional[float] = ..., snr_db: _Optional[float] = ..., remedy: _Optional[str] = ..., kept_in_float: bool = ..., nodes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class LiteRtOperator(_message.Message):
-    __slots__ = ["estimated_live_bytes", "name", "nodes", "output"]
+    __slots__ = ["estimated_live_bytes", "name", "nodes", "output", "temp_pool_bytes"]
     ESTIMATED_LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    TEMP_POOL_BYTES_FIELD_NUMBER: _ClassVar[int]
     estimated_live_bytes: int
     name: str
     nodes: _containers.RepeatedScalarFieldContainer[str]
     output: str
-    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ..., estimated_live_bytes: _Optional[int] = ...) -> None: ...
+    temp_pool_bytes: int
+    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ..., estimated_live_bytes: _Optional[int] = ..., temp_pool_bytes: _Optional[int] = ...) -> None: ...
 
 class Memory(_message.Message):
     __slots__ = ["method_pool", "program", "temp_pool"]
@@ -111,28 +113,32 @@ class Memory(_message.Message):
     def __init__(self, program: _Optional[_Union[MemoryFigure, _Mapping]] = ..., method_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ..., temp_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ...) -> None: ...
 
 class MemoryFigure(_message.Message):
-    __slots__ = ["bytes", "provenance"]
+    __slots__ = ["bytes", "overhead_bytes", "provenance"]
     BYTES_FIELD_NUMBER: _ClassVar[int]
+    OVERHEAD_BYTES_FIELD_NUMBER: _ClassVar[int]
     PROVENANCE_FIELD_NUMBER: _ClassVar[int]
     bytes: int
+    overhead_bytes: int
     provenance: Provenance
-    def __init__(self, bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, str]] = ...) -> None: ...
+    def __init__(self, bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, str]] = ..., overhead_bytes: _Optional[int] = ...) -> None: ...
 
 class MethodReport(_message.Message):
-    __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs", "steps"]
+    __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs", "precompiled_temp_pool_bytes", "steps"]
     ARENA_BYTES_FIELD_NUMBER: _ClassVar[int]
     CONSTANT_BYTES_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    PRECOMPILED_TEMP_POOL_BYTES_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     arena_bytes: int
     constant_bytes: int
     inputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
     name: str
     outputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
+    precompiled_temp_pool_bytes: int
     steps: _containers.RepeatedCompositeFieldContainer[Step]
-    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., precompiled_temp_pool_bytes: _Optional[int] = ...) -> None: ...
 
 class NodeReport(_message.Message):
     __slots__ = ["estimated_gain", "method", "multiply_accumulates", "name", "op", "partition", "placement", "predecessors", "reasons", "results", "rewrites", "source"]
@@ -177,7 +183,7 @@ class OutputAccuracy(_message.Message):
     def __init__(self, name: _Optional[str] = ..., snr_db: _Optional[float] = ..., worst_part_snr_db: _Optional[float] = ..., worst_part: _Optional[str] = ..., top1_agreement: _Optional[float] = ...) -> None: ...
 
 class PartitionReport(_message.Message):
-    __slots__ = ["converter", "estimated_scratch_bytes", "inputs", "method", "operators", "outputs", "payload_bytes", "transposed_bytes", "transposition_buffer_bytes", "weight_bytes"]
+    __slots__ = ["converter", "estimated_scratch_bytes", "inputs", "method", "operators", "outputs", "payload_bytes", "runtime_buffer_bytes", "transposed_bytes", "transposition_buffer_bytes", "weight_bytes"]
     CONVERTER_FIELD_NUMBER: _ClassVar[int]
     ESTIMATED_SCRATCH_BYTES_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
@@ -185,6 +191,7 @@ class PartitionReport(_message.Message):
     OPERATORS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    RUNTIME_BUFFER_BYTES_FIELD_NUMBER: _ClassVar[int]
     TRANSPOSED_BYTES_FIELD_NUMBER: _ClassVar[int]
     TRANSPOSITION_BUFFER_BYTES_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -195,10 +202,11 @@ class PartitionReport(_message.Message):
     operators: _containers.RepeatedCompositeFieldContainer[LiteRtOperator]
     outputs: _containers.RepeatedCompositeFieldContainer[Port]
     payload_bytes: int
+    runtime_buffer_bytes: int
     transposed_bytes: int
     transposition_buffer_bytes: int
     weight_bytes: int
-    def __init__(self, method: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[LiteRtOperator, _Mapping]]] = ..., weight_bytes: _Optional[int] = ..., transposed_bytes: _Optional[int] = ..., estimated_scratch_bytes: _Optional[int] = ..., transposition_buffer_bytes: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., converter: _Optional[_Union[ConverterFacts, _Mapping]] = ...) -> None: ...
+    def __init__(self, method: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[LiteRtOperator, _Mapping]]] = ..., weight_bytes: _Optional[int] = ..., transposed_bytes: _Optional[int] = ..., estimated_scratch_bytes: _Optional[int] = ..., transposition_buffer_bytes: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., converter: _Optional[_Union[ConverterFacts, _Mapping]] = ..., runtime_buffer_bytes: _Optional[int] = ...) -> None: ...
 
 class Port(_message.Message):
     __slots__ = ["channels_last", "name", "quantization", "shape"]
@@ -245,10 +253,11 @@ class Recovery(_message.Message):
     def __init__(self, method: _Optional[str] = ..., node: _Optional[str] = ..., why: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
+    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "estimated_memory", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
     ACCURACY_FIELD_NUMBER: _ClassVar[int]
     COMPILER_VERSION_FIELD_NUMBER: _ClassVar[int]
     CPU_KERNELS_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     INPUT_SHA256_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
@@ -266,6 +275,7 @@ class Report(_message.Message):
     accuracy: _containers.RepeatedCompositeFieldContainer[Accuracy]
     compiler_version: str
     cpu_kernels: _containers.RepeatedScalarFieldContainer[str]
+    estimated_memory: Memory
     format_version: int
     input_sha256: str
     label: str
@@ -280,7 +290,7 @@ class Report(_message.Message):
     target: str
     toolchain: Toolchain
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ...) -> None: ...
+    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ..., estimated_memory: _Optional[_Union[Memory, _Mapping]] = ...) -> None: ...
 
 class Run(_message.Message):
     __slots__ = ["cache", "cache_key", "changed", "miss_explanation", "request_id", "reused_partitions", "seconds"]

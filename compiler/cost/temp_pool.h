@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/graph/graph.h"
+#include "compiler/payload/facts.h"
+
+// What ExecuTorch's Neutron runtime takes from its temp pool during one call of the NPU. It does not check
+// that it got the memory, so every figure that a user sees for that pool is counted here.
+namespace neutrond::cost {
+
+/// The runtime gives the NPU channels-last bytes, which a contiguous tensor of several channels is not.
+/// `channels_last` is the operand's format flag in the payload's header.
+bool is_transposed_on_cpu(const Shape& shape, const Axes& dim_order, bool channels_last);
+
+/// What a buffer of this size takes from the pool.
+int64_t buffer_bytes(int64_t size);
+
+/// The runtime's own part: its two pointer tables, and the buffer_bytes() of the transposed operands.
+int64_t runtime_bytes(int64_t inputs, int64_t outputs, int64_t transposition_bytes);
+
+/// The same for a call whose arguments and results are the NPU's operands, in order, with these flags.
+int64_t runtime_bytes(const Graph& graph, const Node& call, const std::vector<bool>& channels_last);
+
+/// The converter's part, and the same without alignment.
+int64_t converter_bytes(const ConverterFacts& facts);
+int64_t unaligned_bytes(const ConverterFacts& facts);
+
+/// Both parts, for a call that holds NXP's microcode already. 0 for any other node.
+int64_t precompiled_bytes(const Graph& graph, const Node& node);
+
+}  // namespace neutrond::cost

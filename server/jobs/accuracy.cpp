@@ -1,0 +1,75 @@
+#include "server/jobs/accuracy.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "common/text.h"
+
+namespace neutrond::jobs {
+namespace {
+
+constexpr size_t kWorstLayers = 3;
+
+/// The steps into which the daemon decomposes an ATen node are named "NODE.1", "NODE.2" and so on.
+std::string_view before_decomposition(std::string_view name) { return name.substr(0, name.rfind('.')); }
+
+/// Advice on quantization would be wrong for this node. Any other rule that it breaks still holds.
+void explain_float(const v1::LayerAccuracy& layer, v1::NodeReport& node) {
+  google::protobuf::RepeatedPtrField<v1::Reason> reasons;
+  v1::Reason& kept = *reasons.Add();
+  kept.set_rule("quantization.float");
+  kept.set_message("The quantizer keeps a node in float, on purpose, where int8 cannot serve.");
+  kept.set_seen(layer.remedy());
+  for (const v1::Reason& reason : node.reasons()) {
+    if (!reason.rule().starts_with("quantization.")) *reasons.Add() = reason;
+  }
+  *node.mutable_reasons() = std::move(reasons);
+}
+
+}  // namespace
+
+void add_accuracy(Measurements measurements, v1::Report& report) {
+  for (const std::string& warning : measurements.warnings) report.add_warnings(valid_utf8(warning));
+
+  std::map<std::pair<std::string, std::string>, v1::LayerAccuracy*> layers;  // By method and node.
+  for (v1::Accuracy& measured : measurements.methods) {
+    v1::Accuracy& accuracy = *report.add_accuracy() = std::move(measured);
+    accuracy.set_method(valid_utf8(accuracy.method()));
+    for (v1::LayerAccuracy& layer : *accuracy.mutable_layers()) {
+      for (const std::string& node : layer.nodes()) layers.try_emplace({accuracy.method(), node}, &layer);
+      layer.clear_nodes();
+    }
+  }
+  if (layers.empty()) return;
+
+  for (v1::NodeReport& node : *report.mutable_nodes()) {
+    auto found = layers.find({node.method(), node.name()});
+    if (found == layers.end())
+      found = layers.find({node.method(), std::string(before_decomposition(node.name()))});
+    if (found == layers.end()) continue;
+    v1::LayerAccuracy& layer = *found->second;
+    layer.add_nodes(node.name());
+    if (layer.kept_in_float() && node.placement() == v1::PLACEMENT_CPU) explain_float(layer, node);
+  }
+}
+
+void keep_worst_layers(v1::Report& report) {
+  std::vector<const v1::LayerAccuracy*> ranking;
+  for (const v1::Accuracy& accuracy : report.accuracy()) {
+    for (const v1::LayerAccuracy& layer : accuracy.layers()) ranking.push_back(&layer);
+  }
+  std::ranges::stable_sort(ranking, std::greater(), &v1::LayerAccuracy::loss_share);
+  ranking.resize(std::min(ranking.size(), kWorstLayers));
+
+  for (v1::Accuracy& accuracy : *report.mutable_accuracy()) {
+    google::protobuf::RepeatedPtrField<v1::LayerAccuracy> kept;
+    for (const v1::LayerAccuracy& layer : accuracy.layers()) {
+      if (std::ranges::find(ranking, &layer) == ranking.end()) continue;
+      (*kept.Add() = layer).clear_nodes();
+    }
+    *accuracy.mutable_layers() = std::move(kept);
+  }
+}
+
+}  // namespace neutrond::jobs
