@@ -58,9 +58,7 @@ bool is_primitive(std::string_view kernel) {
 class BoardCheck {
  public:
   BoardCheck(const Profile& profile, std::string_view compiled_with)
-      : profile_(profile),
-        compiled_with_(compiled_with),
-        runtime_(SdkVersion::parse(profile.executorch).value_or(SdkVersion{})) {}
+      : profile_(profile), compiled_with_(compiled_with), runtime_(SdkVersion::parse(profile.executorch)) {}
 
   Verdict run(const inspect::Inspection& file) && {
     if (!file.target.empty() && file.target != Options().target) {
@@ -121,6 +119,13 @@ class BoardCheck {
   }
 
   void check_sdk(const ConverterFacts& facts) {
+    if (first_build_.empty()) first_build_ = facts.converter_build;
+    if (facts.converter_build != first_build_) {
+      refuse(
+          "it has microcode of the SDK builds {} and {}, and a firmware has one driver. Compile the model "
+          "from before it was delegated",
+          first_build_, facts.converter_build);
+    }
     const SdkName firmware = SdkName::of(profile_.sdk);
     // The installed SDK knows its release better than undocumented words of the microcode do.
     SdkName converter = SdkName::of(compiled_with_.empty() ? facts.converter_version : compiled_with_);
@@ -143,7 +148,7 @@ class BoardCheck {
 
   void check_runtime(const inspect::Partition& partition) {
     const auto needs = [&](bool used, std::string_view feature, SdkVersion first) {
-      if (!used || runtime_ >= first) return;
+      if (!used || !runtime_ || *runtime_ >= first) return;
       refuse("{} needs ExecuTorch {} or later, and the firmware has {}", feature, first.text(),
              profile_.executorch);
     };
@@ -194,7 +199,8 @@ class BoardCheck {
 
   const Profile& profile_;
   std::string compiled_with_;
-  SdkVersion runtime_;
+  std::optional<SdkVersion> runtime_;  // Unset if any release will do.
+  std::string first_build_;
   std::set<std::string> said_;
   Verdict verdict_;
 };

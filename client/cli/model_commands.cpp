@@ -2,6 +2,7 @@
 #include <set>
 
 #include "client/board/board.h"
+#include "client/cli/inputs.h"
 #include "client/cli/outputs.h"
 #include "client/cli/terminal.h"
 #include "client/header/header.h"
@@ -9,8 +10,8 @@
 #include "client/report/diff.h"
 #include "client/report/findings.h"
 #include "client/report/json.h"
+#include "client/report/phrases.h"
 #include "client/report/text.h"
-#include "common/files.h"
 #include "common/quantities.h"
 #include "common/text.h"
 
@@ -19,22 +20,11 @@ namespace {
 
 using Violations = std::vector<report::Violation>;
 
-/// No FlatBuffer is larger. The daemon has a limit of its own.
-constexpr int64_t kMaxInputBytes = int64_t{1} << 31;
-
-Result<Bytes> read_input(const std::string& path) { return read_file(path, kMaxInputBytes); }
-
-Result<std::optional<board::Profile>> read_board(const std::string& path) {
-  if (path.empty()) return std::nullopt;
-  ASSIGN_OR_RETURN(const Bytes text, read_file(path, 1 << 20));
-  return board::parse_profile(text.view(), path);
-}
-
 Result<report::Gates> gates_of(const Arguments& arguments) {
   report::Gates gates = arguments.gates;
   if (arguments.baseline_file.empty()) return gates;
   RETURN_IF_ERROR(check_outputs({arguments.html_file}, {arguments.baseline_file}));
-  ASSIGN_OR_RETURN(const Bytes text, read_input(arguments.baseline_file));
+  ASSIGN_OR_RETURN(const Bytes text, read_report_file(arguments.baseline_file));
   ASSIGN_OR_RETURN(gates.baseline, report::from_json(text.view(), arguments.baseline_file));
   return gates;
 }
@@ -51,13 +41,11 @@ std::string label_for(const std::string& path) {
 Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path,
                                const Bytes& model, client::ProgramSink* program_sink = nullptr) {
   if (job.label().empty()) job.set_label(label_for(path));
-  // The last client to go shuts gRPC down, and the user would wait for that. main() runs no destructors.
-  static const auto daemon = client::Client::create(arguments.connection);
-  if (!daemon) return std::unexpected(daemon.error());
+  ASSIGN_OR_RETURN(const client::Client daemon, daemon_for(arguments));
   ProgressLine progress(!arguments.quiet);
   client::CallOptions options{.program_sink = program_sink};
   if (progress.is_enabled()) options.progress = std::bind_front(&ProgressLine::show, &progress);
-  auto product = daemon->compile(std::move(job), model, options);
+  auto product = daemon.compile(std::move(job), model, options);
   if (product) return *std::move(product);
 
   client::Failure& failure = product.error();
@@ -86,6 +74,17 @@ void add_budgets(const board::Profile& board, report::Gates& gates) {
   }
 }
 
+/// The daemon rewrites or refuses a call to a kernel that the firmware lacks.
+void describe_firmware(const board::Profile& board, v1::Options& options) {
+  options.set_executorch(board.executorch);
+  if (board.kernels) options.mutable_extra_kernels()->Add(board.kernels->begin(), board.kernels->end());
+}
+
+Violations judge(const report::Gates& gates, const v1::Report& report) {
+  for (const std::string& unchecked : report::unchecked_gates(gates, report)) print_warning(unchecked);
+  return report::check_gates(gates, report);
+}
+
 /// Reports explain a failed gate, so they are written then too, unless one would replace the baseline.
 std::vector<Output> report_outputs(const Arguments& arguments, const std::optional<board::Profile>& board,
                                    const v1::Report& report, const Violations& violations) {
@@ -111,7 +110,7 @@ Ending<> conclude(const Arguments& arguments, const v1::Report& report, const Vi
                         : arguments.format == "lines" ? report::to_lines(report, violations, model)
                                                       : page.text()));
   if (arguments.format != "lines") {
-    for (const std::string& warning : report.warnings()) print_warning(warning);
+    for (const std::string& warning : report::warnings_of(report)) print_warning(warning);
     for (const auto& [gate, message] : violations)
       print_error(fmt::format("{}: {} [{}]", model, message, gate));
   }
@@ -124,6 +123,7 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
   v1::Options& options = *job.mutable_options();
   if (board) {
     ASSIGN_OR_RETURN(*options.mutable_toolchain(), board::toolchain_for(*board, options.toolchain()));
+    describe_firmware(*board, options);
   }
   if (!arguments.header_file.empty()) {
     ASSIGN_OR_RETURN(*options.mutable_toolchain(), header::toolchain_for(options.toolchain()));
@@ -135,7 +135,7 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
   job.add_artifacts(v1::ARTIFACT_KIND_PROGRAM);
   job.add_artifacts(v1::ARTIFACT_KIND_KERNEL_SELECTION);
   if (!arguments.report_file.empty() || !arguments.html_file.empty() || !arguments.baseline_file.empty() ||
-      arguments.format != "text") {
+      arguments.gates.min_snr_db || arguments.format != "text") {
     job.add_artifacts(v1::ARTIFACT_KIND_REPORT);
   }
   if (!arguments.emit_folder.empty()) {
@@ -179,6 +179,22 @@ void remove_stale_partitions(const Arguments& arguments, const std::vector<Outpu
   }
 }
 
+/// A header is for some board. What does not suit this one suits none.
+board::Profile roomiest_board(const v1::Job& job, const v1::Report& report) {
+  return {.sdk = report.toolchain().version(),
+          .executorch = job.options().executorch(),
+          .program_bytes = INT64_MAX,
+          .method_pool_bytes = INT64_MAX,
+          .temp_pool_bytes = INT64_MAX,
+          .weight_streaming = true};
+}
+
+/// Whoever names the reference toolchain knows what it is for.
+bool is_for_a_host_by_default(const v1::Job& job, const v1::Report& report) {
+  return job.options().toolchain().empty() && report.toolchain().backend() == kReferenceBackend &&
+         report.summary().partitions() > 0;
+}
+
 Result<> check_board(const board::Profile& board, const client::Product& product, Violations& violations) {
   ASSIGN_OR_RETURN(const auto inspection, inspect::inspect(product.bytes_of(v1::ARTIFACT_KIND_PROGRAM)));
   const board::Verdict verdict = board::check(board, inspection, product.report.toolchain().version());
@@ -198,7 +214,7 @@ Ending<> compile(const Arguments& arguments) {
   RETURN_IF_ERROR(check_outputs({arguments.output_file, arguments.header_file,
                                  arguments.kernel_selection_file, arguments.reproduction_file},
                                 {arguments.baseline_file}));
-  ASSIGN_OR_RETURN(const Bytes model, read_input(path));
+  ASSIGN_OR_RETURN(const Bytes model, read_model(arguments, path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
   ASSIGN_OR_RETURN(const report::Gates gates, gates_of(arguments));
   ASSIGN_OR_RETURN(const v1::Job job, compile_job(arguments, board));
@@ -217,8 +233,9 @@ Ending<> compile(const Arguments& arguments) {
       reads_program ? std::nullopt : unnamed_file_for(arguments.output_file);
   UnnamedFile* const sink = program_file ? &*program_file : nullptr;
   ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model, sink));
-  Violations violations = report::check_gates(gates, product.report);
-  if (board) RETURN_IF_ERROR(check_board(*board, product, violations));
+  Violations violations = judge(gates, product.report);
+  if (reads_program)
+    RETURN_IF_ERROR(check_board(board.value_or(roomiest_board(job, product.report)), product, violations));
 
   std::vector<Output> outputs = report_outputs(arguments, board, product.report, violations);
   for (const auto& [kind, partition, bytes] : product.artifacts) {
@@ -239,9 +256,16 @@ Ending<> compile(const Arguments& arguments) {
     print_warning(fmt::format("the program uses no NPU kernel, so {} was not written",
                               arguments.kernel_selection_file));
   }
+  const bool shows_summary = !arguments.quiet && arguments.format == "text";
+  if (!shows_summary && violations.empty() && is_for_a_host_by_default(job, product.report)) {
+    print_warning(fmt::format(
+        "{} runs only on a host, not on a board, because the daemon has no SDK from NXP. Name a daemon that "
+        "has one, or pass --toolchain reference if that is what you want",
+        arguments.output_file));
+  }
 
   report::Page page = new_page();
-  if (!arguments.quiet) {
+  if (shows_summary) {
     const std::string& result = arguments.output_file.empty() ? arguments.header_file : arguments.output_file;
     page.line(violations.empty() ? fmt::format("{} -> {}", path, result) : path, report::Tone::strong);
     report::add_summary(page, product.report);
@@ -254,29 +278,34 @@ Ending<> compile(const Arguments& arguments) {
 
 Ending<> analyze(const Arguments& arguments) {
   const std::string& path = arguments.operands.front();
-  ASSIGN_OR_RETURN(const Bytes model, read_input(path));
+  ASSIGN_OR_RETURN(const Bytes model, read_model(arguments, path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
   ASSIGN_OR_RETURN(report::Gates gates, gates_of(arguments));
   RETURN_IF_ERROR(check_outputs({arguments.report_file, arguments.html_file}, {path, arguments.board_file}));
   v1::Job job = arguments.job;
   if (board) {
+    if (const std::string& rules = job.options().rules(); !rules.empty() && !board->sdk.starts_with(rules)) {
+      return fail(ErrorCode::invalid_option,
+                  "the board has SDK {}, and --rules names {}; leave out one of them", board->sdk, rules);
+    }
     job.mutable_options()->set_rules(board->sdk);
+    describe_firmware(*board, *job.mutable_options());
     gates.kernels = board->kernels;
     add_budgets(*board, gates);
   }
 
   ASSIGN_OR_RETURN(const v1::Report report, submit_analysis(arguments, job, path, model));
-  const Violations violations = report::check_gates(gates, report);
+  const Violations violations = judge(gates, report);
   RETURN_IF_ERROR(write_outputs(report_outputs(arguments, board, report, violations)));
   report::Page page = new_page();
-  report::add_analysis(page, report);
+  if (!arguments.quiet) report::add_analysis(page, report);
   return conclude(arguments, report, violations, page);
 }
 
 Ending<> diff(const Arguments& arguments) {
   std::vector<v1::Report> reports;
   for (const std::string& path : arguments.operands) {
-    ASSIGN_OR_RETURN(const Bytes contents, read_input(path));
+    ASSIGN_OR_RETURN(const Bytes contents, read_model_or_report(arguments, path));
     if (report::looks_like_json(contents.view())) {
       ASSIGN_OR_RETURN(reports.emplace_back(), report::from_json(contents.view(), path));
     } else {
@@ -292,7 +321,7 @@ Ending<> diff(const Arguments& arguments) {
 Ending<> inspect_file(const Arguments& arguments) {
   const std::string& path = arguments.operands.front();
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
-  ASSIGN_OR_RETURN(const Bytes file, read_input(path));
+  ASSIGN_OR_RETURN(const Bytes file, read_program(path));
   const auto inspection = inspect::inspect(file);
   if (!inspection) return fail(inspection.error().code, "{}: {}", path, inspection.error().message);
 

@@ -58,7 +58,10 @@ class Staging {
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
   ~Staging() {
-    for (const auto& [temporary, target] : files_) unlink(temporary.c_str());
+    for (const File& file : files_) {
+      if (!file.is_in_place) unlink(file.temporary.c_str());
+      if (!file.backup.empty()) unlink(file.backup.c_str());
+    }
     for (const auto& [number, previous] : handlers_) std::signal(number, previous);
     if (deferred_ != 0) std::raise(deferred_);
   }
@@ -79,17 +82,52 @@ class Staging {
     return {};
   }
 
+  /// No system call renames several files, so a failure puts back those that were replaced before it.
   Result<> commit() {
-    for (; !files_.empty(); files_.pop_back()) {
-      const auto& [temporary, target] = files_.back();
-      if (rename(temporary.c_str(), target.c_str()) != 0) return unwritable(target);
+    for (auto file = files_.begin(); file != files_.end(); ++file) {
+      if (replace(*file, /*may_be_undone=*/std::next(file) != files_.end())) continue;
+      const auto failure = unwritable(file->target);
+      undo();
+      return failure;
     }
     return {};
   }
 
  private:
+  struct File {
+    fs::path temporary;
+    fs::path target;
+    fs::path backup;  // Set while it holds what the target was.
+    bool is_in_place = false;
+  };
+
+  /// Sets `errno` if it fails.
+  static bool replace(File& file, bool may_be_undone) {
+    if (may_be_undone) {
+      const fs::path backup = file.temporary.string() + ".old";
+      // A second link leaves the target in place meanwhile, but not every file system has links.
+      if (link(file.target.c_str(), backup.c_str()) == 0 ||
+          rename(file.target.c_str(), backup.c_str()) == 0) {
+        file.backup = backup;
+      } else if (errno != ENOENT) {
+        return false;
+      }
+    }
+    return file.is_in_place = rename(file.temporary.c_str(), file.target.c_str()) == 0;
+  }
+
+  void undo() {
+    for (File& file : files_) {
+      if (file.backup.empty()) {
+        if (file.is_in_place) unlink(file.target.c_str());
+      } else if (rename(file.backup.c_str(), file.target.c_str()) != 0) {
+        file.backup.clear();  // It is the only copy now, and so it stays.
+      }
+    }
+  }
+
   Result<> adopt(const fs::path& temporary, const fs::path& target, const Output& output) {
-    files_.emplace_back(temporary, target);
+    files_.push_back({temporary, target});
     if (struct stat existing{}; stat(target.c_str(), &existing) == 0) {
       if (S_ISDIR(existing.st_mode)) return fail(ErrorCode::invalid_option, "{} is a folder", output.path);
       chmod(temporary.c_str(), existing.st_mode & 0777);
@@ -97,7 +135,7 @@ class Staging {
     return {};
   }
 
-  std::vector<std::pair<fs::path, fs::path>> files_;
+  std::vector<File> files_;
   std::random_device random_;
   std::map<int, void (*)(int)> handlers_{{SIGINT, nullptr}, {SIGTERM, nullptr}, {SIGHUP, nullptr}};
   static inline std::atomic<int> deferred_ = 0;

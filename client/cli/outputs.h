@@ -25,7 +25,7 @@ bool same_file(const std::string& a, const std::string& b);
 /// another output. Empty paths are skipped.
 Result<> check_outputs(const std::vector<std::string>& outputs, std::vector<std::string> inputs);
 
-/// Writes every file beside its place, and only then renames them all, so that a failure changes nothing.
+/// Writes every file beside its place, and only then renames them one by one. A failure changes no file.
 /// A symbolic link is followed, and a device or a pipe is written in place.
 Result<> write_outputs(const std::vector<Output>& outputs);
 

@@ -2,7 +2,8 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 neutrond_library(
   neutrond_report
-  SOURCES diff.cpp
+  SOURCES accuracy.cpp
+          diff.cpp
           findings.cpp
           gates.cpp
           json.cpp

@@ -6,6 +6,7 @@
 #include <set>
 #include <tuple>
 
+#include "client/report/accuracy.h"
 #include "client/report/phrases.h"
 #include "common/quantities.h"
 
@@ -35,16 +36,17 @@ void add_totals(Page& page, const v1::Report& before, const v1::Report& after) {
   count("MACs on the CPU", &v1::Summary::cpu_multiply_accumulates);
   count("partitions", &v1::Summary::partitions);
 
-  const auto old_budgets = budgets_of(before);
-  const auto budgets = budgets_of(after);
-  for (size_t i = 0; i < budgets.size(); ++i) {
-    const v1::MemoryFigure& was = old_budgets[i].figure;
-    const v1::MemoryFigure& is = budgets[i].figure;
-    const int64_t growth = is.bytes() - was.bytes();
+  for (const auto& [name, was, is] : comparable_budgets(before, after)) {
+    const int64_t growth = growth_of(was, is) == 0 ? 0 : is.bytes() - was.bytes();
     const std::string change = was.provenance() != is.provenance() ? "not comparable"
                                : growth == 0                       ? ""
                                              : (growth > 0 ? "+" : "") + size_text(growth);
-    rows.push_back({std::string(budgets[i].name), figure_text(was), figure_text(is), change});
+    rows.push_back({std::string(name), figure_text(was), figure_text(is), change});
+  }
+  if (const auto was = lowest_snr_db(before), is = lowest_snr_db(after); was || is) {
+    const auto text = [](std::optional<double> snr) { return snr ? decibels_text(*snr) : "not measured"; };
+    rows.push_back({"lowest measured SNR", text(was), text(is),
+                    was && is && text(was) != text(is) ? fmt::format("{:+.1f} dB", *is - *was) : ""});
   }
   page.table(rows, "<>>>");
 }

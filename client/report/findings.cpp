@@ -35,7 +35,7 @@ std::vector<Finding> findings_of(const v1::Report& report, std::span<const Viola
            source ? source->file() : model, source ? source->line() : 0, name});
     }
   }
-  for (const std::string& warning : report.warnings()) {
+  for (const std::string& warning : warnings_of(report)) {
     findings.push_back({"warning", "model", "A warning about the whole model.", warning, model});
   }
   for (const auto& [gate, message] : violations) {

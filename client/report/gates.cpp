@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "client/report/accuracy.h"
 #include "client/report/phrases.h"
 #include "common/text.h"
 
@@ -31,13 +33,36 @@ std::vector<std::string> regressions(const v1::Report& baseline, const v1::Repor
   // A first partition is progress.
   compare("partitions", std::max(1, baseline.summary().partitions()), report.summary().partitions());
 
-  const auto old_budgets = budgets_of(baseline);
-  const auto budgets = budgets_of(report);
-  for (size_t i = 0; i < budgets.size(); ++i) {
-    // An estimate and a real figure differ even when nothing has changed.
-    if (budgets[i].figure.provenance() != old_budgets[i].figure.provenance()) continue;
-    compare(fmt::format("the {}'s bytes", budgets[i].name), old_budgets[i].figure.bytes(),
-            budgets[i].figure.bytes());
+  for (const auto& [name, was, is] : comparable_budgets(baseline, report)) {
+    if (was.provenance() == is.provenance() && growth_of(was, is) > 0)
+      compare(fmt::format("the {}'s bytes", name), was.bytes(), is.bytes());
+  }
+  return found;
+}
+
+std::vector<std::string> accuracy_shortfalls(const v1::Report& report, double min_snr_db) {
+  std::vector<std::string> found;
+  std::set<std::string_view> measured;
+  for (const auto& [method, output] : measured_outputs(report)) {
+    measured.insert(method);
+    if (output.worst_part_snr_db() >= min_snr_db) continue;
+    found.push_back(fmt::format("{}{} has a measured SNR of {}{}, and must have {} dB",
+                                method_prefix(report, method), output.name(),
+                                decibels_text(output.worst_part_snr_db()),
+                                output.worst_part().empty() ? "" : " in " + output.worst_part(), min_snr_db));
+  }
+  const auto lacking = [&](std::string_view what) {
+    found.push_back(
+        fmt::format("{} has no measured accuracy to check. Make it with neutrond.quantize, and "
+                    "write it with neutrond.save",
+                    what));
+  };
+  if (measured.empty()) {
+    lacking("the model");
+    return found;
+  }
+  for (const v1::MethodReport& method : report.methods()) {
+    if (!method.steps().empty() && !measured.contains(method.name())) lacking("the method " + method.name());
   }
   return found;
 }
@@ -68,6 +93,10 @@ std::vector<Violation> check_gates(const Gates& gates, const v1::Report& report)
     violated("partitions", fmt::format("the program has {}, and may have {}",
                                        counted(summary.partitions(), "partition"), *gates.max_partitions));
   }
+  if (gates.min_snr_db) {
+    for (std::string& shortfall : accuracy_shortfalls(report, *gates.min_snr_db))
+      violated("accuracy", std::move(shortfall));
+  }
 
   const auto budgets = budgets_of(report);
   for (size_t i = 0; i < budgets.size(); ++i) {
@@ -89,6 +118,19 @@ std::vector<Violation> check_gates(const Gates& gates, const v1::Report& report)
     }
   }
   return violations;
+}
+
+std::vector<std::string> unchecked_gates(const Gates& gates, const v1::Report& report) {
+  std::vector<std::string> unchecked;
+  if (!gates.baseline) return unchecked;
+  for (const auto& [name, was, is] : comparable_budgets(*gates.baseline, report)) {
+    if (was.provenance() == is.provenance()) continue;
+    unchecked.push_back(fmt::format(
+        "the {} is not compared with the baseline, because only one report has an estimate of it; save the "
+        "baseline again",
+        name));
+  }
+  return unchecked;
 }
 
 }  // namespace neutrond::report

@@ -15,6 +15,8 @@ struct Gates {
   std::optional<double> min_node_share;  // In percent.
   std::optional<double> min_mac_share;
   std::optional<int64_t> max_partitions;
+  /// For the worst part of each output, as the quantizer measured it.
+  std::optional<double> min_snr_db;
   std::array<std::optional<int64_t>, 3> max_bytes;  // In the order of budgets_of().
   /// The CPU kernels that the firmware has.
   std::optional<std::vector<std::string>> kernels;
@@ -26,7 +28,10 @@ struct Violation {
   std::string message;
 };
 
-/// Only the baseline needs the report's lists.
+/// Only the baseline and `min_snr_db` need the report's lists.
 std::vector<Violation> check_gates(const Gates& gates, const v1::Report& report);
+
+/// A sentence for each thing that the gates ask for, and that could not be checked.
+std::vector<std::string> unchecked_gates(const Gates& gates, const v1::Report& report);
 
 }  // namespace neutrond::report

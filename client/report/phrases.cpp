@@ -6,12 +6,42 @@
 #include "common/quantities.h"
 
 namespace neutrond::report {
+namespace {
 
-std::array<Budget, 3> budgets_of(const v1::Report& report) {
-  const v1::Memory& memory = report.memory();
+std::array<Budget, 3> budgets_in(const v1::Memory& memory) {
   return {{{"program", memory.program()},
            {"method pool", memory.method_pool()},
            {"temp pool", memory.temp_pool()}}};
+}
+
+}  // namespace
+
+std::array<Budget, 3> budgets_of(const v1::Report& report) { return budgets_in(report.memory()); }
+
+std::vector<BudgetPair> comparable_budgets(const v1::Report& before, const v1::Report& after) {
+  const auto estimates_of = [](const v1::Report& report) {
+    return budgets_in(report.has_estimated_memory() ? report.estimated_memory() : report.memory());
+  };
+  auto was = budgets_of(before);
+  auto is = budgets_of(after);
+  std::vector<BudgetPair> pairs;
+  for (size_t i = 0; i < is.size(); ++i) {
+    if (was[i].figure.provenance() != is[i].figure.provenance()) {
+      was[i] = estimates_of(before)[i];
+      is[i] = estimates_of(after)[i];
+    }
+    pairs.push_back({is[i].name, was[i].figure, is[i].figure});
+  }
+  return pairs;
+}
+
+int64_t growth_of(const v1::MemoryFigure& before, const v1::MemoryFigure& after) {
+  // A report may be anyone's file.
+  const auto net = [](const v1::MemoryFigure& figure) {
+    const int64_t bytes = std::max<int64_t>(figure.bytes(), 0);
+    return bytes - std::clamp<int64_t>(figure.overhead_bytes(), 0, bytes);
+  };
+  return net(after) - net(before);
 }
 
 std::string figure_text(const v1::MemoryFigure& figure) {
@@ -44,6 +74,15 @@ std::string magnitude_text(int64_t count) {
 
 std::string node_name(const v1::Report& report, const v1::NodeReport& node) {
   return report.methods_size() > 1 ? node.method() + "/" + node.name() : node.name();
+}
+
+std::vector<std::string> warnings_of(const v1::Report& report) {
+  std::vector<std::string> warnings(report.warnings().begin(), report.warnings().end());
+  for (const v1::Accuracy& accuracy : report.accuracy()) {
+    for (const std::string& warning : accuracy.warnings())
+      warnings.push_back("from the quantizer: " + warning);
+  }
+  return warnings;
 }
 
 std::string evidence_text(const v1::Reason& reason) {

@@ -18,6 +18,19 @@ struct Budget {
 /// The program, the method pool and the temp pool.
 std::array<Budget, 3> budgets_of(const v1::Report& report);
 
+struct BudgetPair {
+  std::string_view name;
+  v1::MemoryFigure before;
+  v1::MemoryFigure after;
+};
+
+/// An estimate and a real figure differ even when nothing has changed, so where one report has only an
+/// estimate, this takes the other's estimate too. The provenances still differ if it has none.
+std::vector<BudgetPair> comparable_budgets(const v1::Report& before, const v1::Report& after);
+
+/// In bytes, without the runtime's overhead.
+int64_t growth_of(const v1::MemoryFigure& before, const v1::MemoryFigure& after);
+
 /// "12.0 KiB (estimated)"
 std::string figure_text(const v1::MemoryFigure& figure);
 
@@ -33,6 +46,9 @@ std::string magnitude_text(int64_t count);
 
 /// As --exclude-node takes it.
 std::string node_name(const v1::Report& report, const v1::NodeReport& node);
+
+/// Those of the compiler, and then those of the quantizer.
+std::vector<std::string> warnings_of(const v1::Report& report);
 
 /// The value seen and the limit, as far as there are any.
 std::string evidence_text(const v1::Reason& reason);

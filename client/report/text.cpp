@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "client/report/accuracy.h"
 #include "client/report/phrases.h"
 #include "common/quantities.h"
 #include "common/text.h"
@@ -150,6 +151,7 @@ void add_summary(Page& page, const v1::Report& report) {
                fmt::format("{}@{} for {}", toolchain.name(), toolchain.version(), report.target()));
   }
   add_placement(page, report.summary());
+  add_accuracy_fields(page, report);
   page.field("size", fmt::format("{} bytes, of which {} in payloads", report.summary().program_bytes(),
                                  report.summary().payload_bytes()));
   page.field("cache", cache_text(report));
@@ -165,6 +167,7 @@ void add_analysis(Page& page, const v1::Report& report) {
     for (const auto& output : method.outputs()) page.field("output", prefix + tensor_text(output));
   }
 
+  add_accuracy_section(page, report);
   page.heading("Memory");
   for (const auto& [name, figure] : budgets_of(report)) page.field(name, figure_text(figure));
   add_partitions(page, report);

@@ -17,15 +17,14 @@ if TYPE_CHECKING:
     from torch.export import ExportedProgram
     from torch.fx import Node
 
-FORMAT_VERSION = 1
-
+_FORMAT_VERSION = 1
 _MEASUREMENT = "neutrond_accuracy"  # The message in base64, since meta is saved as JSON.
 _LAYER = "neutrond_layer"  # The name of the layer that a node comes from.
 
 
 def attach(program: "ExportedProgram", accuracy: report_pb2.Accuracy) -> None:
     """Replaces any earlier measurement. Each layer's `node` names a node of `program`."""
-    stored = report_pb2.Accuracy(format_version=FORMAT_VERSION)
+    stored = report_pb2.Accuracy(format_version=_FORMAT_VERSION)
     stored.MergeFrom(accuracy)
     _store(program, base64.b64encode(stored.SerializeToString(deterministic=True)).decode())
     layers = {layer.node for layer in accuracy.layers}
@@ -51,7 +50,7 @@ def keep_through_to_edge(program: "ExportedProgram") -> None:
 
 
 def link(accuracy: report_pb2.Accuracy, calls: Iterable[tuple["Node", str]]) -> None:
-    """Fills in each layer's `nodes`, from the program's calls and the names that the compiler knows them by."""
+    """Fills in each layer's `nodes`. `calls` has each node with the name that the daemon knows it by."""
     names: dict[str | None, list[str]] = {}
     for node, name in calls:
         names.setdefault(_custom(node.meta, _LAYER), []).append(name)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
-from neutrond import _board
+from neutrond import _accuracy, _board
 from neutrond._client import Client, client_for, raise_failure
 from neutrond._errors import ModelError, ServerError
 from neutrond._exchange import Reply
@@ -87,6 +87,7 @@ def compile(
         kernel_selection_code=None if selection is None else selection.decode(errors="replace"),
         converter_logs=[log.data.decode(errors="replace") for log in logs],
         programs=sent.programs,
+        _named_toolchain=bool(job.options.toolchain),
     )
     if board is not None:
         _board.check(board, result)
@@ -121,7 +122,7 @@ def _submit(
     model: Model, job: service_pb2.Job, client: Client, label: str | None, progress: Listener | bool | None
 ) -> _Sent:
     if isinstance(model, str | os.PathLike):
-        label, model = label or Path(model).name, Path(model).read_bytes()
+        label, model = label or Path(model).name, client._read_model(model)
     job.label = (label or "").encode(errors="replace")[:_MAX_LABEL_BYTES].decode(errors="ignore")
     with listener_for(progress) as listener:
         if isinstance(model, bytes | bytearray | memoryview):
@@ -156,6 +157,8 @@ def _send_live(model: object, send: Callable[[graph_pb2.EdgeGraph], Reply], list
             obstacle = error.node
         detour = f"the model went through to_edge, which is slower, because of {obstacle or 'its form'}"
         listener("to_edge", 0, 0)
+        for program in live.programs.values():
+            _accuracy.keep_through_to_edge(program)
         live.lower()
     return _Sent(send(live.to_edge_graph()), live.programs, detour)
 

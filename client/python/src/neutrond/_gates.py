@@ -1,16 +1,17 @@
 """What a build demands of a report. The gates are those of neutronc."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from numbers import Real
 from typing import Any, TypedDict
 
 from google.protobuf import json_format
 
-from neutrond._errors import GateError, OptionError
-from neutrond._files import PathLike
-from neutrond._report import Report
+from neutrond._errors import GateError, LimitError, OptionError
+from neutrond._files import MAX_REPORT_BYTES, PathLike, read_bounded
+from neutrond._report import Report, decibels
 from neutrond._text import counted, printable
 from neutrond.v1 import report_pb2
 
@@ -26,6 +27,7 @@ class GateOptions(TypedDict, total=False):
     max_program: int
     max_method_pool: int
     max_temp_pool: int
+    min_snr_db: float | None
     baseline: Report | PathLike
 
 
@@ -35,6 +37,9 @@ class Gates:
         given = {name: keywords.pop(name, None) for name in GateOptions.__annotations__}
         self._full_npu = given.pop("require_full_npu")
         self._baseline = _read_baseline(given.pop("baseline"))
+        self._min_snr_db = snr = given.pop("min_snr_db")
+        if snr is not None and (isinstance(snr, bool) or not isinstance(snr, Real) or not math.isfinite(snr)):
+            raise OptionError(f"min_snr_db is {snr!r}, but must be a number of decibels, or None.")
         self._limits: dict[str, float] = {name: value for name, value in given.items() if value is not None}
         for name, value in self._limits.items():
             is_share = name.endswith("_share")
@@ -64,6 +69,8 @@ class Gates:
         for name, limit in self._limits.items():
             if figures[name] < limit if name.startswith("min") else figures[name] > limit:
                 yield f"{name} is {limit}, but the program has {math.floor(10 * figures[name]) / 10:.10g}."
+        if self._min_snr_db is not None:
+            yield from _accuracy_shortfalls(report, self._min_snr_db)
         if self._baseline:
             for what, before, now in _comparisons(self._baseline, report):
                 if now > before:
@@ -72,6 +79,20 @@ class Gates:
 
 def _share(part: int, rest: int) -> float:
     return 100 * part / (part + rest) if part + rest else 100
+
+
+def _accuracy_shortfalls(report: Report, min_snr_db: float) -> Iterator[str]:
+    demand, methods = f"min_snr_db is {min_snr_db}, but", report.message.methods
+    measured = {accuracy.method: accuracy.outputs for accuracy in report.accuracy if accuracy.outputs}
+    for method, outputs in measured.items():
+        for output in outputs:
+            if output.worst_part_snr_db < min_snr_db:
+                name = f"{output.name} of {method}" if len(methods) > 1 else output.name
+                part = f" in {output.worst_part}" if output.worst_part else ""
+                yield f"{demand} {name} has a measured SNR of {decibels(output.worst_part_snr_db)}{part}."
+    lacking = [f"the method {m.name}" for m in methods if m.steps and m.name not in measured]
+    for what in lacking if measured else ["the model"]:
+        yield f"{demand} {what} has no measured accuracy to check. Make it with neutrond.quantize."
 
 
 def _comparisons(old: Report, new: Report) -> Iterator[tuple[str, int, int]]:
@@ -88,8 +109,22 @@ def _comparisons(old: Report, new: Report) -> Iterator[tuple[str, int, int]]:
     for name in _BUDGETS:
         first, second = (getattr(report.message.memory, name) for report in (old, new))
         # An estimate and a real figure differ even when nothing has changed.
-        if first.provenance == second.provenance:
-            yield f"the {name.replace('_', ' ')}'s bytes", first.bytes, second.bytes
+        if first.provenance != second.provenance:
+            first, second = (getattr(_estimates(report), name) for report in (old, new))
+        title = name.replace("_", " ")
+        if first.provenance != second.provenance:
+            warnings.warn(
+                f"The {title} is not compared with the baseline, because only one report has an estimate of "
+                "it. Save the baseline again.",
+                stacklevel=1,
+            )
+        elif second.bytes - second.overhead_bytes > first.bytes - first.overhead_bytes:
+            yield f"the {title}'s bytes", first.bytes, second.bytes
+
+
+def _estimates(report: Report) -> report_pb2.Memory:
+    message = report.message
+    return message.estimated_memory if message.HasField("estimated_memory") else message.memory
 
 
 def _read_baseline(baseline: Report | PathLike | None) -> Report | None:
@@ -97,8 +132,9 @@ def _read_baseline(baseline: Report | PathLike | None) -> Report | None:
         return baseline
     message = report_pb2.Report()
     try:
-        json_format.Parse(Path(baseline).read_text("utf-8-sig"), message, ignore_unknown_fields=True)
-    except (OSError, ValueError, json_format.ParseError) as error:
+        text = read_bounded(baseline, MAX_REPORT_BYTES).decode("utf-8-sig")
+        json_format.Parse(text, message, ignore_unknown_fields=True)
+    except (OSError, ValueError, LimitError, json_format.ParseError) as error:
         raise OptionError(f"Cannot read the baseline {baseline} as a report in UTF-8: {error}") from None
     if not 0 < message.format_version <= _NEWEST_REPORT_FORMAT or not message.HasField("summary"):
         raise OptionError(

@@ -1,7 +1,8 @@
 """What the compiler decided, and why."""
 
 import inspect
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -12,6 +13,7 @@ from neutrond._text import Page, Table, counted
 from neutrond.v1 import report_pb2
 
 _MAX_NODES_SHOWN = 30
+_MAX_LAYERS_SHOWN = 5
 _CACHE_OUTCOMES = {
     report_pb2.CACHE_OUTCOME_MISS: "miss",
     report_pb2.CACHE_OUTCOME_HIT: "hit",
@@ -42,6 +44,11 @@ class Report:
     @property
     def partitions(self) -> Sequence[report_pb2.PartitionReport]:
         return list(self.message.partitions)
+
+    @property
+    def accuracy(self) -> Sequence[report_pb2.Accuracy]:
+        """What the quantizer measured, for each method that came with a measurement."""
+        return list(self.message.accuracy)
 
     @property
     def warnings(self) -> Sequence[str]:
@@ -87,12 +94,52 @@ class Report:
             )
         page.parts += [f"Warning: {warning}" for warning in message.warnings]
         page.parts += [f"The converter refused {r.node}: {r.why}" for r in message.recoveries]
+        for accuracy in message.accuracy:
+            page.parts += _describe(accuracy, names_method=len(message.methods) > 1)
         if nodes := sorted(self.cpu_nodes, key=lambda node: -node.multiply_accumulates):
             rows = [(_identify(node), _explain(node)) for node in nodes[:_MAX_NODES_SHOWN]]
             page.parts.append(Table(("On the CPU", "Why"), rows))
             if len(nodes) > len(rows):
                 page.parts.append(f"... and {len(nodes) - len(rows):,} more in `cpu_nodes`.")
         return page
+
+
+def decibels(value: float) -> str:
+    """Rounds down, so that a figure never seems to meet a gate that it misses."""
+    return f"{math.floor(10 * value) / 10:.1f} dB"
+
+
+def _describe(accuracy: report_pb2.Accuracy, *, names_method: bool) -> Iterator[str | Table]:
+    subject = f" of {accuracy.method}" if names_method else ""
+    samples = counted(accuracy.samples, "calibration sample")
+    yield f"Accuracy{subject} against float, measured by the quantizer on {samples}:"
+    for output in accuracy.outputs:
+        figures = [f"SNR {decibels(output.snr_db)}"]
+        if output.worst_part:
+            figures.append(f"{decibels(output.worst_part_snr_db)} in {output.worst_part}")
+        if output.HasField("top1_agreement"):
+            figures.append(f"top-1 agreement {math.floor(10 * output.top1_agreement) / 10:g}%")
+        yield f"  {output.name}: {', '.join(figures)}"
+    yield from (f"Warning from the quantizer: {warning}" for warning in accuracy.warnings)
+
+    layers = sorted(accuracy.layers, key=lambda layer: -layer.loss_share)
+    rows = [
+        (
+            f"{layer.loss_share:.1%}",
+            decibels(layer.snr_db),
+            layer.node,
+            layer.module,
+            ("kept in float: " if layer.kept_in_float else "") + layer.remedy,
+        )
+        for layer in layers[:_MAX_LAYERS_SHOWN]
+        if layer.loss_share
+    ]
+    if not rows:
+        return
+    if others := layers[len(rows) :]:
+        rest = sum(layer.loss_share for layer in others)
+        rows.append((f"{rest:.1%}", "", f"{len(others):,} more in `accuracy`", "", ""))
+    yield Table(("Share of the loss (estimated)", "SNR", "Layer", "Module", "The quantizer's remedy"), rows)
 
 
 def _identify(node: report_pb2.NodeReport) -> list[str]:

@@ -1,11 +1,14 @@
 """A compiled program."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from neutrond._files import PathLike, write_atomically
+from neutrond._pte import REFERENCE_BACKEND
 from neutrond._report import Report
+from neutrond._text import printable
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -23,10 +26,20 @@ class Result:
     converter_logs: Sequence[str] = ()
     # The programs that the daemon was sent, by method. Empty if the input was a .pte file.
     programs: Mapping[str, "ExportedProgram"] = field(default_factory=dict)
+    # Whoever names the reference toolchain knows what it is for.
+    _named_toolchain: bool = True
 
     def save(self, path: PathLike) -> None:
         """Writes the .pte file. A failure leaves an existing file as it was."""
         write_atomically(path, self.pte)
+        is_for_a_host = self.report.message.toolchain.backend == REFERENCE_BACKEND
+        if is_for_a_host and self.report.summary.partitions and not self._named_toolchain:
+            warnings.warn(
+                f"{printable(str(path))} runs only on a host, not on a board, because the server has no SDK "
+                'from NXP. Name a server that has one, or pass toolchain="reference" to compile if that is '
+                "what you want.",
+                stacklevel=2,
+            )
 
     def __repr__(self) -> str:
         return repr(self.report)

@@ -1,17 +1,23 @@
 """Writes a quantized program as the input of neutronc and the editor extension."""
 
 import copy
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExecutorchBackendConfig
 from executorch.exir.passes import MemoryPlanningPass
 from torch.export import ExportedProgram
-from torch.fx import GraphModule
+from torch.fx import Graph, GraphModule, Node
 
+from neutrond import _accuracy
 from neutrond._edge.lowering import LiveModel
 from neutrond._executorch import bindings
 from neutrond._files import PathLike, write_atomically
+from neutrond.v1 import report_pb2
+
+_ACCURACY_KEY_PREFIX = "neutrond.accuracy/"
 
 
 def save(
@@ -22,11 +28,13 @@ def save(
 ) -> None:
     """Writes a .pte file that is not compiled yet. A failure leaves an existing file as it was.
 
-    With `source_lines` it holds each node's Python lines and their paths, which reports then show. A compiled
-    program never holds them.
+    It holds the accuracy that `quantize` measured and, with `source_lines`, each node's Python lines and
+    their paths, which reports then show. A compiled program holds neither.
     """
     bindings()
     live = LiveModel(program)
+    for method in live.programs.values():
+        _accuracy.keep_through_to_edge(method)
     live.lower()
     methods = live.programs
     # to_executorch changes the graphs that it is given.
@@ -40,7 +48,10 @@ def save(
     config = ExecutorchBackendConfig(
         emit_stacktrace=source_lines and not any(map(_has_delegate, methods.values())),
         remove_view_copy=False,
-        memory_planning_pass=_PlanAndCompleteTraces(),
+        memory_planning_pass={
+            name: _LastPass(partial(_store_accuracy, manager, name, _accuracy.attached(method)))
+            for name, method in methods.items()
+        },
     )
     write_atomically(path, manager.to_executorch(config).buffer)
 
@@ -58,10 +69,35 @@ def _has_delegate(program: ExportedProgram) -> bool:
     return any(getattr(n.target, "__name__", "") == "executorch_call_delegate" for n in program.graph.nodes)
 
 
-class _PlanAndCompleteTraces(MemoryPlanningPass):  # type: ignore[misc]
-    """The last pass, so it also sees the nodes without a trace that earlier ones added."""
+def _store_accuracy(
+    manager: EdgeProgramManager, method: str, accuracy: report_pb2.Accuracy | None, graph: Graph
+) -> None:
+    """As named data, which a runtime reads only if a backend asks for it."""
+    if accuracy is not None:
+        _accuracy.link(accuracy, _numbered_kernel_calls(graph))
+        data = accuracy.SerializeToString(deterministic=True)
+        manager._named_data_store.add_named_data(_ACCURACY_KEY_PREFIX + method, data)
+
+
+def _numbered_kernel_calls(graph: Graph) -> Iterator[tuple[Node, str]]:
+    """A .pte file has no node names. These are the ones that docs/pte-files.md gives its instructions."""
+    counts: Counter[str] = Counter()
+    for node in graph.nodes:
+        if schema := getattr(node.target, "_schema", None):
+            stem = schema.name.rpartition(":")[2].strip("_")
+            yield node, f"{stem}_{counts[stem]}"
+            counts[stem] += 1
+
+
+class _LastPass(MemoryPlanningPass):  # type: ignore[misc]
+    """It sees the graph that is written, with the nodes without a trace that earlier passes added."""
+
+    def __init__(self, visit: Callable[[Graph], None]) -> None:
+        super().__init__()
+        self._visit = visit
 
     def run(self, graph_module: GraphModule, graph_signature: Any = None) -> Any:
         for node in graph_module.graph.nodes:
             node.meta["stack_trace"] = node.meta.get("stack_trace") or ""
+        self._visit(graph_module.graph)
         return super().run(graph_module, graph_signature)

@@ -11,6 +11,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
+from neutrond import _accuracy
 from neutrond._edge import arguments, kernels
 from neutrond._errors import ModelError
 from neutrond._tensors import SCALAR_TYPES, dim_order_of, to_bytes
@@ -73,6 +74,10 @@ class GraphWriter:
         writer.add_updates(updates)
         method.input_spec = _nesting(program.call_spec.in_spec)
         method.output_spec = _nesting(program.call_spec.out_spec)
+        if (accuracy := _accuracy.attached(program)) is not None:
+            written = {entry.name for entry in method.nodes}
+            _accuracy.link(accuracy, ((n, n.name) for n in program.graph.nodes if n.name in written))
+            method.accuracy.CopyFrom(accuracy)
 
     def add_part(
         self,
