@@ -16,7 +16,9 @@ std::string page_data(const v1::Report& report, const Gates& gates) {
     if (const auto& bytes = gates.max_bytes[i])
       budgets.push_back(fmt::format(R"("{}":{})", kNames[i], *bytes));
   }
-  return fmt::format(R"({{"budgets":{{{}}},"report":{}}})", fmt::join(budgets, ","), to_json(report));
+  const std::string floor = gates.min_snr_db ? fmt::format(R"("minSnrDb":{},)", *gates.min_snr_db) : "";
+  return fmt::format(R"({{"budgets":{{{}}},{}"report":{}}})", fmt::join(budgets, ","), floor,
+                     to_json(report));
 }
 
 }  // namespace

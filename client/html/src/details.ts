@@ -1,9 +1,19 @@
 // All that the report says of one node or partition.
 import { isNode, type Context, type Subject } from "./context";
 import { facts, html, link, type Child } from "./dom";
+import { layerOf } from "./layers";
 import { nameOf, placeOf, portBytes, type Node, type Partition, type SourceLine } from "./report";
 import { partitionOf } from "./sheets";
-import { evidenceText, frameText, gainText, magnitudeText, sizeText, typeText } from "./text";
+import {
+  decibelsText,
+  evidenceText,
+  frameText,
+  gainText,
+  magnitudeText,
+  shareText,
+  sizeText,
+  typeText,
+} from "./text";
 
 export function placeBadge(node: Node): HTMLElement {
   const place = placeOf(node);
@@ -38,6 +48,7 @@ function reasons(node: Node): Child[] {
 function nodeDetails(context: Context, node: Node): Child[] {
   const { report } = context;
   const lowered = partitionOf(report, node)?.operators.filter((op) => op.nodes.includes(node.name));
+  const layer = layerOf(report, node);
   const rank =
     node.estimatedGain && `${node.estimatedGain.rank} of ${report.summary.cpuNodes}, by estimated gain`;
   return [
@@ -48,6 +59,10 @@ function nodeDetails(context: Context, node: Node): Child[] {
       ["MACs", Number(node.multiplyAccumulates) > 0 && magnitudeText(node.multiplyAccumulates)],
       ["LiteRT", lowered?.map((op) => op.name).join(", ")],
       ["Rewrites", node.rewrites.join(", ")],
+      ["Module", layer?.module],
+      ["Loss", layer && `${shareText(layer.lossShare)} of all, in the layer ${layer.node}`],
+      ["SNR", layer && decibelsText(layer.snrDb)],
+      ["Quantizer", !layer?.keptInFloat && layer?.remedy],
       ["Rank", rank],
       ["Cost", gainText(node)],
     ),

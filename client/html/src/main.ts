@@ -1,4 +1,5 @@
 // In a browser the page holds its report. In VS Code, the extension sends one whenever the model changes.
+import { accuracySections } from "./accuracy";
 import type { Context } from "./context";
 import { clickable, html } from "./dom";
 import { firmwareSection, partitionSection, ruleSection } from "./lists";
@@ -26,6 +27,7 @@ function render(data: PageData, tellEditor?: Context["tellEditor"]): void {
   const parts = [
     summary(context),
     graph.element,
+    ...accuracySections(context),
     ruleSection(context),
     memorySection(context),
     partitionSection(context),

@@ -2,7 +2,7 @@
 import { needOf, type Need } from "./budgets";
 import type { Context, Subject } from "./context";
 import { clickable, html, section, svg, type Child } from "./dom";
-import type { Partition, Report } from "./report";
+import type { Report } from "./report";
 import { sizeText } from "./text";
 
 const PLOT = { left: 58, right: 596, top: 18, bottom: 170 };
@@ -16,21 +16,6 @@ interface Bar {
   kind: "npu" | "cpu";
   title: string;
   subject?: Subject;
-}
-
-function tempLevels({ converter, operators, transpositionBufferBytes }: Partition): number[] {
-  const reported = converter && [
-    converter.scratchBytes,
-    converter.profileBytes,
-    converter.debugBytes,
-    converter.streamingBytes,
-  ];
-  return operators.map((op) =>
-    [...(reported ?? [op.estimatedLiveBytes]), transpositionBufferBytes].reduce(
-      (sum, bytes) => sum + Number(bytes),
-      0,
-    ),
-  );
 }
 
 function timeline(report: Report): { method: Bar[]; temp: Bar[]; length: number } {
@@ -62,13 +47,13 @@ function timeline(report: Report): { method: Bar[]; temp: Bar[]; length: number 
         title,
         subject: partition,
       });
-      for (const [i, level] of tempLevels(partition).entries()) {
-        const node = partition.operators[i]?.nodes.at(-1);
+      for (const operator of partition.operators) {
+        const node = operator.nodes.at(-1);
         const subject = nodeCalled(node) ?? partition;
         temp.push({
           start: start++,
           width: 1,
-          bytes: level,
+          bytes: Number(operator.tempPoolBytes),
           kind: "npu",
           title: `${title}, ${node ?? ""}`,
           subject,
@@ -152,7 +137,7 @@ export function memorySection(context: Context): HTMLElement {
       needOf(context, "tempPool"),
       temp,
       length,
-      "The scratch and transposition buffers of each partition.",
+      "What the runtime takes for each partition: scratch, transposition buffers and pointer tables.",
     ),
   ];
   const { methodPool, tempPool } = context.budgets;

@@ -1,7 +1,14 @@
 // The report in protobuf's JSON form, and the facts about it that the page and the extension share.
 import type { ReportJson } from "../../generated/neutrond/v1/report_pb";
 
-type MayBeAbsent = "converter" | "estimatedGain" | "partition" | "quantization" | "toolchain";
+type MayBeAbsent =
+  | "converter"
+  | "estimatedGain"
+  | "estimatedMemory"
+  | "partition"
+  | "quantization"
+  | "toolchain"
+  | "top1Agreement";
 
 /** A message that was printed with its default values. */
 type Filled<T> = T extends (infer Item)[]
@@ -17,12 +24,16 @@ export type Node = Report["nodes"][number];
 export type Partition = Report["partitions"][number];
 export type Reason = Node["reasons"][number];
 export type SourceLine = Node["source"][number];
+export type Accuracy = Report["accuracy"][number];
+export type Layer = Accuracy["layers"][number];
 export type Pool = keyof Report["memory"];
 
 export interface PageData {
   report: Report;
   /** In bytes. */
   budgets: Partial<Record<Pool, number>>;
+  /** The gate on accuracy. */
+  minSnrDb?: number;
 }
 
 export type Place = "npu" | "cpu" | "other" | "removed";

@@ -2,8 +2,12 @@
 import { needOf, type Need } from "./budgets";
 import type { Context } from "./context";
 import { clickable, html, type Child } from "./dom";
+import { lowestSnr } from "./layers";
 import type { Report } from "./report";
-import { baseName, counted, magnitudeText, percentText, sizeText } from "./text";
+import { baseName, counted, decibelsText, magnitudeText, percentText, sizeText } from "./text";
+
+/** About the most that one rounding to int8 leaves. It fills the meter. */
+const BEST_DECIBELS = 50;
 
 function meter(fraction: number, kind: string): HTMLElement {
   const filled = html("i");
@@ -44,6 +48,21 @@ function memoryTile({ title, bytes, provenance, budget }: Need): HTMLElement {
   return tile(title, figure, meter(bytes / Math.max(1, budget.bytes), excess > 0 ? "over" : "fits"), note);
 }
 
+function accuracyTile({ report, minSnrDb }: Context): Child {
+  const snr = lowestSnr(report);
+  if (snr === undefined) {
+    const note = html("span", "over", `Not measured, and must be ${minSnrDb ?? 0} dB`);
+    return minSnrDb !== undefined && tile("Accuracy", ["–"], meter(0, ""), note);
+  }
+  const misses = minSnrDb !== undefined && snr < minSnrDb;
+  return tile(
+    "Accuracy",
+    [decibelsText(snr), " ", html("small", "", "measured")],
+    meter(Math.max(0, snr) / BEST_DECIBELS, misses ? "over" : "snr"),
+    misses ? html("span", "over", `Below the minimum of ${minSnrDb} dB`) : "The outputs' lowest SNR",
+  );
+}
+
 function origin({ toolchain, target, rules }: Report): string {
   if (!toolchain?.name) return `Analysis for ${target}, by the rules of SDK ${rules}`;
   return toolchain.name === "reference"
@@ -61,6 +80,9 @@ export function summary(context: Context): HTMLElement {
   ];
   const warnings = [
     ...report.warnings.map((warning) => `Warning: ${warning}`),
+    ...report.accuracy.flatMap((accuracy) =>
+      accuracy.warnings.map((w) => `Warning from the quantizer: ${w}`),
+    ),
     ...report.recoveries.map(({ node, why }) => `The converter refused ${node}, so it is on the CPU: ${why}`),
   ];
   return html(
@@ -84,6 +106,7 @@ export function summary(context: Context): HTMLElement {
         Number(totals.cpuMultiplyAccumulates),
         magnitudeText,
       ),
+      accuracyTile(context),
       (["program", "methodPool", "tempPool"] as const).map((pool) => memoryTile(needOf(context, pool))),
     ),
   );

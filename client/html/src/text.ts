@@ -1,5 +1,5 @@
 // Phrases. Figures are rounded as neutronc rounds them.
-import type { Node, Reason, SourceLine } from "./report";
+import type { Layer, Node, Reason, SourceLine } from "./report";
 
 /** Spells out the characters with which a name could hide or reorder the text around it. */
 export function visible(text: string): string {
@@ -33,6 +33,19 @@ export function magnitudeText(count: number | string): string {
 /** Rounds down, so that only all is "100%". */
 export function percentText(part: number, whole: number): string {
   return `${Math.floor((1000 * part) / whole) / 10}%`;
+}
+
+/** Rounds down, so that a figure never seems to meet a gate that it misses. */
+export function decibelsText(decibels: number | string): string {
+  return `${(Math.floor(10 * Number(decibels)) / 10).toFixed(1)} dB`;
+}
+
+export function shareText(share: number | string): string {
+  return `${(100 * Number(share)).toFixed(1)}%`;
+}
+
+export function remedyText({ keptInFloat, remedy }: Layer): string {
+  return keptInFloat ? `kept in float: ${remedy}` : remedy;
 }
 
 export function typeText(type: Node["results"][number]): string {
