@@ -11,7 +11,8 @@ configure_package_config_file(${PROJECT_SOURCE_DIR}/client/cmake/neutrondConfig.
 # A firmware's build has 32-bit pointers.
 write_basic_package_version_file(neutrondConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/neutrondConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/neutrondConfigVersion.cmake
-              ${PROJECT_SOURCE_DIR}/client/cmake/NeutrondModel.cmake DESTINATION ${package_folder})
+              ${PROJECT_SOURCE_DIR}/client/cmake/NeutrondModel.cmake
+              ${PROJECT_SOURCE_DIR}/client/cmake/NeutrondSdks.cmake DESTINATION ${package_folder})
 
 function(install_completion shell folder name)
   set(script ${CMAKE_CURRENT_BINARY_DIR}/completion.${shell})

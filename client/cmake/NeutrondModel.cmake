@@ -4,7 +4,7 @@
 #                      [BOARD <profile.toml>] [TOOLCHAIN neutron@<version>] [SERVER <address>]
 #                      [REQUIRE_FULL_NPU] [MIN_NPU_SHARE <percent>] [MIN_NPU_MAC_SHARE <percent>]
 #                      [MAX_PARTITIONS <n>] [MAX_PROGRAM <size>] [MAX_METHOD_POOL <size>]
-#                      [MAX_TEMP_POOL <size>] [BASELINE <report.json>]
+#                      [MAX_TEMP_POOL <size>] [MIN_SNR <dB>] [BASELINE <report.json>]
 #                      [OPTIONS <neutronc flag>...] [DEPENDS <file or target>...])
 #
 # <name> becomes a library. A target that links it can include "<name>_pte.h".
@@ -12,10 +12,33 @@
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.20...3.25)
 
+# Lists, and the rules of a Makefile, end a path at a semicolon. A link stands in for such a file.
+function(_neutrond_stand_in variable link)
+  if("${${variable}}" MATCHES ";")
+    file(CREATE_LINK "${${variable}}" "${link}" SYMBOLIC)
+    set(${variable} "${link}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Of the flags in the list `words`, those that say how to reach the daemon.
+function(_neutrond_server_flags result words)
+  set(takes_value "--(server|token-file|server-ca|client-cert|client-key|timeout|retry)")
+  set(found "")
+  set(previous "")
+  foreach(word IN LISTS ${words})
+    if(word MATCHES "^(${takes_value}(=.*)?|--insecure-token)$" OR previous MATCHES "^${takes_value}$")
+      string(REPLACE ";" "\\;" escaped "${word}")
+      list(APPEND found "${escaped}")
+    endif()
+    set(previous "${word}")
+  endforeach()
+  set(${result} "${found}" PARENT_SCOPE)
+endfunction()
+
 function(neutrond_add_model name)
   set(files BOARD BASELINE)
   set(values TOOLCHAIN SERVER MIN_NPU_SHARE MIN_NPU_MAC_SHARE MAX_PARTITIONS MAX_PROGRAM MAX_METHOD_POOL
-             MAX_TEMP_POOL)
+             MAX_TEMP_POOL MIN_SNR)
   cmake_parse_arguments(PARSE_ARGV 1 ARG REQUIRE_FULL_NPU "MODEL;${files};${values}" "OPTIONS;DEPENDS")
   set(call "neutrond_add_model(${name})")
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
@@ -32,8 +55,11 @@ function(neutrond_add_model name)
     message(FATAL_ERROR "${call}: neutronc is not on the PATH; install it, or set NEUTRONC_EXECUTABLE")
   endif()
 
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/neutrond/${name}")
+  file(MAKE_DIRECTORY "${folder}")
   cmake_path(ABSOLUTE_PATH ARG_MODEL NORMALIZE)
   set(inputs "${ARG_MODEL}")
+  _neutrond_stand_in(inputs "${folder}/MODEL.link")
   set(flags "")
   foreach(keyword IN LISTS files values)
     if(NOT keyword IN_LIST ARGN)
@@ -43,32 +69,45 @@ function(neutrond_add_model name)
       message(FATAL_ERROR "${call}: ${keyword} has no value")
     elseif(keyword IN_LIST files)
       cmake_path(ABSOLUTE_PATH ARG_${keyword} NORMALIZE)
-      list(APPEND inputs "${ARG_${keyword}}")
+      set(input "${ARG_${keyword}}")
+      _neutrond_stand_in(input "${folder}/${keyword}.link")
+      list(APPEND inputs "${input}")
     endif()
     string(TOLOWER "--${keyword}" flag)
     string(REPLACE _ - flag ${flag})
-    list(APPEND flags ${flag} "${ARG_${keyword}}")
+    string(REPLACE ";" "\\;" value "${ARG_${keyword}}")
+    list(APPEND flags ${flag} "${value}")
   endforeach()
   if(ARG_REQUIRE_FULL_NPU)
     list(APPEND flags --require-full-npu)
   endif()
+  string(APPEND flags ";${ARG_OPTIONS}")
 
-  set(folder "${CMAKE_CURRENT_BINARY_DIR}/neutrond/${name}")
+  set(sdks "${folder}/sdks.stamp")
+  _neutrond_server_flags(server_flags flags)
+  add_custom_target(
+    ${name}_sdks
+    COMMAND "${CMAKE_COMMAND}" "-DSTAMP=${sdks}" "-DNEUTRONC=${NEUTRONC_EXECUTABLE}"
+            -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/NeutrondSdks.cmake" -- ${server_flags}
+    BYPRODUCTS "${sdks}"
+    COMMENT "Checking the SDK for the model ${name}"
+    VERBATIM)
+
   set(header "${folder}/${name}_pte.h")
   set(program "${folder}/${name}.pte")
   set(report "${folder}/${name}.json")
   add_custom_command(
     OUTPUT "${header}" "${program}"
     BYPRODUCTS "${report}"
-    COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
     COMMAND "${NEUTRONC_EXECUTABLE}" compile "${ARG_MODEL}" --output "${program}" --header "${header}"
-            --header-name ${name} --report "${report}" ${flags} ${ARG_OPTIONS}
-    DEPENDS ${inputs} "${NEUTRONC_EXECUTABLE}" ${ARG_DEPENDS}
+            --header-name ${name} --report "${report}" ${flags}
+    DEPENDS ${inputs} "${sdks}" "${NEUTRONC_EXECUTABLE}" ${ARG_DEPENDS}
     COMMENT "Compiling the model ${name} for the Neutron NPU"
     VERBATIM)
 
   # One target owns the command, so that several users cannot run it at once.
   add_custom_target(${name}_pte DEPENDS "${header}")
+  add_dependencies(${name}_pte ${name}_sdks)
   add_library(${name} INTERFACE)
   add_dependencies(${name} ${name}_pte)
   target_include_directories(${name} INTERFACE "${folder}")
