@@ -1,6 +1,7 @@
 #include "client/cli/syntax.h"
 
 #include <charconv>
+#include <cmath>
 
 #include "client/header/header.h"
 #include "common/quantities.h"
@@ -60,6 +61,15 @@ Result<> set_budget(Arguments& arguments, Value value) {
 
 Result<> set_max_partitions(Arguments& arguments, Value value) {
   ASSIGN_OR_RETURN(arguments.gates.max_partitions, parse_count(value, 0, 1'000'000));
+  return {};
+}
+
+Result<> set_min_snr(Arguments& arguments, Value value) {
+  const char* end = value.data() + value.size() - (value.ends_with("dB") ? 2 : 0);
+  double decibels = NAN;
+  if (std::from_chars(value.data(), end, decibels).ptr != end || !std::isfinite(decibels))
+    return fail(ErrorCode::invalid_option, "'{}' is not a number of decibels", value);
+  arguments.gates.min_snr_db = decibels;
   return {};
 }
 
@@ -178,6 +188,7 @@ constexpr Flag kGateFlags[] = {
     {"--max-program", "SIZE", "The budget for the program: 4096, 512KiB, 2MiB", set_budget<0>},
     {"--max-method-pool", "SIZE", "The budget for planned arenas", set_budget<1>},
     {"--max-temp-pool", "SIZE", "The budget for the NPU's scratch memory", set_budget<2>},
+    {"--min-snr", "DB", "The least accuracy of any output, as the quantizer measured it", set_min_snr},
     {"--baseline", "FILE", "Nothing may be worse than in this report", set_text<&Arguments::baseline_file>},
     kBoardFlag,
 };
@@ -190,13 +201,13 @@ constexpr Flag kProgramFlags[] = {
     {"--header-name", "NAME", "The header defines NAME_pte and macros that start with NAME_ [model]",
      set_header_name},
     {"--emit", "DIR", "Write each partition's .tflite and payload here", set_text<&Arguments::emit_folder>},
-    {"-q,--quiet", "", "Print only warnings and errors", just<be_quiet>},
 };
 
 constexpr Flag kReportFlags[] = {
     {"--report", "FILE", "Write the report as JSON", set_text<&Arguments::report_file>},
     {"--html", "FILE", "Write the report as one web page", set_text<&Arguments::html_file>},
     {"--format", "text|json|sarif|lines", "What to print [text]", set_text<&Arguments::format>},
+    {"-q,--quiet", "", "Print only warnings and errors", just<be_quiet>},
 };
 
 constexpr Flag kFormatFlag{"--format", "text|json", "What to print [text]", set_text<&Arguments::format>};

@@ -67,8 +67,8 @@ template <typename T>
 using Outcome = std::expected<T, Failure>;
 
 struct Product {
-  /// It has its methods, nodes and partitions only if the job asked for ARTIFACT_KIND_REPORT, as it does
-  /// by default.
+  /// It has its methods, nodes, partitions and more than the three worst layers only if the job asked for
+  /// ARTIFACT_KIND_REPORT, as it does by default.
   v1::Report report;
   std::vector<Artifact> artifacts;
 

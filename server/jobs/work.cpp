@@ -6,6 +6,7 @@
 #include "compiler/compiler.h"
 #include "compiler/executorch/reader.h"
 #include "server/import/edge_graph.h"
+#include "server/jobs/accuracy.h"
 #include "server/jobs/insight.h"
 #include "server/jobs/messages.h"
 
@@ -67,14 +68,15 @@ struct Producer {
   }
 
   Result<Product> produce(const Bytes& input) {
-    ASSIGN_OR_RETURN(const Program program, stage("import", [&] {
+    ASSIGN_OR_RETURN(Program program, stage("import", [&] {
                        return order.edge_graph ? import_edge_graph(input, environment.graph_limits)
                                                : read_pte(input, environment.graph_limits);
                      }));
+    Measurements measurements = take_accuracy(program);
     if (order.is_analysis()) {
       ASSIGN_OR_RETURN(const Report report,
                        stage("analyze", [&] { return analyze(program, order.options); }));
-      return assemble(to_message(report), {});
+      return assemble(to_message(report), std::move(measurements), {});
     }
 
     // The digests read every weight, which another core can do meanwhile.
@@ -91,7 +93,7 @@ struct Producer {
     v1::Report report = to_message(compiled);
     *report.mutable_toolchain() = to_message(order.toolchain->info());
     share_bytes_with_program(compiled, order.toolchain->info(), environment.graph_limits);
-    return assemble(std::move(report), artifacts_of(std::move(compiled)));
+    return assemble(std::move(report), std::move(measurements), artifacts_of(std::move(compiled)));
   }
 
   Result<Compiled> compile_program(const Program& program) {
@@ -121,7 +123,8 @@ struct Producer {
     run.set_miss_explanation(explanation.text());
   }
 
-  Product assemble(v1::Report report, std::vector<Artifact> artifacts) const {
+  Product assemble(v1::Report report, Measurements measurements, std::vector<Artifact> artifacts) const {
+    add_accuracy(std::move(measurements), report);
     add_memory_needs(report);
     rank_cpu_nodes(report);
     report.set_input_sha256(order.input_digest.hex());
@@ -129,6 +132,7 @@ struct Producer {
     report.clear_methods();
     report.clear_nodes();
     report.clear_partitions();
+    keep_worst_layers(report);
     return {std::move(report), std::move(artifacts)};
   }
 };
