@@ -110,9 +110,9 @@ Ending<> conclude(const Arguments& arguments, const v1::Report& report, const Vi
                         : arguments.format == "lines" ? report::to_lines(report, violations, model)
                                                       : page.text()));
   if (arguments.format != "lines") {
-    for (const std::string& warning : report::warnings_of(report)) print_warning(warning);
+    for (const std::string& warning : report::warnings_of(report)) print_warning(terminal_line(warning));
     for (const auto& [gate, message] : violations)
-      print_error(fmt::format("{}: {} [{}]", model, message, gate));
+      print_error(fmt::format("{}: {} [{}]", model, terminal_line(message), gate));
   }
   if (!violations.empty()) return std::unexpected(Stop(ExitStatus::gate, ""));
   return {};

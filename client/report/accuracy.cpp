@@ -21,6 +21,11 @@ void rank_by_loss(Layers& layers) {
   std::ranges::stable_sort(layers, std::greater(), &v1::LayerAccuracy::loss_share);
 }
 
+/// As the rest of the report calls it.
+const std::string& name_of(const v1::LayerAccuracy& layer) {
+  return layer.nodes().empty() ? layer.node() : layer.nodes(0);
+}
+
 std::string share_text(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 std::string origin_text(const v1::Accuracy& accuracy) {
@@ -41,7 +46,7 @@ void add_layers(Page& page, const v1::Accuracy& accuracy) {
   rank_by_loss(layers);
 
   std::vector<Page::Row> rows{
-      {"share of the loss (estimated)", "SNR", "layer", "module", "the quantizer's remedy"}};
+      {"share of the loss (estimated)", "SNR", "node", "module", "the quantizer's remedy"}};
   int64_t others = 0;
   double rest = 0;
   for (const v1::LayerAccuracy* layer : layers) {
@@ -50,7 +55,7 @@ void add_layers(Page& page, const v1::Accuracy& accuracy) {
       rest += layer->loss_share();
       continue;
     }
-    rows.push_back({share_text(layer->loss_share()), decibels_text(layer->snr_db()), layer->node(),
+    rows.push_back({share_text(layer->loss_share()), decibels_text(layer->snr_db()), name_of(*layer),
                     layer->module(), (layer->kept_in_float() ? "kept in float: " : "") + layer->remedy()});
   }
   if (rows.size() == 1) return;
@@ -103,7 +108,7 @@ void add_accuracy_fields(Page& page, const v1::Report& report) {
   std::vector<std::string> shares;
   for (const v1::LayerAccuracy* layer : layers) {
     const std::string where = layer->module().empty() ? "" : fmt::format(" ({})", layer->module());
-    shares.push_back(fmt::format("{} in {}{}", share_text(layer->loss_share()), layer->node(), where));
+    shares.push_back(fmt::format("{} in {}{}", share_text(layer->loss_share()), name_of(*layer), where));
   }
   if (!shares.empty()) page.field("most loss", fmt::format("{}", fmt::join(shares, ", ")));
 }

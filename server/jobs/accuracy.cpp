@@ -14,17 +14,13 @@ constexpr size_t kWorstLayers = 3;
 /// The steps into which the daemon decomposes an ATen node are named "NODE.1", "NODE.2" and so on.
 std::string_view before_decomposition(std::string_view name) { return name.substr(0, name.rfind('.')); }
 
-/// Advice on quantization would be wrong for this node. Any other rule that it breaks still holds.
+/// The rules that it breaks would only advise the user to quantize it.
 void explain_float(const v1::LayerAccuracy& layer, v1::NodeReport& node) {
-  google::protobuf::RepeatedPtrField<v1::Reason> reasons;
-  v1::Reason& kept = *reasons.Add();
-  kept.set_rule("quantization.float");
-  kept.set_message("The quantizer keeps a node in float, on purpose, where int8 cannot serve.");
-  kept.set_seen(layer.remedy());
-  for (const v1::Reason& reason : node.reasons()) {
-    if (!reason.rule().starts_with("quantization.")) *reasons.Add() = reason;
-  }
-  *node.mutable_reasons() = std::move(reasons);
+  node.clear_reasons();
+  v1::Reason& reason = *node.add_reasons();
+  reason.set_rule("quantization.float");
+  reason.set_message("The quantizer keeps a node in float, on purpose, where int8 cannot serve.");
+  reason.set_seen(layer.remedy());
 }
 
 }  // namespace
@@ -43,6 +39,7 @@ void add_accuracy(Measurements measurements, v1::Report& report) {
   }
   if (layers.empty()) return;
 
+  std::map<const v1::LayerAccuracy*, int64_t> most_work;
   for (v1::NodeReport& node : *report.mutable_nodes()) {
     auto found = layers.find({node.method(), node.name()});
     if (found == layers.end())
@@ -50,6 +47,11 @@ void add_accuracy(Measurements measurements, v1::Report& report) {
     if (found == layers.end()) continue;
     v1::LayerAccuracy& layer = *found->second;
     layer.add_nodes(node.name());
+    const int64_t work = node.placement() == v1::PLACEMENT_REMOVED ? -1 : node.multiply_accumulates();
+    if (int64_t& most = most_work.try_emplace(&layer, work).first->second; work > most) {
+      most = work;
+      layer.mutable_nodes()->SwapElements(0, layer.nodes_size() - 1);
+    }
     if (layer.kept_in_float() && node.placement() == v1::PLACEMENT_CPU) explain_float(layer, node);
   }
 }
@@ -66,7 +68,8 @@ void keep_worst_layers(v1::Report& report) {
     google::protobuf::RepeatedPtrField<v1::LayerAccuracy> kept;
     for (const v1::LayerAccuracy& layer : accuracy.layers()) {
       if (std::ranges::find(ranking, &layer) == ranking.end()) continue;
-      (*kept.Add() = layer).clear_nodes();
+      auto& nodes = *(*kept.Add() = layer).mutable_nodes();
+      if (!nodes.empty()) nodes.DeleteSubrange(1, nodes.size() - 1);
     }
     *accuracy.mutable_layers() = std::move(kept);
   }

@@ -9,7 +9,8 @@ namespace neutrond::jobs {
 /// float that reason.
 void add_accuracy(Measurements measurements, v1::Report& report);
 
-/// For a report without its lists: keeps the three layers of all methods that lose the most, unlinked.
+/// For a report without its lists: keeps the three layers of all methods that lose the most, each with its
+/// first node.
 void keep_worst_layers(v1::Report& report);
 
 }  // namespace neutrond::jobs

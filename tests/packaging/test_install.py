@@ -9,6 +9,7 @@ import yaml
 import neutrond
 from tests.harness.paths import ROOT
 from tests.packaging.commands import CHART, VERSION, run
+from tests.sdk_double import SdkDouble
 
 
 def test_everything_has_one_version(prefix):
@@ -88,6 +89,44 @@ def test_firmware_follows_its_model_profile_and_gates(prefix, sdk_daemon, firmwa
     build()
     edit(firmware / "CMakeLists.txt", "MAX_PARTITIONS 1", "MAX_PARTITIONS 0")
     assert "partition" in build(fails=True)
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_model_follows_the_daemons_sdk_and_any_path(prefix, start_daemon, firmware, tmp_path, generator):
+    model = (firmware.parent / "shapes.pte").rename(firmware / "a;b.pte")
+    (firmware / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(firmware NONE)\nfind_package(neutrond REQUIRED)\n"
+        'neutrond_add_model(net MODEL "a;b.pte" OPTIONS --label "x;y")\n'
+    )
+    configure(firmware, prefix, generator)
+
+    def compiles(server):
+        words = ["sh", "-c", "cmake --build out --target net_pte 2>&1"]
+        return run(*words, cwd=firmware, env={"NEUTROND_SERVER": server})
+
+    for version in ("3.1.3", "3.2.1"):
+        daemon = start_daemon("--sdk", SdkDouble(tmp_path / version, version).python)
+        assert "Compiling the model" in compiles(daemon.address)
+        assert f'NET_SDK_VERSION "{version}"' in (firmware / "out/neutrond/net/net_pte.h").read_text()
+        assert "Compiling the model" not in compiles(daemon.address)
+    assert '"label": "x;y"' in (firmware / "out/neutrond/net/net.json").read_text()
+    model.touch()
+    assert "Compiling the model" in compiles(daemon.address)
+
+    offline = compiles(f"unix:{tmp_path}/absent")
+    assert "Could not check" in offline and "Compiling the model" not in offline
+
+
+def test_the_gates_and_the_server_reach_neutronc(prefix, sdk_daemon, firmware):
+    (firmware / "evk.toml").rename(firmware / "e;k.toml")
+    edit(
+        firmware / "CMakeLists.txt",
+        "BOARD evk.toml",
+        f'BOARD "e;k.toml" MIN_SNR 20 SERVER {sdk_daemon.address}',
+    )
+    configure(firmware, prefix)
+    assert "no measured accuracy" in run("cmake", "--build", "out", cwd=firmware, fails=True)
+    assert "neutron" in (firmware / "out/neutrond/shapes/sdks.stamp").read_text()
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+import neutrond
+from neutrond import _accuracy
+from neutrond.v1.report_pb2 import LayerAccuracy
 from tests.e2e.models import chain, write_program
-from tests.reports.models import frame, save_wave
+from tests.reports.models import attach_figures, frame, quantized_tower, save_wave
 from tests.sdk_double import SdkDouble
 
 
@@ -138,6 +141,44 @@ def test_names_and_source_lines_stay_text(page, show, tmp_path):
     expect(page.locator("h1")).to_have_text("<i>.pte")
     expect(page.locator("aside .source")).to_have_text(f"<b>net.py:7{markup}\\u202e\\u001b")
     assert page.locator("img").count() == 0
+
+
+def test_accuracy_is_plotted_and_linked_to_the_graph(page, show, tmp_path):
+    program, markup = quantized_tower(), " </script><img src=x>"
+    attach_figures(program, text=markup)
+    neutrond.save(program, tmp_path / "tower.pte")
+    show("analyze", tmp_path / "tower.pte", "--min-snr", "25", status=3)
+    expect(tile(page, "Accuracy")).to_contain_text("21.2 dB measuredBelow the minimum of 25 dB")
+    expect(page.locator(".warning")).to_have_text(f"Warning from the quantizer: input 0 is constant{markup}")
+    expect(page.locator("#accuracy")).to_contain_text("measured by the quantizer on 4 calibration samples")
+    expect(page.locator("#accuracy td:nth-child(4)")).to_have_text(["70.0%", "25.0%", "5.0%"])
+
+    bars = page.locator("figure", has_text="Share of the loss").locator(".layer")
+    heights = [float(bar.get_attribute("height")) for bar in bars.locator(".level").all()]
+    assert [round(70 * height / heights[3]) for height in heights] == [5, 25, 0, 70]
+    for position, facts in [(1, "stem.*25.0% of all"), (2, "front.*too wide"), (3, "head.*bias corrected")]:
+        bars.nth(position).click()
+        expect(page.locator("aside")).to_contain_text(re.compile(facts))
+        name = page.locator(".box.selected .name").text_content()
+        expect(page.locator("aside h3")).to_contain_text(name)
+        assert name.startswith(("convolution", "addmm"))
+    assert page.locator("img").count() == 0
+    page.set_viewport_size({"width": 420, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 420
+
+
+def test_the_worst_of_many_layers_keeps_its_bar(page, show, tmp_path):
+    program = quantized_tower()
+    accuracy = attach_figures(program)
+    accuracy.layers.extend(LayerAccuracy(node=f"gone_{i}", snr_db=200) for i in range(900))
+    _accuracy.attach(program, accuracy)
+    neutrond.save(program, tmp_path / "tower.pte")
+    show("analyze", tmp_path / "tower.pte")
+    bars = page.locator("figure", has_text="Share of the loss").locator(".layer")
+    assert bars.count() <= 180
+    bars.first.click()
+    expect(page.locator("aside")).to_contain_text("70.0% of all")
+    assert "NaN" not in page.locator("main").inner_html()
 
 
 def test_light_and_dark(page, show, split):

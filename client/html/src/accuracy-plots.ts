@@ -55,12 +55,12 @@ function columnsOf(layers: Measured[], { value, isWorse }: Chart): Column[] {
 
 /** The whole column takes the click, because most bars are too low for one. */
 function drawColumn(context: Context, chart: Chart, { measured, left, width }: Column): SVGElement {
-  const { layer, node, share } = measured;
+  const { layer, name, node, share } = measured;
   const [zero, end] = [heightIn(chart.axis, 0), heightIn(chart.axis, chart.value(measured))];
   const height = Math.max(1, Math.abs(zero - end));
   const barWidth = Math.min(MAX_BAR_WIDTH, width > 4 ? 0.8 * width : width);
   const title = [
-    layer.module ? `${layer.node} in ${layer.module}` : layer.node,
+    layer.module ? `${name} in ${layer.module}` : name,
     `${shareText(share)} of the loss, SNR ${decibelsText(layer.snrDb)}`,
     layer.remedy,
   ];
@@ -85,7 +85,7 @@ function labelsOf(axis: Axis, columns: Column[]): SVGElement[] {
   const placed: { x: number; y: number; half: number; text: string }[] = [];
   const tallest = columns.toSorted((a, b) => b.measured.share - a.measured.share).slice(0, MAX_LABELS);
   for (const { measured, left, width } of tallest.filter((column) => column.measured.share > axis.high / 8)) {
-    const name = measured.layer.module || measured.layer.node;
+    const name = measured.layer.module || measured.name;
     const text = name.length > MAX_LABEL_LENGTH ? `…${name.slice(1 - MAX_LABEL_LENGTH)}` : name;
     const half = (text.length * CHARACTER_WIDTH) / 2;
     const x = Math.min(PLOT.right - half, Math.max(PLOT.left + half, left + width / 2));

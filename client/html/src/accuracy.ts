@@ -27,7 +27,7 @@ function worstLayers({ show }: Context, layers: Measured[]): Child {
     [
       {
         title: "Loses most",
-        cell: ({ layer, node }) => (node ? link(layer.node, () => show(node)) : layer.node),
+        cell: ({ name, node }) => (node ? link(name, () => show(node)) : name),
       },
       { title: "Module", cell: ({ layer }) => layer.module },
       { title: "Runs on", cell: ({ node }) => node && placeBadge(node) },

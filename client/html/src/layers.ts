@@ -1,8 +1,10 @@
 // Ties the layers that the quantizer measured to the nodes of the graph.
-import { placeOf, type Accuracy, type Layer, type Node, type Report } from "./report";
+import { type Accuracy, type Layer, type Node, type Report } from "./report";
 
 export interface Measured {
   layer: Layer;
+  /** As the graph calls it. */
+  name: string;
   share: number;
   /** Of the nodes that it became, the one that does its work. */
   node?: Node;
@@ -10,12 +12,10 @@ export interface Measured {
 
 export function measuredLayers(report: Report, { method, layers }: Accuracy): Measured[] {
   const named = new Map(report.nodes.filter((n) => n.method === method).map((node) => [node.name, node]));
-  const weight = (node: Node): number =>
-    placeOf(node) === "removed" ? -1 : Number(node.multiplyAccumulates);
   return layers.map((layer) => {
-    const nodes = layer.nodes.flatMap((name) => named.get(name) ?? []);
-    const node = nodes.toSorted((a, b) => weight(b) - weight(a))[0];
-    return { layer, share: Number(layer.lossShare), node };
+    const name = layer.nodes[0] ?? layer.node;
+    const node = layer.nodes.length > 0 ? named.get(name) : undefined;
+    return { layer, name, share: Number(layer.lossShare), node };
   });
 }
 

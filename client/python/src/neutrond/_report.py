@@ -127,7 +127,7 @@ def _describe(accuracy: report_pb2.Accuracy, *, names_method: bool) -> Iterator[
         (
             f"{layer.loss_share:.1%}",
             decibels(layer.snr_db),
-            layer.node,
+            layer.nodes[0] if layer.nodes else layer.node,
             layer.module,
             ("kept in float: " if layer.kept_in_float else "") + layer.remedy,
         )
@@ -139,7 +139,7 @@ def _describe(accuracy: report_pb2.Accuracy, *, names_method: bool) -> Iterator[
     if others := layers[len(rows) :]:
         rest = sum(layer.loss_share for layer in others)
         rows.append((f"{rest:.1%}", "", f"{len(others):,} more in `accuracy`", "", ""))
-    yield Table(("Share of the loss (estimated)", "SNR", "Layer", "Module", "The quantizer's remedy"), rows)
+    yield Table(("Share of the loss (estimated)", "SNR", "Node", "Module", "The quantizer's remedy"), rows)
 
 
 def _identify(node: report_pb2.NodeReport) -> list[str]:
