@@ -6,6 +6,7 @@
 #include "client/cli/syntax.h"
 #include "client/cli/terminal.h"
 #include "common/build_id.h"
+#include "common/files.h"
 
 namespace neutrond::cli {
 namespace {
@@ -39,7 +40,8 @@ Result<> apply_flag(const Flag& flag, const std::string& value, Arguments& argum
   if (flag.value_name.contains('|') && std::ranges::count(alternatives(flag.value_name), value) == 0) {
     return fail(ErrorCode::invalid_option, "'{}' is not one of {}", value, flag.value_name);
   }
-  return flag.apply(arguments, value);
+  const bool is_path = flag.value_name == "FILE" || flag.value_name == "DIR";
+  return flag.apply(arguments, is_path ? expand_home(value) : value);
 }
 
 Ending<> dispatch(const CLI::App& app, const Command& command, Arguments& arguments) {

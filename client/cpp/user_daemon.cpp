@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -28,10 +29,19 @@ namespace fs = std::filesystem;
 constexpr std::array<std::string_view, 8> kServerVariables{
     "NEUTROND_CONFIG",  "NEUTROND_LISTEN",        "NEUTROND_HTTP",   "NEUTROND_TLS_CERT",
     "NEUTROND_TLS_KEY", "NEUTROND_TLS_CLIENT_CA", "NEUTROND_TOKENS", "NEUTROND_INSECURE"};
-/// A client's own, which are no reason for another daemon.
-constexpr std::array<std::string_view, 7> kClientVariables{
-    "NEUTROND_SERVER",      "NEUTROND_TOKEN",      "NEUTROND_TOKEN_FILE", "NEUTROND_SERVER_CA",
-    "NEUTROND_CLIENT_CERT", "NEUTROND_CLIENT_KEY", "NEUTROND_BIN_DIR"};
+/// A client's own, which are no reason for another daemon. A job's TMPDIR may vanish with the job.
+constexpr std::array<std::string_view, 12> kClientVariables{"NEUTROND_SERVER",
+                                                            "NEUTROND_TOKEN",
+                                                            "NEUTROND_TOKEN_FILE",
+                                                            "NEUTROND_SERVER_CA",
+                                                            "NEUTROND_CLIENT_CERT",
+                                                            "NEUTROND_CLIENT_KEY",
+                                                            "NEUTROND_INSECURE_TOKEN",
+                                                            "NEUTROND_BIN_DIR",
+                                                            "TMPDIR",
+                                                            "TMP",
+                                                            "TEMP",
+                                                            "TEMPDIR"};
 
 std::string environment_value(const char* name) {
   const char* value = std::getenv(name);
@@ -49,12 +59,12 @@ std::vector<std::string> colon_list(std::string_view text) {
 /// Symbolic links stay: a virtual environment's interpreter is one.
 std::string absolute_path(const fs::path& path) {
   std::error_code ignored;
-  return fs::absolute(path, ignored).string();
+  return fs::absolute(expand_home(path.string()), ignored).string();
 }
 
 std::optional<std::string> find_program(const std::string& name, const std::vector<std::string>& folders) {
   for (const std::string& folder : folders) {
-    const fs::path path = fs::path(folder) / name;
+    const fs::path path = fs::path(expand_home(folder)) / name;
     std::error_code ignored;
     if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return absolute_path(path);
   }
@@ -115,9 +125,28 @@ std::string sdk_installation(const fs::path& python) {
   return stamp;
 }
 
+/// A daemon inherits these and may be unable to raise them, so it serves only clients that have the same.
+std::string resource_limits() {
+  std::string text;
+  for (const auto resource :
+       {RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_STACK}) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    // The daemon raises this one to its hard limit, as Node does.
+    if (resource == RLIMIT_NOFILE) limit.rlim_cur = limit.rlim_max;
+    text += fmt::format("{} {}\n", limit.rlim_cur, limit.rlim_max);
+  }
+  return text;
+}
+
+std::string short_hash(const std::string& text, size_t digits) {
+  return fmt::format("{:016x}", std::hash<std::string>()(text)).substr(0, digits);
+}
+
 /// All that starts the per-user daemon. Its paths are absolute, because it serves every working directory.
 struct Launch {
-  std::string stem;  // Of its socket, lock and log.
+  std::string family;  // How the stems begin of the daemons that differ only in their resource limits.
+  std::string stem;    // Of its socket, lock and log.
   std::vector<std::string> words;
   std::vector<std::string> environment;
 
@@ -149,7 +178,8 @@ Result<Launch> plan_launch() {
     launch.environment.emplace_back(*entry);
     const bool in_words =
         name == "NEUTROND_SDK" || name == "NEUTROND_CACHE_DIR" || name == "NEUTROND_WORK_DIR";
-    if (name.starts_with("NEUTROND_") && !in_words) identity.emplace_back(*entry);
+    if ((name.starts_with("NEUTROND_") && !in_words) || name == "PYTHONUSERBASE")
+      identity.emplace_back(*entry);
   }
   std::ranges::sort(identity);
   ASSIGN_OR_RETURN(std::string joined, read_build_id(program));
@@ -157,7 +187,10 @@ Result<Launch> plan_launch() {
   for (const std::string& part : identity) joined += '\0' + part;
 
   ASSIGN_OR_RETURN(const std::string folder, private_folder());
-  launch.stem = fmt::format("{}/{:016x}", folder, std::hash<std::string>()(joined));
+  launch.family = fmt::format("{}/{}", folder, short_hash(joined, 10));
+  launch.stem = launch.family + short_hash(resource_limits(), 6);
+  // A sandbox may offer no /tmp.
+  if (access("/tmp", W_OK) != 0) launch.environment.push_back("TMPDIR=" + folder);
   add("--listen", launch.address().text());
   return launch;
 }
@@ -182,7 +215,10 @@ Result<pid_t> spawn_detached(Launch launch, const std::string& log) {
   sigset_t no_signals;
   sigemptyset(&no_signals);
   posix_spawnattr_setsigmask(&attributes, &no_signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+  sigset_t all_signals;
+  sigfillset(&all_signals);
+  posix_spawnattr_setsigdefault(&attributes, &all_signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   pid_t process = 0;
   const int error = posix_spawn(&process, launch.words.front().c_str(), &files, &attributes,
@@ -192,6 +228,20 @@ Result<pid_t> spawn_detached(Launch launch, const std::string& log) {
   if (error == 0) return process;
   errno = error;
   return fail(ErrorCode::internal, "cannot run {}: {}", launch.words.front(), system_error_text());
+}
+
+/// Returns whether a daemon listened there.
+Result<bool> stop_daemon_at(const std::string& socket_path) {
+  const Descriptor connection = connect_to_socket(socket_path);
+  if (!connection) return false;
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool known = getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0;
+  if (!known || kill(peer.pid, SIGTERM) != 0)
+    return fail(ErrorCode::internal, "cannot signal the daemon at unix:{}", socket_path);
+  kill(peer.pid, SIGCONT);  // A suspended daemon would never end.
+  while (connect_to_socket(socket_path)) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  return true;
 }
 
 }  // namespace
@@ -223,17 +273,14 @@ Result<Address> start_user_daemon() {
 
 Result<bool> stop_user_daemon() {
   ASSIGN_OR_RETURN(const Launch launch, plan_launch());
-  const Descriptor connection = connect_to_socket(launch.address().socket_path);
-  if (!connection) return false;
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known = getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0;
-  if (!known || kill(peer.pid, SIGTERM) != 0) {
-    return fail(ErrorCode::internal, "cannot signal the daemon at {}", launch.address().text());
+  bool any_ran = false;
+  std::error_code ignored;
+  for (const fs::path& path : fs::directory_iterator(fs::path(launch.family).parent_path(), ignored)) {
+    if (!path.string().starts_with(launch.family) || path.extension() != ".sock") continue;
+    ASSIGN_OR_RETURN(const bool ran, stop_daemon_at(path));
+    any_ran |= ran;
   }
-  while (connect_to_socket(launch.address().socket_path))
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  return true;
+  return any_ran;
 }
 
 }  // namespace neutrond::client

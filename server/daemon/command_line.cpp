@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "common/build_id.h"
+#include "common/files.h"
 #include "server/daemon/toml_files.h"
 
 namespace neutrond::startup {
@@ -58,8 +59,9 @@ Result<Settings> resolve(const CLI::App& app, const GivenSettings& file) {
         given.values.emplace_back(setting.default_value);
       }
     }
+    const bool is_path = setting.form == Setting::Form::path || setting.form == Setting::Form::programs;
     for (const std::string& value : given.values) {
-      if (const auto applied = setting.apply(settings, value); !applied) {
+      if (const auto applied = setting.apply(settings, is_path ? expand_home(value) : value); !applied) {
         return fail(ErrorCode::invalid_option, "{}: {}", given.origin, applied.error().message);
       }
     }
@@ -92,7 +94,7 @@ Result<Command> parse_command_line(int count, const char* const* words) {
 
   GivenSettings file;
   if (*configuration) {
-    ASSIGN_OR_RETURN(file, read_configuration(configuration->results().front()));
+    ASSIGN_OR_RETURN(file, read_configuration(expand_home(configuration->results().front())));
   }
   ASSIGN_OR_RETURN(Settings settings, resolve(app, file));
   return Command{*check ? Command::Action::check_sdk : Command::Action::serve, std::move(settings)};

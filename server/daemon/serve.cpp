@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <semaphore.h>
+#include <sys/resource.h>
 
 #include <csignal>
 
@@ -25,6 +26,14 @@ void catch_signals() {
   sem_init(&stop_signals, 0, 0);
   for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int) { sem_post(&stop_signals); });
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, [](int) {});
+}
+
+/// Each connection takes a descriptor, and the usual soft limit allows only a thousand.
+void allow_all_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 bool signalled_within(std::chrono::nanoseconds time) {
@@ -69,7 +78,9 @@ Result<rpc::ServerSettings> server_settings(const Settings& settings) {
         server.address.text());
   }
   if (!local && has_tokens && !server.tls) {
-    log(Severity::warning, "no_tls", {{"message", "tokens travel in the clear unless a proxy adds TLS"}});
+    log(Severity::warning, "no_tls",
+        {{"message",
+          "clients send no token here unless a proxy adds TLS, or they are told --insecure-token"}});
   }
   server.access.anonymous.admin = local && !has_certificates && !settings.insecure;
   return server;
@@ -107,6 +118,7 @@ void run_until_stopped(rpc::Server& server, const jobs::Dispatcher& dispatcher, 
 
 Result<> serve(Settings settings) {
   telemetry::set_least_severity(settings.log_level);
+  allow_all_descriptors();
   ASSIGN_OR_RETURN(const rpc::ServerSettings rpc_settings, server_settings(settings));
   ASSIGN_OR_RETURN(const std::string build_id, read_build_id("/proc/self/exe"));
   ASSIGN_OR_RETURN(const Toolchains toolchains, Toolchains::probe(settings.toolchains));

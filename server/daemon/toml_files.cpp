@@ -67,7 +67,8 @@ Result<Given> given_by(const toml::node& node, const Setting& setting, const std
       return fail(ErrorCode::invalid_option, "{} takes one text, number or truth value", given.origin);
     const bool names_file = (setting.form == Setting::Form::path && !text->empty()) ||
                             (setting.form == Setting::Form::programs && text->contains('/'));
-    given.values.push_back(names_file ? (std::filesystem::path(path).parent_path() / *text).string() : *text);
+    if (names_file) *text = std::filesystem::path(path).parent_path() / expand_home(*text);
+    given.values.push_back(*text);
   }
   return given;
 }

@@ -6,11 +6,28 @@ import subprocess
 
 import pytest
 
-from tests.harness import NEUTRONC, NEUTROND, ROOT, DaemonFailed, free_port
+from tests.harness import NEUTRONC, NEUTROND, ROOT, Cli, DaemonFailed, free_port
 
 
 def limits(daemon):
     return json.loads(daemon.cli.run("status", "--format", "json").stdout)["limits"]
+
+
+@pytest.mark.parametrize("place", ["file", "variable", "flag"])
+def test_a_tilde_is_the_home_folder(daemon, tmp_path, place):
+    home, settings = daemon.folder, tmp_path / "neutrond.toml"
+    settings.write_text(
+        'format = 1\nlisten = "unix:~/other"\n' + 'cache-dir = "~/kept"\n' * (place == "file")
+    )
+    variables = {"HOME": home} | ({"NEUTROND_CACHE_DIR": "~/kept"} if place == "variable" else {})
+    flags = ["--cache-dir=~/kept"] * (place == "flag")
+    with subprocess.Popen([NEUTROND, "--config", settings, *flags], env=variables, cwd=tmp_path) as process:
+        try:
+            Cli(f"unix:{home}/other").run("status", "--retry", "2m")
+        finally:
+            process.kill()
+    assert (home / "kept/neutrond-cache-format").exists()
+    assert list(tmp_path.iterdir()) == [settings]
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(start_daemon, tmp_path):

@@ -2,15 +2,18 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import stat
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.harness import NEUTROND, Cli, wait_until
+from tests.harness import NEUTRONC, NEUTROND, Cli, wait_until
+from tests.harness.cli import clean_environment
 
 
 @pytest.fixture
@@ -85,6 +88,56 @@ def test_another_build_gets_another_daemon_and_no_stale_result(user, whole, tmp_
     rebuilt.write_bytes(rebuilt.read_bytes().replace(build_id, build_id[::-1]))
     summary = user(NEUTROND_BIN_DIR=tmp_path).compile(whole, tmp_path / "out.pte").stdout
     assert "miss: the compiler changed; 1 of 1 partition reused" in summary
+
+
+def test_it_outlives_its_first_clients_temporary_folder(user, held_sdk, whole, split, tmp_path):
+    held_sdk.release()
+    job = tmp_path / "job1"
+    job.mkdir()
+    first, second = user(NEUTROND_SDK=held_sdk.python, TMPDIR=job), user(NEUTROND_SDK=held_sdk.python)
+    first.compile(whole, tmp_path / "out.pte")
+    process = status(first)["processId"]
+    job.rmdir()
+    second.compile(split, tmp_path / "out.pte")
+    assert not job.exists()
+    assert status(second)["processId"] == process
+
+
+def status_under(cli, preparation):
+    command = ["bash", "-ec", f'{preparation}; exec "$0" status --format json', NEUTRONC]
+    return json.loads(subprocess.check_output(command, env=clean_environment(cli.env)))
+
+
+@pytest.mark.parametrize("limit", ["-f 8", "-S -v 8000000", "-t 100", "-n 200", "-S -n 200", "-S -s 1000"])
+def test_a_clients_limits_bind_no_other_client(user, runtime, limit):
+    cli = user()
+    status_under(cli, f"ulimit {limit}")
+    process = status(cli)["processId"]
+    for name in ("FSIZE", "AS", "CPU", "NOFILE", "STACK"):
+        kind = getattr(resource, f"RLIMIT_{name}")
+        soft, hard = resource.getrlimit(kind)
+        assert resource.prlimit(process, kind) == (hard if name == "NOFILE" else soft, hard), name
+    cli.run("daemon", "stop")
+    wait_until(lambda: not list(runtime.glob("*/*.sock")), "every daemon to exit")
+
+
+def test_a_clients_ignored_signals_do_not_reach_the_converter(user, held_sdk, whole, tmp_path):
+    held_sdk.release()
+    cli = user(NEUTROND_SDK=held_sdk.python)
+    status_under(cli, "trap '' CHLD TERM")
+    cli.compile(whole, tmp_path / "out.pte")
+
+
+def test_a_suspended_daemon_can_be_stopped(user):
+    cli = user()
+    os.kill(status(cli)["processId"], signal.SIGSTOP)
+    assert "Stopped" in cli.run("daemon", "stop").stdout
+
+
+def test_a_tilde_in_its_variables_is_the_home_folder(user, whole, tmp_path):
+    cli = user(HOME=tmp_path, NEUTROND_CACHE_DIR="~/kept")
+    cli.run("compile", whole, "--output=~/out.pte", "--emit=~/parts", cwd=whole.parent)
+    assert {"kept", "out.pte", "parts"} <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_a_daemon_that_cannot_start_says_why(user, whole, tmp_path):
