@@ -19,7 +19,11 @@ struct Address {
   bool is_socket() const { return !socket_path.empty(); }
   /// Whether only this machine can reach it.
   bool is_local() const;
+  /// Whether a connection to it stays on this machine. That holds for 0.0.0.0 too.
+  bool leads_here() const;
   std::string text() const;
+  /// As gRPC takes it, which reads a socket's path as part of a URI.
+  std::string target() const;
 };
 
 /// Unset if nothing listens at `path`. Without `may_wait`, also if the listener's backlog is full.

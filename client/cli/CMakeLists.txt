@@ -1,7 +1,9 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 
 add_executable(
   neutronc
+  board_command.cpp
   completion.cpp
   daemon_commands.cpp
   inputs.cpp
@@ -13,5 +15,5 @@ add_executable(
   terminal.cpp
   unnamed_file.cpp)
 target_link_libraries(neutronc PRIVATE neutrond_client neutrond_html neutrond_inspect neutrond_board neutrond_header
-                                       CLI11::CLI11)
+                                       CLI11::CLI11 nlohmann_json::nlohmann_json)
 neutrond_quick_start(neutronc)

@@ -27,6 +27,7 @@ Ending<> compile(const Arguments& arguments);
 Ending<> analyze(const Arguments& arguments);
 Ending<> diff(const Arguments& arguments);
 Ending<> inspect_file(const Arguments& arguments);
+Ending<> show_board(const Arguments& arguments);
 Ending<> show_status(const Arguments& arguments);
 Ending<> show_cache(const Arguments& arguments);
 Ending<> purge_cache(const Arguments& arguments);

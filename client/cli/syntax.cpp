@@ -101,6 +101,9 @@ void set_token_file(Arguments& arguments, Value path) {
   arguments.connection.token.clear();
   arguments.connection.token_file = path;
 }
+void allow_insecure_token(Arguments& arguments, Value /*value*/) {
+  arguments.connection.insecure_token = true;
+}
 void set_layout_conversion(Arguments& arguments, Value where) {
   arguments.job.mutable_options()->set_layout_conversion(where == "cpu" ? v1::LAYOUT_CONVERSION_CPU
                                                                         : v1::LAYOUT_CONVERSION_NPU);
@@ -120,6 +123,8 @@ constexpr Flag kServerFlags[] = {
      "unix:PATH, HOST:PORT or grpcs://HOST:PORT [NEUTROND_SERVER, or the per-user daemon]",
      set_connection<&client::Settings::server>},
     {"--token-file", "FILE", "A bearer token [NEUTROND_TOKEN, NEUTROND_TOKEN_FILE]", just<set_token_file>},
+    {"--insecure-token", "", "Send it to another machine even without TLS [NEUTROND_INSECURE_TOKEN]",
+     just<allow_insecure_token>},
     {"--server-ca", "FILE", "Trust this authority [NEUTROND_SERVER_CA]",
      set_connection<&client::Settings::server_ca_file>},
     {"--client-cert", "FILE", "For mutual TLS [NEUTROND_CLIENT_CERT]",
@@ -127,7 +132,7 @@ constexpr Flag kServerFlags[] = {
     {"--client-key", "FILE", "Its key [NEUTROND_CLIENT_KEY]",
      set_connection<&client::Settings::client_key_file>},
     {"--timeout", "TIME", "Give up after this long: 30 (seconds), 10m", set_timeout},
-    {"--retry", "TIME", "Keep trying a busy or absent daemon for this long [60s once it has answered]",
+    {"--retry", "TIME", "Keep trying a busy or absent daemon for this long [60s; 4s if it never answered]",
      set_retry},
 };
 
@@ -262,6 +267,10 @@ Command make_root() {
                .operands = {{"FILE", "A delegated .pte, a payload or a converted .tflite"}},
                .groups = {format, {gates.title, {&kBoardFlag, 1}}},
                .footer = "Example:\n  neutronc inspect firmware.pte --board evk.toml"},
+              {.name = "board",
+               .summary = "Check a board profile, and print it as JSON",
+               .run = show_board,
+               .operands = {{"FILE", "A board profile"}}},
               {.name = "status",
                .summary = "Show a daemon's toolchains, limits and load",
                .run = show_status,

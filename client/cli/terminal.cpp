@@ -54,7 +54,10 @@ ProgressLine::~ProgressLine() {
 
 void ProgressLine::show(const v1::Progress& progress) {
   report::Page page(has_colour(STDERR_FILENO));
-  page.add(progress.stage() == "retry" ? "waiting for the daemon" : progress.stage(), report::Tone::faint);
+  page.add(progress.stage() == "retry"    ? "waiting for the daemon"
+           : progress.stage() == "shared" ? "waiting for an identical job"
+                                          : progress.stage(),
+           report::Tone::faint);
   if (progress.total() > 0)
     page.add(fmt::format(" {}/{}", progress.done(), progress.total()), report::Tone::faint);
   to_standard_error(std::string(kClearLine) + page.text());

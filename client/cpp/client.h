@@ -32,10 +32,12 @@ struct Settings {
   /// How long to go on trying after a daemon turned out to be busy, or went away.
   std::chrono::milliseconds retry = std::chrono::seconds(60);
   /// The same for a server that has never answered, which is more often a mistake.
-  std::chrono::milliseconds first_contact = std::chrono::milliseconds(500);
+  std::chrono::milliseconds first_contact = std::chrono::seconds(4);
+  /// Lets the token go to another machine without TLS, where anyone on the way can read it.
+  bool insecure_token = false;
 
-  /// From NEUTROND_SERVER, NEUTROND_TOKEN, NEUTROND_TOKEN_FILE, NEUTROND_SERVER_CA, NEUTROND_CLIENT_CERT
-  /// and NEUTROND_CLIENT_KEY.
+  /// From NEUTROND_SERVER, NEUTROND_TOKEN, NEUTROND_TOKEN_FILE, NEUTROND_SERVER_CA, NEUTROND_CLIENT_CERT,
+  /// NEUTROND_CLIENT_KEY and NEUTROND_INSECURE_TOKEN.
   static Settings from_environment();
 };
 
@@ -100,7 +102,7 @@ class Client {
   static Outcome<Client> create(Settings settings);
 
   /// Compiles or analyzes `input`, which is uploaded only if the daemon has no result for it.
-  /// Fills in the job's digest and size.
+  /// Fills in the job's digest and size, and sends the proof.
   Outcome<Product> compile(v1::Job job, const Bytes& input, const CallOptions& options = {}) const;
 
   Outcome<v1::GetStatusResponse> status() const;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <random>
 
+#include "client/cpp/patience.h"
 #include "client/cpp/user_daemon.h"
 #include "common/quantities.h"
 #include "common/text.h"
@@ -18,12 +18,9 @@ using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 using Kind = Failure::Kind;
 
-/// A model that kills daemons must not be offered to the whole fleet.
-constexpr int kMaxLostConnections = 8;
-
 Result<std::string> read_if_named(const std::string& path) {
   if (path.empty()) return "";
-  ASSIGN_OR_RETURN(const Bytes contents, read_file(path, 4 << 20));
+  ASSIGN_OR_RETURN(const Bytes contents, read_file(expand_home(path), 4 << 20));
   if (contents.empty()) return fail(ErrorCode::invalid_option, "{} is empty", path);
   return std::string(trimmed_text(contents.view()));
 }
@@ -51,11 +48,14 @@ grpc::ChannelArguments channel_arguments(const Address& address) {
   // gRPC's own retries would keep a copy of the upload, and could not start a per-user daemon.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, !address.is_local());
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, !address.leads_here());
+  // Despite its name, this is the time limit for connecting.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 8'000);
   // A stream is silent while the converter runs, so only pings tell a slow daemon from a dead one.
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  if (!address.is_local()) arguments.SetLoadBalancingPolicyName("round_robin");
+  if (!address.leads_here()) arguments.SetLoadBalancingPolicyName("round_robin");
   return arguments;
 }
 
@@ -99,30 +99,16 @@ std::string connection_advice(std::string_view cause, bool tls) {
                          : "If the daemon has TLS, write grpcs://HOST:PORT");
 }
 
-/// A daemon refuses a stranger's stream while it is still open, and a proxy may drop such an answer.
-/// A unary call is refused in a way that arrives.
-std::optional<Failure> hidden_refusal(Connection::Stub& stub, const std::string& token) {
-  grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + 1s);
-  add_token(context, token);
-  v1::GetStatusResponse ignored;
-  const grpc::Status status = stub.GetStatus(&context, {}, &ignored);
-  if (status.error_code() != grpc::UNAUTHENTICATED) return std::nullopt;
-  return Failure{Kind::denied, status.error_message()};
+/// Returns the address, and whether its scheme asks for TLS.
+Result<std::pair<Address, bool>> parse_server(std::string_view server) {
+  const bool tls = server.starts_with("grpcs://");
+  const bool has_scheme = tls || server.starts_with("grpc://");
+  const auto address = Address::parse(has_scheme ? server.substr(server.find("//") + 2) : server);
+  if (address && !(has_scheme && address->is_socket())) return std::pair{*address, tls};
+  if (server.starts_with("unix:")) return std::unexpected(address.error());
+  return fail(ErrorCode::invalid_option,
+              "'{}' is not an address; write unix:PATH, HOST:PORT or grpcs://HOST:PORT", server);
 }
-
-class Backoff {
- public:
-  /// With jitter, so that clients that were refused together do not return together.
-  milliseconds next(milliseconds at_least) {
-    const milliseconds wait = at_least + milliseconds(std::random_device()() % step_.count()) + step_ / 4;
-    step_ = std::min(step_ * 2, 4000ms);
-    return wait;
-  }
-
- private:
-  milliseconds step_ = 40ms;
-};
 
 void sleep_unless_stopped(std::chrono::nanoseconds time, const std::stop_token& stop) {
   std::mutex mutex;
@@ -138,11 +124,10 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
     // Credentials in the environment are meant for some other server.
     settings.token.clear();
   } else {
-    constexpr std::string_view kTlsScheme = "grpcs://";
-    const bool has_scheme = settings.server.starts_with(kTlsScheme);
-    ASSIGN_OR_RETURN(connection->address_,
-                     Address::parse(settings.server.substr(has_scheme ? kTlsScheme.size() : 0)));
-    if (has_scheme || !settings.server_ca_file.empty() || !settings.client_certificate_file.empty() ||
+    ASSIGN_OR_RETURN(const auto server, parse_server(trimmed_text(settings.server)));
+    const auto& [address, has_tls_scheme] = server;
+    connection->address_ = address;
+    if (has_tls_scheme || !settings.server_ca_file.empty() || !settings.client_certificate_file.empty() ||
         !settings.client_key_file.empty()) {
       ASSIGN_OR_RETURN(connection->tls_, tls_credentials(settings));
     }
@@ -153,6 +138,12 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
     if (!std::ranges::all_of(settings.token, [](char c) { return c > ' ' && c <= '~'; })) {
       return fail(ErrorCode::invalid_option, "the token must be one word of ASCII characters");
     }
+    if (!settings.token.empty() && !connection->tls_ && !address.leads_here() && !settings.insecure_token) {
+      return fail(ErrorCode::invalid_option,
+                  "the token would travel to {0} in the clear; write grpcs://{0}, or accept that with "
+                  "--insecure-token or NEUTROND_INSECURE_TOKEN=1",
+                  address.text());
+    }
   }
   connection->settings_ = std::move(settings);
   return connection;
@@ -160,18 +151,22 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
 
 Result<std::shared_ptr<Connection::Link>> Connection::link() {
   const std::lock_guard lock(mutex_);
+  // Only a new channel looks a name up again, and so finds the replicas that were added.
+  if (link_ && std::chrono::steady_clock::now() - link_->opened > 5min) link_.reset();
   if (link_ && !(link_->direct && link_->direct->is_closed())) return link_;
   ASSIGN_OR_RETURN(const Address address, address_ ? *address_ : start_user_daemon());
   const grpc::ChannelArguments arguments = channel_arguments(address);
   auto direct =
       address.is_socket() && !tls_ ? DirectChannel::open(address.socket_path, arguments) : std::nullopt;
   // Without a scheme, gRPC would take a host called "dns" or "unix" for one.
-  const std::string target = address.is_socket() ? address.text() : "dns:///" + address.text();
+  const std::string target = (address.is_socket() ? "" : "dns:///") + address.target();
   const auto channel =
       direct ? direct->channel()
              : grpc::CreateCustomChannel(target, tls_ ? tls_ : grpc::InsecureChannelCredentials(), arguments);
-  link_ = std::make_shared<Link>(
-      Link{address.text(), std::move(direct), channel, v1::CompilerService::NewStub(channel)});
+  link_ = std::make_shared<Link>();
+  link_->server = address.text();
+  link_->direct = std::move(direct);
+  link_->stub = v1::CompilerService::NewStub(channel);
   return link_;
 }
 
@@ -180,66 +175,81 @@ void Connection::forget(const std::shared_ptr<Link>& link) {
   if (link_ == link) link_.reset();
 }
 
+/// A daemon refuses a stranger's stream while it is still open, and a proxy may drop such an answer. A unary
+/// call is refused in a way that arrives.
+std::optional<Failure> Connection::probe(Stub& stub) {
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + 1s);
+  add_token(context, settings_.token);
+  v1::GetStatusResponse ignored;
+  const grpc::Status status = stub.GetStatus(&context, {}, &ignored);
+  if (status.ok()) has_answered_ = true;
+  if (status.error_code() != grpc::UNAUTHENTICATED) return std::nullopt;
+  return Failure{Kind::denied, status.error_message()};
+}
+
+std::string Connection::explain(const grpc::Status& status, const Failure& failure, const Link& link) const {
+  if (status.error_code() == grpc::UNIMPLEMENTED)
+    return fmt::format("the server at {} is not neutrond, or is too old for this", link.server);
+  if (!failure.request_id.empty()) return status.error_message();
+  if (failure.kind == Kind::timeout && settings_.timeout)
+    return fmt::format("{} gave no result within {}", link.server, duration_text(*settings_.timeout));
+  if (failure.kind != Kind::unreachable) return status.error_message();
+  if (has_answered_) return fmt::format("lost the connection to {}: {}", link.server, status.error_message());
+  return fmt::format("cannot reach {}: {}", link.server,
+                     connection_advice(status.error_message(), tls_ != nullptr));
+}
+
 Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& options) {
   using Time = std::chrono::system_clock::time_point;  // The clock of gRPC's deadlines.
   const Time deadline = settings_.timeout ? Time::clock::now() + *settings_.timeout : Time::max();
-  std::optional<Time> first_failure;
-  int lost_connections = 0;
-  Backoff backoff;
-  while (true) {
+  Patience patience;
+  for (bool is_first = true;; is_first = false) {
     const auto current = link();
     if (!current) return std::unexpected(Failure{Kind::unreachable, current.error().message});
-    const Link& used = **current;
+    Link& used = **current;
+    const bool may_be_stale = is_first && used.has_served;
 
     grpc::ClientContext context;
     context.set_deadline(deadline);
     add_token(context, settings_.token);
     const std::stop_callback cancel(options.stop, [&] { context.TryCancel(); });
-    const Time began = Time::clock::now();
-    const grpc::Status status = attempt(*used.stub, context);
+    const auto began = std::chrono::steady_clock::now();
+    Line line{*used.stub, context, used.direct};
+    const grpc::Status status = attempt(line);
 
-    Failure failure{.message = status.error_message(), .request_id = trailer(context, "x-request-id")};
+    Failure failure;
+    // A proxy's reset may follow the daemon's trailers, and replace their status.
+    if (status.error_code() != grpc::CANCELLED) failure.request_id = trailer(context, "x-request-id");
     const bool from_daemon = !failure.request_id.empty();
-    const bool connected = from_daemon || used.has_connected();
-    if (connected) ever_connected_ = true;
+    const bool heard = line.heard || from_daemon || status.ok();
+    if (heard) has_answered_ = used.has_served = true;
     if (status.ok()) return {};
     if (options.stop.stop_requested())
       return std::unexpected(Failure{Kind::cancelled, "the call was cancelled"});
 
     const auto hint = parse_count(trailer(context, "grpc-retry-pushback-ms"), 0, 3'600'000);
     failure.kind = kind_of(status.error_code(), from_daemon, hint.has_value());
-    if (failure.kind == Kind::timeout && !from_daemon && settings_.timeout) {
-      failure.message =
-          fmt::format("{} gave no result within {}", used.server, duration_text(*settings_.timeout));
-    } else if (status.error_code() == grpc::UNIMPLEMENTED) {
-      failure.message = fmt::format("the server at {} is not neutrond, or is too old for this", used.server);
-    } else if (failure.kind == Kind::unreachable && !connected) {
-      failure.message = fmt::format("cannot reach {}: {}", used.server,
-                                    connection_advice(failure.message, tls_ != nullptr));
-    } else if (failure.kind == Kind::unreachable && !from_daemon) {
-      if (auto refusal = hidden_refusal(*used.stub, settings_.token)) return std::unexpected(*refusal);
-      failure.message = fmt::format("lost the connection to {}: {}", used.server, failure.message);
-      ++lost_connections;
-    }
+    failure.message = explain(status, failure, used);
     if (failure.kind != Kind::unreachable && failure.kind != Kind::busy) return std::unexpected(failure);
 
     forget(*current);
-    const Time now = Time::clock::now();
-    // A daemon's work is no part of the time to retry, or one early refusal would leave a long conversion
-    // with no second chance.
-    if (first_failure && connected) *first_failure += now - began;
-    first_failure = first_failure.value_or(now);
-    const Time give_up = *first_failure + (ever_connected_ ? settings_.retry : settings_.first_contact);
-    const Time again = std::min(now + backoff.next(milliseconds(hint.value_or(0))), give_up);
-    if (now >= give_up || again >= deadline || lost_connections >= kMaxLostConnections) {
-      return std::unexpected(failure);
+    if (!heard) {
+      if (may_be_stale) continue;  // The daemon may have restarted since the last call.
+      if (auto refusal = probe(*used.stub)) return std::unexpected(*refusal);
+      patience.waited_in_vain(std::chrono::steady_clock::now() - began);
+    } else if (!from_daemon && failure.kind == Kind::unreachable) {
+      patience.lost_connection();
     }
+    const auto pause = patience.next_pause(has_answered_ ? settings_.retry : settings_.first_contact,
+                                           milliseconds(hint.value_or(0)));
+    if (!pause || *pause >= deadline - Time::clock::now()) return std::unexpected(failure);
     if (options.progress) {
       v1::Progress waiting;
       waiting.set_stage("retry");
       options.progress(waiting);
     }
-    sleep_unless_stopped(again - now, options.stop);
+    sleep_unless_stopped(*pause, options.stop);
   }
 }
 

@@ -18,7 +18,14 @@ namespace neutrond::client {
 class Connection {
  public:
   using Stub = v1::CompilerService::Stub;
-  using Attempt = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
+  /// What one attempt goes over.
+  struct Line {
+    Stub& stub;
+    grpc::ClientContext& context;
+    const std::optional<DirectChannel>& direct;
+    bool heard = false;  // A message has come.
+  };
+  using Attempt = std::function<grpc::Status(Line&)>;
 
   static Result<std::shared_ptr<Connection>> open(Settings settings);
 
@@ -27,25 +34,25 @@ class Connection {
 
  private:
   struct Link {
-    bool has_connected() const {
-      return direct || channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE;
-    }
-
     std::string server;
     std::optional<DirectChannel> direct;
-    std::shared_ptr<grpc::Channel> channel;
     std::unique_ptr<Stub> stub;
+    std::atomic<bool> has_served = false;
+    std::chrono::steady_clock::time_point opened = std::chrono::steady_clock::now();
   };
 
   /// Connects, and starts the per-user daemon, if need be.
   Result<std::shared_ptr<Link>> link();
   /// Makes the next attempt connect anew, and so perhaps reach another replica.
   void forget(const std::shared_ptr<Link>& link);
+  /// Asks for the status after an attempt that nobody answered, and returns a refusal.
+  std::optional<Failure> probe(Stub& stub);
+  std::string explain(const grpc::Status& status, const Failure& failure, const Link& link) const;
 
   Settings settings_;
   std::optional<Address> address_;                 // Unset for the per-user daemon.
   std::shared_ptr<grpc::ChannelCredentials> tls_;  // Null for plain text.
-  std::atomic<bool> ever_connected_ = false;
+  std::atomic<bool> has_answered_ = false;
   std::mutex mutex_;
   std::shared_ptr<Link> link_;
 };

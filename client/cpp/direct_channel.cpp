@@ -5,30 +5,17 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <array>
+#include <condition_variable>
+#include <mutex>
 
 #include "common/address.h"
 
 namespace neutrond::client {
-namespace {
-
-/// A gRPC server sends its SETTINGS frame unasked. One with TLS waits for us, and so may a proxy.
-bool greets_in_http2(int socket) {
-  constexpr int kPatienceMilliseconds = 20;
-  constexpr uint8_t kSettingsFrame = 4;
-  pollfd event{.fd = socket, .events = POLLIN};
-  std::array<uint8_t, 4> length_and_type{};
-  return poll(&event, 1, kPatienceMilliseconds) == 1 &&
-         recv(socket, length_and_type.data(), length_and_type.size(), MSG_PEEK) == length_and_type.size() &&
-         length_and_type.back() == kSettingsFrame;
-}
-
-}  // namespace
 
 std::optional<DirectChannel> DirectChannel::open(const std::string& path, grpc::ChannelArguments arguments) {
   DirectChannel direct;
   direct.socket_ = connect_to_socket(path, /*may_wait=*/false);
-  if (!direct.socket_ || !greets_in_http2(direct.socket_.get())) return std::nullopt;
+  if (!direct.socket_) return std::nullopt;
   const int duplicate = fcntl(direct.socket_.get(), F_DUPFD_CLOEXEC, 0);
   if (duplicate < 0) return std::nullopt;
 
@@ -44,5 +31,18 @@ bool DirectChannel::is_closed() const {
   pollfd event{.fd = socket_.get(), .events = POLLRDHUP};
   return poll(&event, 1, 0) == 1;
 }
+
+void DirectChannel::sever() const { shutdown(socket_.get(), SHUT_RDWR); }
+
+StallGuard::StallGuard(const DirectChannel& channel)
+    : watcher_([this, &channel](const std::stop_token& stop) {
+        const auto deadline = [this] { return last_progress_.load() + std::chrono::seconds(20); };
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any stopped;
+        while (!stopped.wait_until(lock, stop, deadline(), [&] { return stop.stop_requested(); })) {
+          if (std::chrono::steady_clock::now() >= deadline()) return channel.sever();
+        }
+      }) {}
 
 }  // namespace neutrond::client

@@ -25,6 +25,7 @@ struct Order {
 
   bool bypass_cache = false;
   std::bitset<v1::ArtifactKind_ARRAYSIZE> wanted;
+  /// Made only of what may be public. Request adds the input's proof before it asks the cache.
   cache::Key key;
 
   bool is_analysis() const { return toolchain == nullptr; }

@@ -16,6 +16,15 @@ int64_t memory_needed(const Order& order) {
   return order.input_size * (order.is_analysis() ? 2 : 4) + kOverhead;
 }
 
+/// Entries, flights and bulletins are all found by this key, so none is reached without the input.
+cache::Key proven_key(const Order& order, const cache::Digest& proof) {
+  return cache::KeyBuilder(cache::Level::request, order.tenant)
+      .digest("order", order.key.digest)
+      .digest("proof", proof)
+      .sdk_version(order.key.sdk_version)
+      .build();
+}
+
 v1::CacheOutcome outcome_message(cache::Source source) {
   switch (source) {
     case cache::Source::memory:
@@ -33,15 +42,30 @@ v1::CacheOutcome outcome_message(cache::Source source) {
 Request::Request(Dispatcher& dispatcher, std::string id, std::shared_ptr<Listener> listener)
     : dispatcher_(dispatcher), id_(std::move(id)), holdings_{.listener = std::move(listener)} {}
 
-void Request::start(const v1::Job& job, std::string tenant) {
-  if (auto admitted = admit(job, std::move(tenant)); !admitted) conclude(std::unexpected(admitted.error()));
+void Request::start(const v1::Job& job, std::string_view proof, std::string tenant) {
+  if (auto admitted = admit(job, proof, std::move(tenant)); !admitted)
+    conclude(std::unexpected(admitted.error()));
 }
 
-Result<> Request::admit(const v1::Job& job, std::string tenant) {
+Result<> Request::admit(const v1::Job& job, std::string_view proof, std::string tenant) {
   ASSIGN_OR_RETURN(Order order, check_order(job, std::move(tenant), dispatcher_.environment()));
   order_ = std::make_shared<Order>(std::move(order));
+  if (const auto digest = cache::Digest::from_raw(proof)) return find(*digest, std::nullopt);
+  if (!proof.empty()) {
+    return fail(ErrorCode::invalid_option, "input_proof has {} bytes; it must be a digest's 32 raw bytes",
+                proof.size());
+  }
+  unproven_.emplace();
+  RETURN_IF_ERROR(reserve_memory());
+  ask_for_input();
+  return {};
+}
+
+Result<> Request::find(const cache::Digest& proof, std::optional<Bytes> input) {
+  announced_ = {order_->input_digest, proof};
+  key_ = proven_key(*order_, proof);
   if (!order_->bypass_cache) {
-    if (auto hit = dispatcher_.environment().cache.lookup_in_memory(order_->key)) {
+    if (auto hit = dispatcher_.environment().cache.lookup_in_memory(key_)) {
       conclude(*std::move(hit));
       return {};
     }
@@ -49,62 +73,82 @@ Result<> Request::admit(const v1::Job& job, std::string tenant) {
 
   const auto listener = holdings().listener;
   if (!listener) return {};
-  bulletin_ = order_->bypass_cache ? std::make_shared<Bulletin>()
-                                   : dispatcher_.bulletins().find_or_make(order_->key.digest);
+  bulletin_ =
+      order_->bypass_cache ? std::make_shared<Bulletin>() : dispatcher_.bulletins().find_or_make(key_.digest);
   auto subscription = bulletin_->subscribe([listener](const Progress& now) { listener->progressed(now); });
   if (const std::lock_guard lock(mutex_); holdings_.listener)
     holdings_.subscription = std::move(subscription);
   if (join_flight()) return {};
 
-  ASSIGN_OR_RETURN(Reservation memory, lane().reserve(memory_needed(*order_)));
-  if (const std::lock_guard lock(mutex_); holdings_.listener) holdings_.memory = std::move(memory);
-  return dispatcher_.lookup_lane().submit([self = shared_from_this()] { self->look_up(); });
+  if (!input) RETURN_IF_ERROR(reserve_memory());
+  return dispatcher_.lookup_lane().submit(
+      [self = shared_from_this(), input = std::move(input)]() mutable { self->look_up(std::move(input)); });
 }
 
-void Request::look_up() {
-  const auto listener = holdings().listener;
-  if (!listener || join_flight()) return;
+void Request::look_up(std::optional<Bytes> input) {
+  if (!holdings().listener || join_flight()) return;
   if (!order_->bypass_cache) {
-    if (auto hit = dispatcher_.environment().cache.lookup(order_->key)) return conclude(*std::move(hit));
+    if (auto hit = dispatcher_.environment().cache.lookup(key_)) return conclude(*std::move(hit));
   }
+  if (input) return submit(*std::move(input), /*is_checked=*/true);
   // Refusing now spares the client an upload.
   if (auto room = lane().check_room(); !room) return conclude(std::unexpected(room.error()));
-
-  try {
-    upload_.emplace(order_->input_size);
-  } catch (const std::bad_alloc&) {
-    return conclude(fail(ErrorCode::busy, "the daemon is busy: it has no memory for the upload"));
-  }
-  if (order_->input_size == 0) return submit();
-  listener->input_wanted();
-}
-
-bool Request::receive(std::string_view chunk) {
-  if (stop_.stop_requested()) return false;
-  if (auto appended = upload_->append(chunk); !appended) {
-    conclude(std::unexpected(appended.error()));
-    return false;
-  }
-  if (!upload_->is_complete()) return true;
-  submit();
-  return false;
+  ask_for_input();
 }
 
 bool Request::join_flight() {
   if (order_->bypass_cache) return false;
   const auto done = [self = shared_from_this()](auto outcome) { self->conclude(std::move(outcome)); };
   if (!dispatcher_.environment().cache.join(cache_call(), done)) return false;
+  if (const auto listener = holdings().listener) listener->progressed({kSharedStage});
   const std::lock_guard lock(mutex_);
   holdings_.memory.reset();
   return true;
 }
 
-void Request::submit() {
-  Bytes input = std::exchange(upload_, std::nullopt)->bytes();
-  if (input.size() < kWorthCheckingAside) {
-    if (auto sound = check_digest(input, order_->input_digest); !sound)
-      return conclude(std::unexpected(sound.error()));
+Result<> Request::reserve_memory() {
+  ASSIGN_OR_RETURN(Reservation memory, lane().reserve(memory_needed(*order_)));
+  if (const std::lock_guard lock(mutex_); holdings_.listener) holdings_.memory = std::move(memory);
+  return {};
+}
+
+void Request::ask_for_input() {
+  try {
+    upload_.emplace(order_->input_size);
+  } catch (const std::bad_alloc&) {
+    return conclude(fail(ErrorCode::busy, "the daemon is busy: it has no memory for the upload"));
   }
+  if (order_->input_size == 0) {
+    receive({});
+  } else if (const auto listener = holdings().listener) {
+    listener->input_wanted();
+  }
+}
+
+bool Request::receive(std::string_view chunk) {
+  if (stop_.stop_requested()) return false;
+  Result<> taken = upload_->append(chunk);
+  if (taken && unproven_) unproven_->update(chunk);
+  if (taken && !upload_->is_complete()) return true;
+  if (taken) taken = take_input();
+  if (!taken) conclude(std::unexpected(taken.error()));
+  return false;
+}
+
+Result<> Request::take_input() {
+  Bytes input = std::exchange(upload_, std::nullopt)->bytes();
+  if (unproven_) {
+    const InputDigests actual = InputDigests::finish(*std::move(unproven_));
+    RETURN_IF_ERROR(check_digests(actual, {order_->input_digest, actual.proof}));
+    return find(actual.proof, std::move(input));
+  }
+  const bool check_now = input.size() < kWorthCheckingAside;
+  if (check_now) RETURN_IF_ERROR(check_digests(InputDigests::of(input.view()), announced_));
+  submit(std::move(input), check_now);
+  return {};
+}
+
+void Request::submit(Bytes input, bool is_checked) {
   if (join_flight()) return;
   Holdings held = holdings();
   if (!held.listener) return;
@@ -112,9 +156,9 @@ void Request::submit() {
 
   // The work may go on after this request has finished, when others wait for it.
   const auto run = std::make_shared<v1::Run>();
-  auto work = [self = shared_from_this(), input = std::move(input), run,
+  auto work = [self = shared_from_this(), input = std::move(input), is_checked, run,
                memory = std::move(held.memory)](const std::stop_token& stop) -> Result<cache::Parts> {
-    ASSIGN_OR_RETURN(const Product product, self->work_on(input, *run, stop));
+    ASSIGN_OR_RETURN(const Product product, self->work_on(input, is_checked, *run, stop));
     return pack(product);
   };
   dispatcher_.environment().cache.get_or_compute(
@@ -128,11 +172,12 @@ void Request::submit() {
       });
 }
 
-Result<Product> Request::work_on(const Bytes& input, v1::Run& run, const std::stop_token& stop) {
+Result<Product> Request::work_on(const Bytes& input, bool is_checked, v1::Run& run,
+                                 const std::stop_token& stop) {
   const Environment& environment = dispatcher_.environment();
-  if (input.size() < kWorthCheckingAside) return produce(*order_, input, environment, *bulletin_, run, stop);
+  if (is_checked) return produce(*order_, input, environment, *bulletin_, run, stop);
 
-  DigestCheck check(input, order_->input_digest, stop);
+  DigestCheck check(input, announced_, stop);
   Result<Product> product = produce(*order_, input, environment, *bulletin_, run, check.stop());
   const Result<> sound = check.verdict();
   if (sound) return product;
@@ -145,7 +190,7 @@ Lane& Request::lane() const {
   return order_->is_analysis() ? dispatcher_.analyze_lane() : dispatcher_.compile_lane();
 }
 
-cache::Call Request::cache_call() const { return {order_->key, stop_.get_token(), order_->bypass_cache}; }
+cache::Call Request::cache_call() const { return {key_, stop_.get_token(), order_->bypass_cache}; }
 
 Request::Holdings Request::holdings() const {
   const std::lock_guard lock(mutex_);
@@ -188,7 +233,7 @@ void Request::finish(Reply reply) {
 Result<Reply> Request::reply_from(const cache::Outcome& outcome, v1::Run run) const {
   ASSIGN_OR_RETURN(Product product, unpack(outcome.parts));
   run.set_cache(outcome_message(outcome.source));
-  run.set_cache_key(order_->key.digest.hex());
+  run.set_cache_key(key_.digest.hex());
   v1::Report personal;
   personal.set_label(order_->label);
   *personal.mutable_run() = identified(std::move(run));

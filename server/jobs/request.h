@@ -15,6 +15,9 @@
 
 namespace neutrond::jobs {
 
+/// The stage of a request that waits for an identical one.
+inline constexpr const char* kSharedStage = "shared";
+
 /// How a request ended.
 struct Reply {
   std::optional<Error> error;
@@ -33,7 +36,7 @@ struct Reply {
 class Listener {
  public:
   virtual ~Listener() = default;
-  /// The result is neither stored nor on its way: pass the input to Request::receive().
+  /// Pass the input to Request::receive().
   virtual void input_wanted() = 0;
   /// Must not call the request.
   virtual void progressed(const Progress& progress) = 0;
@@ -42,13 +45,14 @@ class Listener {
 };
 
 /// One job on its way: through the cache, then an identical job in flight, and only then an upload and a
-/// lane. It holds no thread while it waits.
+/// lane. A job without a proof uploads first. It holds no thread while it waits.
 class Request : public std::enable_shared_from_this<Request> {
  public:
   /// Keeps `listener` until it has finished.
   Request(Dispatcher& dispatcher, std::string id, std::shared_ptr<Listener> listener);
 
-  void start(const v1::Job& job, std::string tenant);
+  /// `proof` is CompileRequest.input_proof, or empty.
+  void start(const v1::Job& job, std::string_view proof, std::string tenant);
   /// Takes the next bytes of the input, one call at a time, and returns whether more are needed.
   bool receive(std::string_view chunk);
   /// Finishes with `error` unless it has finished. Work that no other request waits for stops.
@@ -56,11 +60,16 @@ class Request : public std::enable_shared_from_this<Request> {
   void abort(Error error);
 
  private:
-  Result<> admit(const v1::Job& job, std::string tenant);
-  void look_up();
+  Result<> admit(const v1::Job& job, std::string_view proof, std::string tenant);
+  /// `input` is set for a job that uploaded first.
+  Result<> find(const cache::Digest& proof, std::optional<Bytes> input);
+  void look_up(std::optional<Bytes> input);
   bool join_flight();
-  void submit();
-  Result<Product> work_on(const Bytes& input, v1::Run& run, const std::stop_token& stop);
+  Result<> reserve_memory();
+  void ask_for_input();
+  Result<> take_input();
+  void submit(Bytes input, bool is_checked);
+  Result<Product> work_on(const Bytes& input, bool is_checked, v1::Run& run, const std::stop_token& stop);
   Lane& lane() const;
   cache::Call cache_call() const;
 
@@ -82,9 +91,12 @@ class Request : public std::enable_shared_from_this<Request> {
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   std::stop_source stop_;
   std::shared_ptr<const Order> order_;
+  InputDigests announced_;
+  cache::Key key_;
   std::shared_ptr<Bulletin> bulletin_;
 
   std::optional<Upload> upload_;
+  std::optional<cache::Sha256> unproven_;  // The hash of an upload that came without a proof.
 
   mutable std::mutex mutex_;
   Holdings holdings_;  // Empty once finished.

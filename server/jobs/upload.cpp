@@ -1,5 +1,6 @@
 #include "server/jobs/upload.h"
 
+#include "common/input_proof.h"
 #include "compiler/support/memory.h"
 
 namespace neutrond::jobs {
@@ -15,17 +16,33 @@ Result<> Upload::append(std::string_view chunk) {
   return {};
 }
 
-Result<> check_digest(const Bytes& input, const cache::Digest& announced) {
-  const cache::Digest digest = cache::sha256(input.span());
-  if (digest == announced) return {};
-  return fail(ErrorCode::invalid_option, "the upload's SHA-256 is {}, but the job announced {}", digest.hex(),
-              announced.hex());
+InputDigests InputDigests::of(std::string_view input) {
+  cache::Sha256 hash;
+  hash.update(input);
+  return finish(std::move(hash));
 }
 
-DigestCheck::DigestCheck(Bytes input, const cache::Digest& announced, const std::stop_token& stop)
+InputDigests InputDigests::finish(cache::Sha256 hash) {
+  return {.sha256 = hash.digest(), .proof = hash.update(kInputProofSuffix).digest()};
+}
+
+Result<> check_digests(const InputDigests& actual, const InputDigests& announced) {
+  if (actual.sha256 != announced.sha256) {
+    return fail(ErrorCode::invalid_option, "the upload's SHA-256 is {}, but the job announced {}",
+                actual.sha256.hex(), announced.sha256.hex());
+  }
+  // This message goes to the log, where no proof belongs.
+  if (actual.proof != announced.proof) {
+    return fail(ErrorCode::invalid_option, "input_proof is not the SHA-256 of the upload followed by \"{}\"",
+                kInputProofSuffix);
+  }
+  return {};
+}
+
+DigestCheck::DigestCheck(Bytes input, const InputDigests& announced, const std::stop_token& stop)
     : on_stop_(stop, [this] { stop_.request_stop(); }),
       verdict_(std::async([this, input = std::move(input), announced] {
-        Result<> verdict = check_digest(input, announced);
+        Result<> verdict = check_digests(InputDigests::of(input.view()), announced);
         if (!verdict) stop_.request_stop();
         return verdict;
       })) {}

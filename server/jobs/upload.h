@@ -28,14 +28,24 @@ class Upload {
   size_t received_ = 0;
 };
 
-Result<> check_digest(const Bytes& input, const cache::Digest& announced);
+/// What names an input. Reports publish `sha256`; only whoever has the input knows `proof`.
+struct InputDigests {
+  cache::Digest sha256;
+  cache::Digest proof;
 
-/// Runs check_digest() on another thread. Hashing a model takes a third as long as compiling it does.
+  static InputDigests of(std::string_view input);
+  /// From a hash that has seen the whole input.
+  static InputDigests finish(cache::Sha256 hash);
+};
+
+Result<> check_digests(const InputDigests& actual, const InputDigests& announced);
+
+/// Checks an input on another thread. Hashing a model takes a third as long as compiling it does.
 class DigestCheck {
  public:
-  DigestCheck(Bytes input, const cache::Digest& announced, const std::stop_token& stop);
+  DigestCheck(Bytes input, const InputDigests& announced, const std::stop_token& stop);
 
-  /// Fires with `stop`, and as soon as the digest turns out to be wrong.
+  /// Fires with `stop`, and as soon as a digest turns out to be wrong.
   std::stop_token stop() const { return stop_.get_token(); }
   /// Waits. Call it once.
   Result<> verdict() { return verdict_.get(); }

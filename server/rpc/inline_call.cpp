@@ -28,11 +28,12 @@ class InlineCall final : public grpc::ServerUnaryReactor,
     if (!identified.ok()) return Finish(exchange_.close(identified));
     if (!admitted) return abort(admitted.error());
 
-    const auto job = completed_job(message);
+    const auto digests = jobs::InputDigests::of(message.input());
+    const auto job = completed_job(message, digests.sha256);
     if (!job) return abort(job.error());
     input_ = message.input();  // A cancellation frees the message while the request may still want it.
     daemon_.metrics.received(input_.size());
-    request_->start(*job, exchange_.caller().tenant);
+    request_->start(*job, digests.proof.raw(), exchange_.caller().tenant);
   }
 
   void abort(Error error) override {
@@ -45,13 +46,12 @@ class InlineCall final : public grpc::ServerUnaryReactor,
   }
 
  private:
-  static Result<v1::Job> completed_job(const v1::CompileInlineRequest& message) {
+  static Result<v1::Job> completed_job(const v1::CompileInlineRequest& message, const cache::Digest& digest) {
     if (message.input().size() > kMaxChunkBytes) {
       return fail(ErrorCode::limit_exceeded, "CompileInline takes at most {}; use Compile",
                   size_text(kMaxChunkBytes));
     }
     v1::Job job = message.job();
-    const cache::Digest digest = cache::sha256(message.input());
     if (!job.input().sha256().empty() && job.input().sha256() != digest.raw()) {
       return fail(ErrorCode::invalid_option, "the input's SHA-256 is {}, which is not the job's",
                   digest.hex());

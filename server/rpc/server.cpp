@@ -83,7 +83,7 @@ class GrpcServer final : public Server {
     }
     grpc::ServerBuilder builder;
     tune(builder);
-    builder.AddListeningPort(address.text(), credentials_for(settings.tls));
+    builder.AddListeningPort(address.target(), credentials_for(settings.tls));
     builder.RegisterService(service_.get());
     server_ = builder.BuildAndStart();
     if (!server_) {

@@ -88,7 +88,10 @@ class StreamCall final : public CompileReactor,
       return refuse(first ? "the stream has no readable job" : "the stream ended before the input did");
     if (first != incoming_.has_job()) return refuse("a stream must have one job, as its first message");
     // Once started, the request may have the next message read over this one.
-    if (first) return request_->start(v1::Job(incoming_.job()), exchange_.caller().tenant);
+    if (first) {
+      const v1::CompileRequest opening = incoming_;
+      return request_->start(opening.job(), opening.input_proof(), exchange_.caller().tenant);
+    }
 
     daemon_.metrics.received(incoming_.chunk().size());
     if (!request_->receive(incoming_.chunk())) return incoming_.Clear();
@@ -129,7 +132,8 @@ class StreamCall final : public CompileReactor,
   }
 
   void progressed(const jobs::Progress& progress) override {
-    if (Clock::now() < progress_from_) return;
+    // Nothing else tells a client that shares a run that it has reached a daemon, and is worth retrying.
+    if (Clock::now() < progress_from_ && progress.stage != jobs::kSharedStage) return;
     const std::lock_guard lock(mutex_);
     if (status_) return;
     progress_ = progress;

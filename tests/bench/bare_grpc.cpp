@@ -21,6 +21,7 @@
 #include "common/address.h"
 #include "common/files.h"
 #include "common/heap.h"
+#include "common/input_proof.h"
 #include "common/tuning.h"
 #include "neutrond/v1/service.pb.h"
 
@@ -66,12 +67,9 @@ Result<> serve(const std::string& address, const std::string& path) {
 }
 
 /// OpenSSL's older interface starts faster than its newer one.
-std::string sha256(const Bytes& bytes) {
+std::string digest_of(SHA256_CTX copy) {
   std::string digest(SHA256_DIGEST_LENGTH, 0);
-  SHA256_CTX context;
-  SHA256_Init(&context);
-  SHA256_Update(&context, bytes.data(), bytes.size());
-  SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &context);
+  SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &copy);
   return digest;
 }
 
@@ -79,7 +77,12 @@ grpc::ByteBuffer request_for(const Bytes& model) {
   v1::CompileRequest request;
   v1::Input& input = *request.mutable_job()->mutable_input();
   input.set_format(v1::INPUT_FORMAT_PTE);
-  input.set_sha256(sha256(model));
+  SHA256_CTX context;
+  SHA256_Init(&context);
+  SHA256_Update(&context, model.data(), model.size());
+  input.set_sha256(digest_of(context));
+  SHA256_Update(&context, kInputProofSuffix.data(), kInputProofSuffix.size());
+  request.set_input_proof(digest_of(context));
   input.set_size(model.size());
   request.mutable_job()->add_artifacts(v1::ARTIFACT_KIND_PROGRAM);
   const grpc::Slice slice(request.SerializeAsString());

@@ -145,7 +145,7 @@ def test_a_bad_model_changes_no_file(session_daemon, example_model, tmp_path, co
         ("model.pte -o out.pte --frobnicate", 2, "neutronc compile --help"),
         ("model.pte -o out.pte --format xml", 2, "text|json|sarif|lines"),
         ("model.pte -o out.pte --rules new", 2, "name no SDK release"),
-        ("model.pte -o out.pte --server nowhere", 2, "unix:PATH or HOST:PORT"),
+        ("model.pte -o out.pte --server nowhere", 2, "unix:PATH, HOST:PORT or grpcs"),
         ("model.pte -o out.pte --profiling", 2, "neutron toolchain"),
         ("model.pte -o out.pte --toolchain neutron", 1, "--sdk"),
         ("model.pte -o out.pte --report /dev/fd/3", 2, "/dev/fd/3: No such file"),
@@ -242,7 +242,7 @@ def test_a_model_may_be_a_pipe_and_have_any_name(session_daemon, example_model, 
 
 def test_a_named_server_that_is_down_is_an_error(daemon, whole, tmp_path):
     daemon.stop()
-    error = daemon.cli.compile(whole, tmp_path / "out.pte", status=4).stderr
+    error = daemon.cli.compile(whole, tmp_path / "out.pte", "--retry", 0, status=4).stderr
     assert f"cannot reach {daemon.address}" in error
     assert not (tmp_path / "out.pte").exists()
 

@@ -22,7 +22,9 @@ def wait_for(daemon, metric, count, **labels):
 def hold(channel, sdk, model, **options):
     """Starts a compile, and returns once the converter has it."""
     runs = len(sdk.runs)
-    stream = Stream(channel, job_for(model.read_bytes()), **options).upload(model.read_bytes())
+    stream = Stream(channel, job_for(model.read_bytes()), model.read_bytes(), **options).upload(
+        model.read_bytes()
+    )
     wait_until(lambda: len(sdk.runs) > runs, "the converter to start")
     return stream
 
@@ -37,9 +39,9 @@ def test_identical_requests_share_one_run_which_outlives_its_first_caller(
     daemon = start_daemon("--sdk", held_sdk.python, "--workers", 1, "--max-queued", 0)
     channel, job = connect(daemon), job_for(whole.read_bytes())
     first = hold(channel, held_sdk, whole)
-    others = [Stream(channel, job) for _ in range(20)]
+    others = [Stream(channel, job, whole.read_bytes()) for _ in range(20)]
     wait_for(daemon, "cache_waiting", 21)
-    assert Stream(channel, job, timeout=0.5).finish().code == "DEADLINE_EXCEEDED"
+    assert Stream(channel, job, whole.read_bytes(), timeout=0.5).finish().code == "DEADLINE_EXCEEDED"
     first.call.cancel()
     wait_for(daemon, "requests_total", 2)
 
@@ -77,10 +79,12 @@ def test_a_full_queue_refuses_compiles_but_not_analyses_or_hits(
     channel = connect(daemon)
     models = [chain(tmp_path / f"{seed}.pte", "mm", seed=seed) for seed in range(3)]
     running = hold(channel, held_sdk, models[0])
-    queued = Stream(channel, job_for(models[1].read_bytes())).upload(models[1].read_bytes())
+    queued = Stream(channel, job_for(models[1].read_bytes()), models[1].read_bytes()).upload(
+        models[1].read_bytes()
+    )
     wait_for(daemon, "jobs_queued", 1, lane="compile")
 
-    refused = Stream(channel, job_for(models[2].read_bytes())).finish()
+    refused = Stream(channel, job_for(models[2].read_bytes()), models[2].read_bytes()).finish()
     assert (refused.code, refused.result.failure.code) == ("RESOURCE_EXHAUSTED", pb.FAILURE_CODE_BUSY)
     assert int(dict(refused.call.trailing_metadata())["grpc-retry-pushback-ms"]) > 0
     assert "busy" in daemon.cli.compile(models[2], tmp_path / "out.pte", "--retry", 0, status=4).stderr
@@ -99,11 +103,11 @@ def test_the_memory_budget_counts_what_is_announced(connect, start_daemon, whole
     channel, model = connect(daemon), whole.read_bytes()
     large = Stream(channel, job_for(bytes(1 << 20)))
     assert large.wants_upload(), "a job beyond the budget may run alone"
-    assert Stream(channel, job_for(model)).finish().code == "RESOURCE_EXHAUSTED"
+    assert Stream(channel, job_for(model), model).finish().code == "RESOURCE_EXHAUSTED"
     daemon.cli.run("analyze", whole, "--retry", 0)
     large.call.cancel()
     wait_until(lambda: daemon.metrics().total("neutrond_reserved_bytes") == 0, "the memory to be free")
-    assert Stream(channel, job_for(model)).upload(model).finish().code == "OK"
+    assert Stream(channel, job_for(model), model).upload(model).finish().code == "OK"
 
 
 def test_sigterm_drains(connect, start_daemon, held_sdk, whole, split):

@@ -34,8 +34,8 @@ def test_health_and_reflection(channel):
 
 def test_the_digest_comes_first(connect, daemon, example_model):
     channel, model = connect(daemon), example_model.read_bytes()
-    miss = Stream(channel, job_for(model, label="first")).upload(model, chunk=999).finish()
-    hit = Stream(channel, job_for(model, label="second")).finish()
+    miss = Stream(channel, job_for(model, label="first"), model).upload(model, chunk=999).finish()
+    hit = Stream(channel, job_for(model, label="second"), model).finish()
     assert (miss.code, hit.code) == ("OK", "OK")
     assert miss.stages[0] == "queued"
     assert hit.stages == []
@@ -67,7 +67,7 @@ def test_late_progress_spares_a_short_job_and_keeps_a_long_one_alive(connect, st
 def test_the_inline_form_gives_the_same_result(channel, split):
     model = split.read_bytes()
     result = compile_inline(channel, model, no_cache=True, artifacts=[pb.ARTIFACT_KIND_PROGRAM])
-    streamed = Stream(channel, job_for(model, no_cache=True)).upload(model).finish()
+    streamed = Stream(channel, job_for(model, no_cache=True), model).upload(model).finish()
     assert [artifact.data for artifact in result.artifacts] == [streamed.artifact(pb.ARTIFACT_KIND_PROGRAM)]
     assert len(result.report.partitions) == 2
     for model, code in ((b"", "INVALID_ARGUMENT"), (bytes((4 << 20) + 1), "OUT_OF_RANGE")):
@@ -78,17 +78,17 @@ def test_the_inline_form_gives_the_same_result(channel, split):
 
 def test_a_model_larger_than_any_message(channel, tmp_path):
     model = chain(tmp_path / "model.pte", "mm", width=2400).read_bytes()
-    stream = Stream(channel, job_for(model)).upload(model, chunk=4 << 20).finish()
+    stream = Stream(channel, job_for(model), model).upload(model, chunk=4 << 20).finish()
     assert stream.code == "OK"
     assert len(stream.data) == sum(artifact.size for artifact in stream.result.artifacts) > 2 * 2400**2
 
 
 def test_an_upload_with_the_wrong_digest_poisons_nothing(connect, daemon, whole):
     channel, model = connect(daemon), whole.read_bytes()
-    wrong = Stream(channel, job_for(model)).upload(model[:-1] + b"\xff").finish()
+    wrong = Stream(channel, job_for(model), model).upload(model[:-1] + b"\xff").finish()
     assert wrong.code == "INVALID_ARGUMENT"
     assert "SHA-256" in wrong.result.failure.message
-    assert Stream(channel, job_for(model)).upload(model).finish().code == "OK"
+    assert Stream(channel, job_for(model), model).upload(model).finish().code == "OK"
 
 
 MISTAKES = {
@@ -116,7 +116,7 @@ def test_mistakes_in_the_protocol_are_named(channel, named):
 def test_the_upload_limit_refuses_before_the_upload(connect, start_daemon, whole):
     model = whole.read_bytes()
     channel = connect(start_daemon("--max-upload", len(model)))
-    assert Stream(channel, job_for(model)).upload(model).finish().code == "OK"
+    assert Stream(channel, job_for(model), model).upload(model).finish().code == "OK"
     refused = Stream(channel, job_for(model + b"x")).finish()
     assert refused.code == "OUT_OF_RANGE"
     assert (refused.result.failure.seen, refused.result.failure.limit) == (
@@ -144,7 +144,7 @@ def test_a_client_that_stops_reading_is_dropped(connect, start_daemon, tmp_path)
     daemon = start_daemon("--stream-idle", "1")
     model = chain(tmp_path / "model.pte", "mm", width=2400)
     daemon.cli.compile(model, tmp_path / "out.pte")
-    stream = Stream(connect(daemon), job_for(model.read_bytes()))
+    stream = Stream(connect(daemon), job_for(model.read_bytes()), model.read_bytes())
     wait_until(lambda: daemon.metrics().total("neutrond_requests_total", code="CANCELLED"), "the drop")
     assert stream.finish().code == "CANCELLED"
     wait_until(lambda: daemon.metrics().total("neutrond_open_calls") == 0, "the call to end")
@@ -160,7 +160,7 @@ def test_calls_that_are_cancelled_at_any_moment_harm_no_other(connect, start_dae
             # Few names, so that clients meet in one flight.
             job = job_for(model, options=pb.Options(excluded_nodes=[f"turn{turn}"]))
             timeout = choose.choice([120, choose.uniform(0, 0.03)])
-            stream = Stream(channel, job, timeout=timeout)
+            stream = Stream(channel, job, model, timeout=timeout)
             if stream.wants_upload():
                 stream.send(chunk=model[:9999]).send(chunk=model[9999:])
             assert stream.finish().code == "OK" or timeout < 120
@@ -176,9 +176,9 @@ def test_the_daemon_waits_for_a_promised_close_but_not_for_ever(connect, start_d
     daemon = start_daemon("--stream-idle", "1")
     channel, model = connect(daemon), whole.read_bytes()
     job = job_for(model, closes_on_result=True)
-    forgetful = Stream(channel, job).upload(model).finish()
+    forgetful = Stream(channel, job, model).upload(model).finish()
     assert (forgetful.code, forgetful.result.report.summary.partitions) == ("CANCELLED", 1)
-    assert Stream(channel, job).close().finish().code == "OK"
+    assert Stream(channel, job, model).close().finish().code == "OK"
 
 
 def test_the_http_port_serves_nothing_else(session_daemon):

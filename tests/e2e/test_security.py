@@ -8,7 +8,6 @@ import grpc
 import pytest
 
 from tests.e2e.wire import Stream, compile_inline, job_for
-from tests.farm.servers import load_balancer
 from tests.harness import Cli, DaemonFailed, free_port, wait_until
 
 AUDIO, VISION, ADMIN = (f"{name}-0123456789abcdef" for name in ("audio", "vision", "admin"))
@@ -57,22 +56,16 @@ def test_every_rpc_needs_a_known_token(connect, start_daemon, tokens, whole, tmp
     assert not any(secret in daemon.log + daemon.metrics().text for secret in (AUDIO, VISION))
 
 
-def test_a_refusal_passes_a_proxy(start_daemon, tokens, whole):
-    with load_balancer([start_daemon("--tokens", tokens) for _ in range(3)]) as address:
-        for _ in range(20):
-            assert "NEUTROND_TOKEN" in Cli(address).run("analyze", whole, "--retry", 0, status=4).stderr
-
-
 def test_a_tenant_learns_nothing_of_anothers_model(connect, start_daemon, tokens, held_sdk, whole, tmp_path):
     daemon = start_daemon("--tokens", tokens, "--sdk", held_sdk.python)
     channel, model = connect(daemon), whole.read_bytes()
-    owner = Stream(channel, job_for(model, label="net"), token=AUDIO).upload(model)
+    owner = Stream(channel, job_for(model, label="net"), model, token=AUDIO).upload(model)
     wait_until(lambda: held_sdk.runs, "the converter to start")
-    assert Stream(channel, job_for(model), token=VISION).wants_upload(), "while it is in flight"
+    assert Stream(channel, job_for(model), model, token=VISION).wants_upload(), "while it is in flight"
     held_sdk.release()
     assert owner.finish().code == "OK"
-    assert Stream(channel, job_for(model), token=VISION).wants_upload(), "once it is stored"
-    assert not Stream(channel, job_for(model), token=AUDIO).wants_upload()
+    assert Stream(channel, job_for(model), model, token=VISION).wants_upload(), "once it is stored"
+    assert not Stream(channel, job_for(model), model, token=AUDIO).wants_upload()
 
     flags = ["--label", "net", "--format", "json"]
     run = json.loads(as_user(daemon, VISION).compile(whole, tmp_path / "out.pte", *flags).stdout)["run"]
@@ -94,8 +87,10 @@ def test_tls(start_daemon, pem, whole):
     cli = start_daemon(*flags, listen=f"127.0.0.1:{free_port()}").cli
     cli.run("analyze", whole, "--server-ca", pem / "server.crt")
     cli.run("status", "--server", f"grpcs://{cli.server}", "--server-ca", pem / "server.crt")
-    assert "grpcs://" in cli.run("status", status=4).stderr
-    assert "--server-ca" in cli.run("status", "--server-ca", pem / "stranger.crt", status=4).stderr
+    assert "grpcs://" in cli.run("status", "--retry", 0, status=4).stderr
+    assert (
+        "--server-ca" in cli.run("status", "--server-ca", pem / "stranger.crt", "--retry", 0, status=4).stderr
+    )
     assert "not a PEM file" in cli.run("status", "--server-ca", whole, status=2).stderr
 
 
@@ -108,8 +103,8 @@ def test_mutual_tls(start_daemon, pem, whole):
         return ["--client-cert", pem / f"{name}.crt", "--client-key", pem / f"{name}.key"]
 
     cli.run("analyze", whole, *identity("client"))
-    assert "--client-cert" in cli.run("analyze", whole, status=4).stderr
-    cli.run("analyze", whole, *identity("stranger"), status=4)
+    assert "--client-cert" in cli.run("analyze", whole, "--retry", 0, status=4).stderr
+    cli.run("analyze", whole, *identity("stranger"), "--retry", 0, status=4)
     assert daemon.metrics().total("neutrond_requests_total") == 1
 
 

@@ -16,6 +16,10 @@ def job_for(model: bytes, **fields: Any) -> pb.Job:
     return pb.Job(input=pb.Input(sha256=hashlib.sha256(model).digest(), size=len(model)), **fields)
 
 
+def proof_of(model: bytes) -> bytes:
+    return hashlib.sha256(model + b"neutrond input proof").digest()
+
+
 def compile_inline(channel: grpc.Channel, model: bytes, **job: Any) -> pb.Result:
     call = channel.unary_unary(
         SERVICE + "CompileInline",
@@ -26,12 +30,18 @@ def compile_inline(channel: grpc.Channel, model: bytes, **job: Any) -> pb.Result
 
 
 class Stream:
-    """One Compile call. After finish() it has `result`, `data` (all chunks), `stages` and `code`."""
+    """One Compile call. After finish() it has `result`, `data` (all chunks), `stages` and `code`.
+
+    The job goes with the proof of `model`, or with `proof`, or with none.
+    """
 
     def __init__(
         self,
         channel: grpc.Channel,
         job: pb.Job | None,
+        model: bytes | None = None,
+        *,
+        proof: bytes = b"",
         timeout: float = 120,
         token: str = "",
         progress: str = "",
@@ -50,7 +60,7 @@ class Stream:
         self.stages: list[str] = []
         self._parts = self._read()
         if job is not None:
-            self.send(job=job)
+            self.send(job=job, input_proof=proof if model is None else proof_of(model))
 
     def send(self, **part: Any) -> "Stream":
         self._outbox.put(pb.CompileRequest(**part))

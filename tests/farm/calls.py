@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 
 from neutrond.v1 import report_pb2, service_pb2
+from tests.e2e.wire import proof_of
 from tests.harness.daemon import PATIENCE_SECONDS
 
 _CHUNK_BYTES = 1 << 20
@@ -45,7 +46,8 @@ class Call:
         wanted = [service_pb2.ARTIFACT_KIND_PROGRAM]
         self._outbox.put(
             service_pb2.CompileRequest(
-                job=service_pb2.Job(input=named, artifacts=wanted, closes_on_result=True, **job)
+                job=service_pb2.Job(input=named, artifacts=wanted, closes_on_result=True, **job),
+                input_proof=proof_of(model),
             )
         )
         method = channel.stream_stream(

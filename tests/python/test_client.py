@@ -16,6 +16,7 @@ import pytest
 from google.protobuf import descriptor_pb2
 
 import neutrond
+from neutrond import _board, _links
 from neutrond.v1 import report_pb2, service_pb2
 from tests.harness import NEUTRONC, ROOT, Cli, free_port
 from tests.sdk_double import SdkDouble
@@ -197,7 +198,7 @@ def test_a_result_that_is_cut_short(example_model):
         yield service_pb2.CompileResponse(chunk=b"1234")
 
     with fake_server(cut_short) as address, pytest.raises(neutrond.ServerError, match="10 bytes and sent 4"):
-        neutrond.compile(example_model, server=address)
+        neutrond.compile(example_model, server=neutrond.Client(address, retries=1))
 
 
 def test_tokens_and_tls(start_daemon, example_model, tmp_path, monkeypatch):
@@ -299,6 +300,62 @@ def test_a_board_profile(start_daemon, example_model, tmp_path, monkeypatch):
     for options in ({"toolchain": "reference"}, {"excluded_operators": ["addmm"]}):
         with pytest.raises(neutrond.GateError, match="does not suit the board"):
             neutrond.compile(example_model, server=address, board=profile, **options)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be"])
+def test_a_board_profile_is_read_as_neutronc_reads_it(encoding, tmp_path, monkeypatch):
+    monkeypatch.setenv("NEUTROND_BIN_DIR", str(NEUTRONC.parent))
+    profile = tmp_path / "board.toml"
+    text = "\ufeff" * ("16" in encoding) + "# Gerät" + PROFILE.replace('"3.2.0"', '" v3.2.0+0X1"')
+    profile.write_text(text, encoding, newline="\r\n")
+    assert _board.toolchain_for(profile, None) == "neutron@3.2.0"
+    assert _board.firmware_options(profile)["executorch"] == "1.4.1"
+    profile.write_text(text + "kernel = []\n", encoding)
+    with pytest.raises(neutrond.OptionError, match=r"board\.toml:11: unknown key 'kernel'"):
+        _board.toolchain_for(profile, None)
+
+
+def test_a_forked_child_and_its_parent_both_go_on(daemon, example_model):
+    script = """
+import os, signal, sys, time, neutrond
+for _ in range(10):
+    neutrond.analyze(sys.argv[1], server=sys.argv[2])
+    time.sleep(0.01)
+    if os.fork() == 0:
+        signal.alarm(60)
+        neutrond.analyze(sys.argv[1], server=sys.argv[2])
+        os._exit(0)
+    assert os.wait()[1] == 0
+"""
+    command = [sys.executable, "-c", script, example_model, daemon.address]
+    done = subprocess.run(command, cwd=SOURCE, capture_output=True, text=True, timeout=120, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_an_old_connection_is_replaced(start_daemon, monkeypatch):
+    daemon = start_daemon(listen=f"127.0.0.1:{free_port()}")
+    client = neutrond.Client(daemon.address)
+    for age in (300, 300, 0):
+        monkeypatch.setattr(_links, "_MAX_AGE_SECONDS", age)
+        client.status()
+    first, second, third = (
+        json.loads(line)["peer"] for line in daemon.log.splitlines() if "GetStatus" in line
+    )
+    assert first == second != third
+
+
+def test_an_endless_model_is_refused_at_the_daemons_limit(start_daemon):
+    daemon = start_daemon("--max-upload", "1MiB")
+    with pytest.raises(neutrond.LimitError, match=r"1,048,576 bytes.*--max-upload"):
+        neutrond.compile("/dev/zero", server=daemon.address)
+    assert "1 MiB; the daemon's --max-upload" in daemon.cli.run("analyze", "/dev/zero", status=1).stderr
+
+
+def test_an_endless_baseline_or_program_is_refused(daemon, example_model):
+    with pytest.raises(neutrond.Error, match="larger than the limit"):
+        neutrond.compile(example_model, server=daemon.address, baseline="/dev/zero")
+    for words in (("analyze", example_model, "--baseline"), ("inspect",), ("diff", example_model)):
+        assert "/dev/zero is larger than the limit" in daemon.cli.run(*words, "/dev/zero", status=1).stderr
 
 
 def test_a_report_shows_names_as_text():

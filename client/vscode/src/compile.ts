@@ -15,6 +15,7 @@ import { toolchainName } from "./status";
 const STAGES: Partial<Record<string, string>> = {
   upload: "uploading",
   retry: "waiting for the server",
+  shared: "waiting for an identical job",
   import: "reading the model",
   plan: "partitioning",
   convert: "converting",

@@ -1,9 +1,7 @@
-// The daemon as the rest of the extension sees it. Each request reads the settings and connects anew.
+// The daemon as the rest of the extension sees it. Each request reads the settings anew.
 import { basename } from "node:path";
-import { setTimeout } from "node:timers/promises";
 
 import { create, fromBinary, toJson } from "@bufbuild/protobuf";
-import { status as codes, type ServiceError } from "@grpc/grpc-js";
 import * as vscode from "vscode";
 
 import { ReportSchema } from "../../generated/neutrond/v1/report_pb";
@@ -15,13 +13,11 @@ import {
   type Options,
 } from "../../generated/neutrond/v1/service_pb";
 import type { Report } from "../../html/src/report";
-import { connect, explain, isStatus, type Connection } from "./connection";
-import { getStatus, runJob, type Reply, type Watcher } from "./exchange";
+import { Client } from "./client";
+import type { Reply, Watcher } from "./exchange";
 import { endpoint } from "./settings";
 
 const REPORT_FORMAT = 1;
-const MAX_BUSY_MS = 60_000;
-const MAX_RECONNECTIONS = 2;
 
 function artifact({ artifacts }: Reply, kind: ArtifactKind): Buffer {
   const bytes = artifacts.get(kind);
@@ -39,19 +35,20 @@ function reportOf(reply: Reply, model: vscode.Uri): Report {
   return toJson(ReportSchema, fresh, { alwaysEmitImplicit: true }) as Report;
 }
 
-/** Milliseconds until the call should be repeated, if it should. */
-function retryDelay({ code, metadata }: ServiceError, attempts: number, elapsed: number): number | undefined {
-  const pushback = Number(metadata.get("grpc-retry-pushback-ms")[0]);
-  if (code === codes.RESOURCE_EXHAUSTED && elapsed + pushback < MAX_BUSY_MS)
-    return pushback + 200 * Math.random();
-  return code === codes.UNAVAILABLE && attempts <= MAX_RECONNECTIONS ? 300 * attempts : undefined;
-}
-
 export class Daemon {
-  constructor(private readonly secrets: vscode.SecretStorage) {}
+  private readonly client: Client;
+
+  constructor(secrets: vscode.SecretStorage) {
+    this.client = new Client(() => endpoint(secrets));
+  }
 
   status(): Promise<GetStatusResponse> {
-    return this.call(getStatus);
+    return this.client.status();
+  }
+
+  /** Does not wait for a server that is away, so that the status bar can say so. */
+  glance(): Promise<GetStatusResponse> {
+    return this.client.glance();
   }
 
   async analyze(model: vscode.Uri, options: Options, watcher: Watcher): Promise<Report> {
@@ -72,27 +69,11 @@ export class Daemon {
   }
 
   private async submit(model: vscode.Uri, job: Job, watcher: Watcher): Promise<Reply> {
-    const bytes = await vscode.workspace.fs.readFile(model);
+    const { size } = await vscode.workspace.fs.stat(model);
+    const name = basename(model.fsPath);
     // A label has at most 256 bytes.
-    const label = Array.from(basename(model.fsPath)).slice(-64).join("");
-    return this.call((connection) => runJob(connection, { ...job, label }, bytes, watcher), watcher);
-  }
-
-  private async call<T>(attempt: (connection: Connection) => Promise<T>, watcher?: Watcher): Promise<T> {
-    const began = Date.now();
-    for (let attempts = 1; ; attempts++) {
-      const connection = await connect(await endpoint(this.secrets));
-      try {
-        return await attempt(connection);
-      } catch (error) {
-        if (!isStatus(error)) throw error;
-        const delay = retryDelay(error, attempts, Date.now() - began);
-        if (delay === undefined) throw new Error(explain(error, connection.address));
-        watcher?.progress?.("retry", 0, 0);
-        await setTimeout(delay, undefined, { signal: watcher?.signal });
-      } finally {
-        connection.client.close();
-      }
-    }
+    const label = Array.from(name).slice(-64).join("");
+    const read = (): Thenable<Uint8Array> => vscode.workspace.fs.readFile(model);
+    return this.client.submit({ ...job, label }, { name, size, read }, watcher);
   }
 }

@@ -12,10 +12,17 @@ import {
 } from "@bufbuild/protobuf";
 
 import * as api from "../../generated/neutrond/v1/service_pb";
-import { isStatus, type Connection } from "./connection";
+import { isStatus, unavailable, type Connection } from "./connection";
 
 const SERVICE = `/${api.CompilerService.typeName}`;
-const STATUS_TIMEOUT_MS = 10_000;
+const PROOF_SUFFIX = "neutrond input proof";
+
+/** What one attempt goes over. */
+export interface Line {
+  connection: Connection;
+  /** A message has come. */
+  heard: boolean;
+}
 
 export interface Reply {
   result: api.Result;
@@ -35,7 +42,10 @@ function decoder<Schema extends DescMessage>(schema: Schema): (bytes: Buffer) =>
   return (bytes) => fromBinary(schema, bytes);
 }
 
-export function getStatus({ client, metadata }: Connection): Promise<api.GetStatusResponse> {
+export function getStatus(
+  { client, metadata }: Connection,
+  milliseconds: number,
+): Promise<api.GetStatusResponse> {
   return new Promise((resolve, reject) => {
     client.makeUnaryRequest(
       `${SERVICE}/GetStatus`,
@@ -43,7 +53,7 @@ export function getStatus({ client, metadata }: Connection): Promise<api.GetStat
       decoder(api.GetStatusResponseSchema),
       {},
       metadata,
-      { deadline: Date.now() + STATUS_TIMEOUT_MS },
+      { deadline: Date.now() + milliseconds },
       (error, status) =>
         status ? resolve(status) : reject(error ?? new Error("The server sent no status.")),
     );
@@ -55,19 +65,15 @@ function split(result: api.Result, bytes: Buffer): Reply["artifacts"] {
   let offset = 0;
   for (const { kind, size } of result.artifacts)
     artifacts.set(kind, bytes.subarray(offset, (offset += Number(size))));
-  if (offset !== bytes.length)
-    throw new Error(`The server announced ${offset} bytes, and sent ${bytes.length}.`);
-  return artifacts;
+  if (offset === bytes.length) return artifacts;
+  const mismatch = `The server announced ${offset} bytes, and sent ${bytes.length}.`;
+  throw offset > bytes.length ? unavailable(mismatch) : new Error(mismatch);
 }
 
-/** Names the model by its digest, and uploads it only if the daemon asks. */
-export async function runJob(
-  { client, metadata }: Connection,
-  job: api.Job,
-  model: Uint8Array,
-  watcher: Watcher,
-): Promise<Reply> {
+/** Names the model by its digests, and uploads it only if the daemon asks. */
+export async function runJob(line: Line, job: api.Job, model: Uint8Array, watcher: Watcher): Promise<Reply> {
   watcher.signal.throwIfAborted();
+  const { client, metadata } = line.connection;
   const call = client.makeBidiStreamRequest(
     `${SERVICE}/Compile`,
     encoder(api.CompileRequestSchema),
@@ -85,10 +91,13 @@ export async function runJob(
     }
   };
 
-  const sha256 = createHash("sha256").update(model).digest();
+  const hash = createHash("sha256").update(model);
+  const sha256 = hash.copy().digest();
+  const inputProof = hash.update(PROOF_SUFFIX).digest();
   const input = create(api.InputSchema, { sha256, size: BigInt(model.length) });
   const received: { result?: api.Result; chunks: Uint8Array[] } = { chunks: [] };
   call.on("data", ({ part }: api.CompileResponse) => {
+    line.heard = true;
     // An upload that breaks off shows in the call's status.
     if (part.case === "upload") upload(part.value.chunkBytes || 1 << 20).catch(() => undefined);
     if (part.case === "progress") watcher.progress?.(part.value.stage, part.value.done, part.value.total);
@@ -99,7 +108,7 @@ export async function runJob(
     if (part.case === "chunk") received.chunks.push(part.value);
   });
   try {
-    call.write({ part: { case: "job", value: { ...job, input, closesOnResult: true } } });
+    call.write({ part: { case: "job", value: { ...job, input, closesOnResult: true } }, inputProof });
     await new Promise((resolve, reject) => call.on("error", reject).on("end", resolve));
   } catch (error) {
     // The status holds only the start of the explanation.
@@ -108,6 +117,7 @@ export async function runJob(
   } finally {
     ended.abort();
   }
-  if (!received.result) throw new Error("The server ended the call without a result.");
+  // A proxy whose replica dies may end the stream as if all were well.
+  if (!received.result) throw unavailable("The server ended the call without a result.");
   return { result: received.result, artifacts: split(received.result, Buffer.concat(received.chunks)) };
 }

@@ -7,7 +7,8 @@ import * as vscode from "vscode";
 
 import { OptionsSchema, type Options } from "../../generated/neutrond/v1/service_pb";
 import type { PageData } from "../../html/src/report";
-import type { Endpoint } from "./connection";
+import { expandHome } from "./address";
+import { fromEnvironment, type Endpoint } from "./endpoint";
 import { messageOf } from "./errors";
 
 function setting(name: string): string {
@@ -16,7 +17,7 @@ function setting(name: string): string {
 }
 
 function pathSetting(name: string): string {
-  const path = setting(name).replace(/^~(?=[\\/])/, homedir);
+  const path = expandHome(setting(name));
   const folder = vscode.workspace.isTrusted ? vscode.workspace.workspaceFolders?.[0]?.uri.fsPath : undefined;
   return !path || isAbsolute(path) ? path : join(folder ?? homedir(), path);
 }
@@ -33,14 +34,19 @@ export function tokenKey(address: string): string {
 
 export async function endpoint(secrets: vscode.SecretStorage): Promise<Endpoint> {
   const address = serverAddress();
-  const environment = address === process.env.NEUTROND_SERVER ? process.env : {};
+  const environment = fromEnvironment(address);
+  const configuration = vscode.workspace.getConfiguration("neutrond");
+  const retrySeconds = configuration.get("retrySeconds");
   return {
     address,
     neutronc: pathSetting("neutronc") || "neutronc",
-    token: (await secrets.get(tokenKey(address))) ?? environment.NEUTROND_TOKEN?.trim(),
-    serverCa: pathSetting("serverCa") || environment.NEUTROND_SERVER_CA,
-    clientCert: pathSetting("clientCert") || environment.NEUTROND_CLIENT_CERT,
-    clientKey: pathSetting("clientKey") || environment.NEUTROND_CLIENT_KEY,
+    token: (await secrets.get(tokenKey(address))) ?? environment.token,
+    tokenFile: environment.tokenFile,
+    insecureToken: configuration.get("insecureToken") === true || environment.insecureToken,
+    serverCa: pathSetting("serverCa") || environment.serverCa,
+    clientCert: pathSetting("clientCert") || environment.clientCert,
+    clientKey: pathSetting("clientKey") || environment.clientKey,
+    retrySeconds: typeof retrySeconds === "number" ? retrySeconds : undefined,
   };
 }
 

@@ -38,7 +38,7 @@ export class StatusView implements vscode.Disposable {
 
   async refresh(): Promise<void> {
     const request = ++this.requests;
-    const answer = await this.daemon.status().catch(messageOf);
+    const answer = await this.daemon.glance().catch(messageOf);
     if (request !== this.requests) return;
     if (typeof answer === "string") {
       this.item.text = "$(debug-disconnect) neutrond: not connected";

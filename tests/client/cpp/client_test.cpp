@@ -38,6 +38,9 @@ TEST(Address, KnowsWhatOnlyThisMachineReaches) {
   for (const char* text : {"", "unix:", "host", ":1", "host:0", "host:65536", "::1:1", "http://host:1"}) {
     EXPECT_FALSE(Address::parse(text)) << text;
   }
+  for (const char* text : {"0.0.0.0:1", "[::]:1", "LOCALHOST:1", "[0::1]:1", "[::ffff:127.0.0.2]:1"}) {
+    EXPECT_TRUE(Address::parse(text).value().leads_here()) << text;
+  }
   EXPECT_TRUE(Address::parse("unix:" + std::string(107, 'a')));
   EXPECT_FALSE(Address::parse("unix:" + std::string(108, 'a')));
 }

@@ -41,6 +41,8 @@ v1::Job job_for(const Bytes& model) {
   return job;
 }
 
+std::string proof_of(const Bytes& model) { return std::string(InputDigests::of(model.view()).proof.raw()); }
+
 class RequestTest : public testing::Test {
  protected:
   std::pair<std::shared_ptr<Request>, std::future<Reply>> prepare(const Bytes& model) {
@@ -66,7 +68,7 @@ TEST_F(RequestTest, SimultaneousRequestsForOneModelRunOnce) {
     for (Reply& reply : replies) {
       clients.emplace_back([&] {
         auto [request, future] = prepare(model);
-        request->start(job_for(model), "tenant");
+        request->start(job_for(model), proof_of(model), "tenant");
         reply = future.get();
       });
     }
@@ -90,8 +92,8 @@ TEST_F(RequestTest, AnAbortAtAnyMomentEndsOnlyItsOwnRequestAndLeaksNothing) {
       std::this_thread::sleep_for(delay);
       request->abort({ErrorCode::cancelled, "left"});
     });
-    doomed->start(job_for(model), "tenant");
-    spared->start(job_for(model), "tenant");
+    doomed->start(job_for(model), round % 2 == 0 ? proof_of(model) : "", "tenant");
+    spared->start(job_for(model), round % 3 == 0 ? "" : proof_of(model), "tenant");
     const auto error = doomed_reply.get().error;
     EXPECT_TRUE(!error || error->message == "left");
     EXPECT_FALSE(spared_reply.get().error);
@@ -109,10 +111,10 @@ TEST_F(RequestTest, ADamagedUploadIsRefusedAndReachesNobodyElse) {
   for (int i = 0; i < 2; ++i) ASSERT_TRUE(dispatcher->compile_lane().submit([&] { go.wait(); }));
 
   auto [liar, liars_reply] = prepare(damaged);
-  liar->start(job_for(model), "tenant");
+  liar->start(job_for(model), proof_of(model), "tenant");
   while (cache->statistics().in_flight == 0) std::this_thread::yield();
   auto [bystander, bystanders_reply] = prepare(model);
-  bystander->start(job_for(model), "tenant");
+  bystander->start(job_for(model), proof_of(model), "tenant");
   go.count_down();
   const Reply refusal = liars_reply.get();
   EXPECT_TRUE(refusal.error.value().message.contains("SHA-256"));
@@ -120,7 +122,7 @@ TEST_F(RequestTest, ADamagedUploadIsRefusedAndReachesNobodyElse) {
   EXPECT_EQ(bystanders_reply.get().error.value().code, ErrorCode::busy);
 
   auto [again, last_reply] = prepare(model);
-  again->start(job_for(model), "tenant");
+  again->start(job_for(model), proof_of(model), "tenant");
   EXPECT_EQ(last_reply.get().report.run().cache(), v1::CACHE_OUTCOME_MISS);
   dispatcher.reset();  // A worker may still be leaving the latch.
 }

@@ -1,8 +1,8 @@
-"""Board profiles. neutronc holds the rules, so only the SDK's name is read here."""
+"""Board profiles. neutronc reads them and holds the rules, so that both take the same files."""
 
+import json
 import os
 import tempfile
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +15,23 @@ _GATE_FAILED = 3
 
 
 def _read(profile: PathLike) -> dict[str, Any]:
-    try:
-        settings = tomllib.loads(Path(profile).read_text("utf-8-sig"))
-        return {"kernels": []} | settings | {key: settings[key] for key in ("sdk", "executorch")}
-    except (OSError, ValueError, KeyError) as error:
-        raise OptionError(f"Cannot read the board profile {profile}: {error}") from None
+    done = _neutronc.run("board", os.path.abspath(profile))
+    if done.returncode != 0:
+        raise OptionError(done.stderr.strip())
+    settings: dict[str, Any] = json.loads(done.stdout)
+    return settings
 
 
 def firmware_options(profile: PathLike) -> dict[str, Any]:
     """What the profile says of the firmware's CPU kernels, as options of `compile`."""
     settings = _read(profile)
-    return {"executorch": settings["executorch"], "extra_kernels": settings["kernels"]}
+    return {"executorch": settings["executorch"], "extra_kernels": settings["kernels"] or []}
 
 
 def toolchain_for(profile: PathLike, requested: str | None) -> str:
     sdk = _read(profile)["sdk"]
     # A request for another SDK goes through, and `check` then refuses its microcode.
-    return f"neutron@{str(sdk).partition('+')[0]}" if requested in (None, "", "neutron") else str(requested)
+    return f"neutron@{sdk.partition('+')[0]}" if requested in (None, "", "neutron") else str(requested)
 
 
 def check(profile: PathLike, result: Result) -> None:

@@ -1,17 +1,18 @@
 """A server, and how to call it: retries, and errors in the user's terms."""
 
-import hashlib
 import os
-import random
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import grpc
 
 from neutrond import _connection, _errors, _neutronc
-from neutrond._exchange import Reply, exchange
-from neutrond._files import MAX_PROGRAM_BYTES, PathLike, read_bounded
+from neutrond._address import parse_address
+from neutrond._exchange import CutShort, Line, Reply, exchange, get_status, opening_request
+from neutrond._files import PathLike, read_bounded
+from neutrond._links import Server, server_at
+from neutrond._patience import Patience, Setback, Trouble
 from neutrond._progress import Listener
 from neutrond._text import printable
 from neutrond._version import VERSION
@@ -19,8 +20,10 @@ from neutrond.v1 import service_pb2
 
 _T = TypeVar("_T")
 
-_FIRST_PAUSE_SECONDS = 0.1
-_LONGEST_PAUSE_SECONDS = 30.0
+# Up to this size, reading a model in vain costs too little to ask the daemon for its limit first.
+_SMALL_MODEL_BYTES = 32 << 20
+_STATUS_SECONDS = 30.0
+_PROBE_SECONDS = 1.0
 _ERRORS: dict[int, type[_errors.Error]] = {
     service_pb2.FAILURE_CODE_INVALID_MODEL: _errors.ModelError,
     service_pb2.FAILURE_CODE_UNSUPPORTED_MODEL: _errors.ModelError,
@@ -34,17 +37,18 @@ _ADVICE = {
     grpc.StatusCode.UNIMPLEMENTED: f"is too old for neutrond {VERSION}, or is no neutrond. Upgrade it",
     grpc.StatusCode.UNAUTHENTICATED: "wants a valid token. Set NEUTROND_TOKEN",
     grpc.StatusCode.PERMISSION_DENIED: "does not allow this. Ask its operator",
-    grpc.StatusCode.RESOURCE_EXHAUSTED: "is busy. Try again later, or allow more retries",
+    grpc.StatusCode.RESOURCE_EXHAUSTED: "is busy. Try again later, or raise `retry`",
     grpc.StatusCode.DEADLINE_EXCEEDED: "did not finish in time. Raise the timeout",
 }
 
 
 class Client:
-    """A server and the credentials for it. It holds no connection, and threads may share it.
+    """A server and the credentials for it. Threads may share it, and calls share one connection.
 
     What is not given comes from NEUTROND_SERVER, NEUTROND_TOKEN or NEUTROND_TOKEN_FILE, NEUTROND_SERVER_CA,
-    NEUTROND_CLIENT_CERT and NEUTROND_CLIENT_KEY. With no server named, calls go to the per-user daemon.
-    `timeout` is in seconds, and covers a call with its retries.
+    NEUTROND_CLIENT_CERT, NEUTROND_CLIENT_KEY and NEUTROND_INSECURE_TOKEN. With no server named, calls go to
+    the per-user daemon. `timeout` is in seconds, and covers a call with its retries. `retry` is the seconds
+    for which a busy or absent server is tried again, and `retries` the most times.
     """
 
     def __init__(
@@ -52,79 +56,100 @@ class Client:
         server: str | None = None,
         *,
         token: str | None = None,
+        insecure_token: bool | None = None,
         server_ca: PathLike | None = None,
         client_cert: PathLike | None = None,
         client_key: PathLike | None = None,
         timeout: float | None = None,
-        retries: int = 4,
+        retry: float | None = None,
+        retries: int | None = None,
     ) -> None:
-        if retries < 0 or (timeout is not None and not timeout > 0):
-            raise _errors.OptionError("`timeout` must be positive, and `retries` cannot be negative.")
-        self._server = server or os.environ.get("NEUTROND_SERVER")
+        if not ((retry or 0) >= 0 and (retries or 0) >= 0 and (timeout is None or timeout > 0)):
+            raise _errors.OptionError("`timeout` must be positive, and `retry` and `retries` not negative.")
+        server = server or os.environ.get("NEUTROND_SERVER")
+        self._address = parse_address(server) if server else None
         self._credentials = _connection.NO_CREDENTIALS
-        if self._server:
-            _connection.check_address(self._server)
+        if self._address:
             self._credentials = _connection.read_credentials(token, server_ca, client_cert, client_key)
+            _connection.guard_token(self._address, self._credentials, insecure_token)
         self._timeout = timeout
+        self._retry = retry
         self._retries = retries
 
     def status(self) -> service_pb2.GetStatusResponse:
         """The server's version, toolchains, limits and load."""
-
-        def ask(channel: grpc.Channel, timeout: float | None) -> service_pb2.GetStatusResponse:
-            status: service_pb2.GetStatusResponse = channel.unary_unary(
-                "/neutrond.v1.CompilerService/GetStatus",
-                request_serializer=service_pb2.GetStatusRequest.SerializeToString,
-                response_deserializer=service_pb2.GetStatusResponse.FromString,
-            )(service_pb2.GetStatusRequest(), metadata=self._credentials.metadata, timeout=timeout)
-            return status
-
-        return self._call(ask)
+        return self._call(lambda line: get_status(line, line.timeout or _STATUS_SECONDS))
 
     def _read_model(self, path: PathLike) -> bytes:
-        return read_bounded(path, MAX_PROGRAM_BYTES)
+        if os.stat(path).st_size <= _SMALL_MODEL_BYTES and os.path.isfile(path):
+            return read_bounded(path, _SMALL_MODEL_BYTES)
+        try:
+            return read_bounded(path, self.status().limits.max_upload_bytes)
+        except _errors.LimitError as error:
+            raise _errors.LimitError(f"{error} The daemon's --max-upload sets the limit.") from None
 
     def _submit(self, job: service_pb2.Job, data: bytes, listener: Listener) -> Reply:
-        job.input.sha256 = hashlib.sha256(data).digest()
-        job.input.size = len(data)
-        return self._call(
-            lambda channel, timeout: exchange(
-                channel, job, data, listener, self._credentials.metadata, timeout
-            )
-        )
+        opening = opening_request(job, data)
+        return self._call(lambda line: exchange(line, opening, data, listener), listener)
 
-    def _call(self, attempt: Callable[[grpc.Channel, float | None], _T]) -> _T:
+    def _call(self, attempt: Callable[[Line], _T], listener: Listener | None = None) -> _T:
         deadline = None if self._timeout is None else time.monotonic() + self._timeout
-        tries = 0
+        patience = Patience(self._retry, self._retries)
+        is_first = True
         while True:
-            address = self._server or _neutronc.start_user_daemon()
-            try:
-                with _connection.open_channel(address, self._credentials) as channel:
-                    return attempt(channel, None if deadline is None else deadline - time.monotonic())
-            except grpc.RpcError as error:
-                pause = _pause_before_retry(error, tries) if tries < self._retries else None
-                if pause is None or (deadline is not None and time.monotonic() + pause >= deadline):
-                    advice = _ADVICE.get(error.code(), f"failed with {error.code().name}")
-                    details = printable(error.details() or "no details")
-                    raise _errors.ServerError(f"The server at {address} {advice}. ({details})") from None
+            address = self._address or parse_address(_neutronc.start_user_daemon())
+            server = server_at(address, self._credentials)
+            with server.borrow() as link:
+                may_be_stale, is_first = is_first and link.has_served, False
+                began = time.monotonic()
+                line = Line(link, self._credentials.metadata, deadline and deadline - began)
+                try:
+                    answer = attempt(line)
+                except grpc.RpcError as error:
+                    setback = Setback.of(error)
+                except CutShort as error:
+                    setback = Setback(grpc.StatusCode.UNAVAILABLE, str(error))
+                else:
+                    server.has_answered = link.has_served = True
+                    return answer
+                if heard := line.heard or setback.from_daemon:
+                    server.has_answered = link.has_served = True
+                if setback.trouble is Trouble.FINAL:
+                    raise _server_error(server, setback)
+                server.retire(link)
+                if not heard:
+                    if may_be_stale:  # The daemon may have restarted since the last call.
+                        continue
+                    _probe(server, line)
+            patience.note(setback, heard, time.monotonic() - began)
+            pause = patience.next_pause(setback, server.has_answered)
+            if pause is None or (deadline is not None and time.monotonic() + pause >= deadline):
+                raise _server_error(server, setback)
+            if listener:
+                listener("retry", 0, 0)
             time.sleep(pause)
-            tries += 1
 
 
 def client_for(server: Client | str | None) -> Client:
     return server if isinstance(server, Client) else Client(server)
 
 
-def _pause_before_retry(error: grpc.RpcError, tries: int) -> float | None:
-    trailers: Any = error.trailing_metadata() or ()
-    pushback = str(dict(trailers).get("grpc-retry-pushback-ms", ""))
-    busy = error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and pushback.isdecimal()
-    # A proxy whose replica dies resets the stream, which gRPC reports as one of the last three.
-    if not busy and error.code().name not in ("UNAVAILABLE", "CANCELLED", "INTERNAL", "UNKNOWN"):
-        return None
-    # SystemRandom, so that a seeded program neither retries in step with its copies nor loses its sequence.
-    backoff = _FIRST_PAUSE_SECONDS * 2.0 ** min(tries, 16) * random.SystemRandom().uniform(0.5, 1)
-    return min((int(pushback) / 1000 if busy else 0) + backoff, _LONGEST_PAUSE_SECONDS)
+def _probe(server: Server, line: Line) -> None:
+    """A proxy may drop the refusal of a stranger's stream. A unary call is refused in a way that arrives."""
+    try:
+        get_status(line, _PROBE_SECONDS)
+        server.has_answered = True
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+            raise _server_error(server, Setback.of(error)) from None
+
+
+def _server_error(server: Server, setback: Setback) -> _errors.ServerError:
+    code = grpc.StatusCode.UNAVAILABLE if setback.trouble is Trouble.GONE else setback.code
+    advice = _ADVICE.get(code, f"failed with {code.name}")
+    return _errors.ServerError(
+        f"The server at {server.address.text} {advice}. ({printable(setback.details)})"
+    )
 
 
 def raise_failure(reply: Reply) -> None:

@@ -1,24 +1,32 @@
-"""Addresses and credentials. The settings are those of neutronc."""
+"""Credentials, and how a channel is opened. The settings are those of neutronc."""
 
 import os
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import grpc
 
-from neutrond._errors import OptionError
-from neutrond._files import PathLike
+from neutrond._address import Address
+from neutrond._errors import LimitError, OptionError
+from neutrond._files import PathLike, read_bounded
 from neutrond._version import VERSION
 
-_CHANNEL_OPTIONS = [
-    ("grpc.primary_user_agent", f"neutrond-python/{VERSION}"),
-    ("grpc.max_receive_message_length", 16 << 20),
+_MAX_FILE_BYTES = 4 << 20
+_CHANNEL_OPTIONS = {
+    "grpc.primary_user_agent": f"neutrond-python/{VERSION}",
+    "grpc.max_receive_message_length": 64 << 20,
+    # gRPC's own retries would keep a copy of the upload, and could not start a per-user daemon.
+    "grpc.enable_retries": 0,
     # A new channel then really connects anew, instead of inheriting an old one's back-off.
-    ("grpc.use_local_subchannel_pool", 1),
-    # A name with several addresses, such as a headless Service, is several replicas.
-    ("grpc.lb_policy_name", "round_robin"),
-]
+    "grpc.use_local_subchannel_pool": 1,
+    # Despite its name, this is the time limit for connecting.
+    "grpc.min_reconnect_backoff_ms": 8_000,
+    # A stream is silent while the converter runs, so only pings tell a slow daemon from a dead one.
+    "grpc.keepalive_time_ms": 10_000,
+    "grpc.keepalive_timeout_ms": 10_000,
+    "grpc.http2.ping_timeout_ms": 10_000,
+    "grpc.http2.max_pings_without_data": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -40,46 +48,69 @@ def read_credentials(
     token: str | None, server_ca: PathLike | None, client_cert: PathLike | None, client_key: PathLike | None
 ) -> Credentials:
     token = token or os.environ.get("NEUTROND_TOKEN")
-    if not token and (stored := _read(None, "NEUTROND_TOKEN_FILE")):
-        token = stored.decode("utf-8-sig", errors="replace")
-    if token and not re.fullmatch(r"[!-~]+", token.strip()):
+    if not token and (path := os.environ.get("NEUTROND_TOKEN_FILE")):
+        token = _read(path, "NEUTROND_TOKEN_FILE")
+    token = (token or "").removeprefix("\ufeff").strip()
+    if not re.fullmatch(r"[!-~]*", token):
         raise OptionError("The token must be one word of printable ASCII.")
     credentials = Credentials(
-        token.strip() if token else None,
-        _read(server_ca, "NEUTROND_SERVER_CA"),
-        _read(client_cert, "NEUTROND_CLIENT_CERT"),
-        _read(client_key, "NEUTROND_CLIENT_KEY"),
+        token or None,
+        _read_pem(server_ca, "NEUTROND_SERVER_CA"),
+        _read_pem(client_cert, "NEUTROND_CLIENT_CERT"),
+        _read_pem(client_key, "NEUTROND_CLIENT_KEY"),
     )
     if (credentials.client_cert is None) != (credentials.client_key is None):
         raise OptionError("A client certificate and its key go together. Give both or neither.")
     return credentials
 
 
-def _read(path: PathLike | None, variable: str) -> bytes | None:
+def _read(path: PathLike, variable: str) -> str:
+    try:
+        content = read_bounded(os.path.expanduser(path), _MAX_FILE_BYTES)
+    except OSError as error:
+        raise OptionError(f"Cannot read {path} ({variable}): {error.strerror}.") from None
+    except LimitError as error:
+        raise OptionError(f"{variable}: {error}") from None
+    if not (text := content.decode("utf-8-sig", errors="replace").strip()):
+        raise OptionError(f"{path} ({variable}) is empty.")
+    return text
+
+
+def _read_pem(path: PathLike | None, variable: str) -> bytes | None:
     path = path or os.environ.get(variable)
     if not path:
         return None
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise OptionError(f"Cannot read {path} ({variable}): {error.strerror}.") from None
-    if not content.strip():
-        raise OptionError(f"{path} ({variable}) is empty.")
-    return content
+    text = _read(path, variable)
+    if "-----BEGIN " not in text:
+        raise OptionError(f"{path} ({variable}) is not a PEM file: it has no -----BEGIN line.")
+    return text.encode()
 
 
-def check_address(address: str) -> None:
-    if not re.fullmatch(r"unix:.+|(grpcs?://)?(\[[^\]]+\]|[^\s/:]+):[0-9]{1,5}", address):
+def _uses_tls(address: Address, credentials: Credentials) -> bool:
+    return bool(address.wants_tls or credentials.server_ca or credentials.client_cert)
+
+
+def guard_token(address: Address, credentials: Credentials, insecure_token: bool | None) -> None:
+    if insecure_token is None:
+        insecure_token = os.environ.get("NEUTROND_INSECURE_TOKEN") in ("1", "true", "yes")
+    if credentials.token and not (address.leads_here or _uses_tls(address, credentials) or insecure_token):
         raise OptionError(
-            f"The server's address is {address!r}. Write unix:PATH, HOST:PORT or grpcs://HOST:PORT."
+            f"The token would travel to {address.text} in the clear. Write grpcs://{address.text}, or accept "
+            "that with Client(insecure_token=True) or NEUTROND_INSECURE_TOKEN=1."
         )
 
 
-def open_channel(address: str, credentials: Credentials) -> grpc.Channel:
-    target = re.sub(r"^grpcs?://", "", address)
-    if address.startswith("grpcs://") or credentials.server_ca or credentials.client_cert:
+def open_channel(address: Address, credentials: Credentials) -> grpc.Channel:
+    options = _CHANNEL_OPTIONS | {
+        "grpc.enable_http_proxy": int(not address.leads_here),
+        # A name with several addresses, such as a headless Service, is several replicas.
+        "grpc.lb_policy_name": "pick_first" if address.leads_here else "round_robin",
+    }
+    if address.socket_path:
+        options["grpc.default_authority"] = "localhost"
+    if _uses_tls(address, credentials):
         tls = grpc.ssl_channel_credentials(
             credentials.server_ca, credentials.client_key, credentials.client_cert
         )
-        return grpc.secure_channel(target, tls, _CHANNEL_OPTIONS)
-    return grpc.insecure_channel(target, _CHANNEL_OPTIONS)
+        return grpc.secure_channel(address.target, tls, list(options.items()))
+    return grpc.insecure_channel(address.target, list(options.items()))

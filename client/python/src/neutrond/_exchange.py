@@ -1,17 +1,37 @@
-"""One Compile call: the job, the upload if the daemon asks for it, and the result."""
+"""The calls of the API, each made once."""
 
+import hashlib
 import queue
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import grpc
 
 from neutrond._errors import ServerError
+from neutrond._links import Link
 from neutrond._progress import Listener
 from neutrond.v1 import service_pb2
 
 _MAX_CHUNK_BYTES = 2 << 20
+_FITS_IN_A_SOCKET = 128 << 10
+_STALL_SECONDS = 20
+_PROOF_SUFFIX = b"neutrond input proof"
 _WORTH_REPEATING = (service_pb2.FAILURE_CODE_BUSY, service_pb2.FAILURE_CODE_CANCELLED)
+
+
+@dataclass
+class Line:
+    """What one attempt goes over."""
+
+    link: Link
+    metadata: tuple[tuple[str, str], ...]
+    timeout: float | None
+    heard: bool = False  # A message has come.
+
+
+class CutShort(Exception):
+    """A proxy whose replica dies may end the stream with no status, which gRPC takes for OK."""
 
 
 @dataclass(frozen=True)
@@ -27,34 +47,54 @@ class Reply:
         return next((artifact.data for artifact in self.artifacts(kind)), None)
 
 
-def exchange(
-    channel: grpc.Channel,
-    job: service_pb2.Job,
-    data: bytes,
-    listener: Listener,
-    metadata: tuple[tuple[str, str], ...],
-    timeout: float | None,
-) -> Reply:
-    """Returns a failure that is final. Raises grpc.RpcError for the rest."""
+def get_status(line: Line, timeout: float) -> service_pb2.GetStatusResponse:
+    status: service_pb2.GetStatusResponse = line.link.channel.unary_unary(
+        "/neutrond.v1.CompilerService/GetStatus",
+        request_serializer=service_pb2.GetStatusRequest.SerializeToString,
+        response_deserializer=service_pb2.GetStatusResponse.FromString,
+    )(service_pb2.GetStatusRequest(), metadata=line.metadata, timeout=timeout)
+    return status
+
+
+def opening_request(job: service_pb2.Job, data: bytes) -> service_pb2.CompileRequest:
+    digest = hashlib.sha256(data)
+    opening = service_pb2.CompileRequest(job=job)
+    opening.job.input.sha256 = digest.digest()
+    opening.job.input.size = len(data)
+    opening.job.closes_on_result = True
+    digest.update(_PROOF_SUFFIX)
+    opening.input_proof = digest.digest()
+    return opening
+
+
+def exchange(line: Line, opening: service_pb2.CompileRequest, data: bytes, listener: Listener) -> Reply:
+    """Returns a failure that is final. Raises grpc.RpcError or CutShort for the rest."""
     # gRPC draws requests on a thread of its own. 0 tells it to close our side.
     chunk_sizes: queue.SimpleQueue[int] = queue.SimpleQueue()
 
-    def requests() -> Iterator[service_pb2.CompileRequest]:
-        job.closes_on_result = True
-        yield service_pb2.CompileRequest(job=job)
-        while size := chunk_sizes.get():
-            for start in range(0, len(data), size):
-                yield service_pb2.CompileRequest(chunk=data[start : start + size])
+    def chunks(size: int) -> Iterator[service_pb2.CompileRequest]:
+        return (service_pb2.CompileRequest(chunk=data[at : at + size]) for at in range(0, len(data), size))
 
-    call = channel.stream_stream(
+    def requests() -> Iterator[service_pb2.CompileRequest]:
+        yield opening
+        may_stall = line.link.is_socket and len(data) > _FITS_IN_A_SOCKET
+        while size := chunk_sizes.get():
+            yield from _guarded(chunks(size), give_up) if may_stall else chunks(size)
+
+    def give_up() -> None:
+        line.link.is_stuck = True
+        call.cancel()
+
+    call = line.link.channel.stream_stream(
         "/neutrond.v1.CompilerService/Compile",
         request_serializer=service_pb2.CompileRequest.SerializeToString,
         response_deserializer=service_pb2.CompileResponse.FromString,
-    )(requests(), metadata=metadata, timeout=timeout)
+    )(requests(), metadata=line.metadata, timeout=line.timeout)
     result = None
     received = bytearray()
     try:
         for response in call:
+            line.heard = True
             match response.WhichOneof("part"):
                 case "upload":
                     listener("upload", 0, 0)
@@ -74,16 +114,41 @@ def exchange(
         call.cancel()
         chunk_sizes.put(0)
     if result is None:
-        raise ServerError("The server ended the call without a result. Check that it is a neutrond.")
+        raise CutShort("the call ended without a result")
     _distribute(received, result)
     return Reply(result)
+
+
+def _guarded(
+    requests: Iterator[service_pb2.CompileRequest], give_up: Callable[[], None]
+) -> Iterator[service_pb2.CompileRequest]:
+    """gRPC's pings wait behind a blocked write. TCP gives up by itself, and a Unix socket never does."""
+    goes_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def watch() -> None:
+        try:
+            while goes_on.get(timeout=_STALL_SECONDS):
+                pass
+        except queue.Empty:
+            give_up()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        for request in requests:
+            yield request
+            goes_on.put(True)
+    finally:
+        goes_on.put(False)
 
 
 def _distribute(received: bytearray, result: service_pb2.Result) -> None:
     expected = sum(artifact.size for artifact in result.artifacts)
     if len(received) != expected:
         if not result.HasField("failure"):
-            raise ServerError(f"The server announced {expected} bytes and sent {len(received)}. Try again.")
+            mismatch = f"announced {expected} bytes and sent {len(received)}"
+            if len(received) < expected:
+                raise CutShort(f"it {mismatch}")
+            raise ServerError(f"The server {mismatch}.")
         del result.artifacts[:]
     start = 0
     for artifact in result.artifacts:

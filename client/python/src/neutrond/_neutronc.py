@@ -29,7 +29,7 @@ def run(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 def _find() -> str:
     if folder := os.environ.get("NEUTROND_BIN_DIR"):
-        if found := shutil.which("neutronc", path=folder):
+        if found := shutil.which("neutronc", path=os.path.expanduser(folder)):
             return found
         raise OptionError(f"NEUTROND_BIN_DIR is {folder}, which has no neutronc. Correct it or unset it.")
     # The wheel's own comes first, also in an environment that is not activated, or made by `pip --target`.

@@ -1,0 +1,133 @@
+// Calls a daemon, and again while it is busy or gone. It needs no editor, so tests run it beside the other clients.
+import { setTimeout } from "node:timers/promises";
+
+import { status as codes, type ServiceError } from "@grpc/grpc-js";
+
+import type { GetStatusResponse, Job } from "../../generated/neutrond/v1/service_pb";
+import { Connection, explain, isStatus } from "./connection";
+import { locate, type Destination, type Endpoint } from "./endpoint";
+import { getStatus, runJob, type Line, type Reply, type Watcher } from "./exchange";
+import { isFromDaemon, Patience, troubleOf } from "./patience";
+
+/** Up to this size, reading a model in vain costs too little to ask the daemon for its limit first. */
+const SMALL_MODEL_BYTES = 32 << 20;
+const STATUS_MS = 30_000;
+const PROBE_MS = 1_000;
+
+export interface ModelFile {
+  name: string;
+  size: number;
+  read(): PromiseLike<Uint8Array>;
+}
+
+/** What is known of the server that the settings name. */
+class Server {
+  hasAnswered = false;
+  private current?: Connection;
+
+  constructor(readonly destination: Destination) {}
+
+  connection(): Connection {
+    return (this.current ??= new Connection(this.destination));
+  }
+
+  /** Makes the next call connect anew, and so perhaps reach another replica. */
+  retire(connection = this.current): void {
+    connection?.retire();
+    if (connection === this.current) this.current = undefined;
+  }
+
+  failure(error: ServiceError): Error {
+    const code = troubleOf(error) === "gone" ? codes.UNAVAILABLE : error.code;
+    return new Error(explain({ code, details: error.details }, this.destination.address.text));
+  }
+
+  /** A proxy may drop the refusal of a stranger's stream. A unary call is refused in a way that arrives. */
+  async probe(connection: Connection): Promise<void> {
+    try {
+      await getStatus(connection, PROBE_MS);
+      this.hasAnswered = true;
+    } catch (error) {
+      if (isStatus(error) && error.code === codes.UNAUTHENTICATED) throw this.failure(error);
+    }
+  }
+}
+
+export class Client {
+  private server?: Server;
+
+  /** `endpoint` is asked before each attempt, since the settings may have changed. */
+  constructor(private readonly endpoint: () => Promise<Endpoint>) {}
+
+  status(watcher?: Watcher): Promise<GetStatusResponse> {
+    return this.call(({ connection }) => getStatus(connection, STATUS_MS), watcher);
+  }
+
+  /** The status, without retries. */
+  glance(): Promise<GetStatusResponse> {
+    return this.call(({ connection }) => getStatus(connection, STATUS_MS), undefined, new Patience(0));
+  }
+
+  async submit(job: Job, model: ModelFile, watcher: Watcher): Promise<Reply> {
+    if (model.size > SMALL_MODEL_BYTES) {
+      const limit = (await this.status(watcher)).limits?.maxUploadBytes ?? 0n;
+      if (model.size > limit) {
+        throw new Error(
+          `${model.name} is larger than the limit of ${limit} bytes. The daemon's --max-upload sets the limit.`,
+        );
+      }
+    }
+    const bytes = await model.read();
+    return this.call((line) => runJob(line, job, bytes, watcher), watcher);
+  }
+
+  private serverAt(destination: Destination): Server {
+    if (!this.server || JSON.stringify(this.server.destination) !== JSON.stringify(destination)) {
+      this.server?.retire();
+      this.server = new Server(destination);
+    }
+    return this.server;
+  }
+
+  private async call<T>(
+    attempt: (line: Line) => Promise<T>,
+    watcher?: Watcher,
+    patience?: Patience,
+  ): Promise<T> {
+    for (let isFirst = true; ; isFirst = false) {
+      const endpoint = await this.endpoint();
+      patience ??= new Patience(endpoint.retrySeconds);
+      const server = this.serverAt(await locate(endpoint));
+      const connection = server.connection();
+      const mayBeStale = isFirst && connection.hasServed;
+      const line = { connection, heard: false };
+      const began = performance.now();
+      const outcome = await connection.use(async () => {
+        try {
+          await connection.settle(watcher?.signal);
+          const answer = await attempt(line);
+          line.heard = true;
+          return { answer };
+        } catch (error) {
+          watcher?.signal.throwIfAborted();
+          if (!isStatus(error)) throw error;
+          line.heard ||= isFromDaemon(error);
+          if (troubleOf(error) === "final") throw server.failure(error);
+          server.retire(connection);
+          if (!line.heard && !mayBeStale) await server.probe(connection);
+          return { error };
+        } finally {
+          if (line.heard) server.hasAnswered = connection.hasServed = true;
+        }
+      });
+      if (!outcome.error) return outcome.answer;
+      // The daemon may have restarted since the last call.
+      if (!line.heard && mayBeStale) continue;
+      patience.note(outcome.error, line.heard, performance.now() - began);
+      const pause = patience.nextPause(outcome.error, server.hasAnswered);
+      if (pause === undefined) throw server.failure(outcome.error);
+      watcher?.progress?.("retry", 0, 0);
+      await setTimeout(pause, undefined, { signal: watcher?.signal });
+    }
+  }
+}

@@ -1,0 +1,18 @@
+"""The Python client as a process. drivers.py has the protocol."""
+
+import json
+import os
+import sys
+
+import neutrond
+
+for line in sys.stdin:
+    order = json.loads(line)
+    os.environ.clear()
+    os.environ.update(order["environment"])
+    try:
+        result = neutrond.compile(order["model"], server=neutrond.Client(retry=order["retry"]))
+        answer = {"cache": result.report.cache}
+    except neutrond.Error as error:
+        answer = {"error": str(error)}
+    print(json.dumps(answer), flush=True)
