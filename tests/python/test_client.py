@@ -348,7 +348,7 @@ def test_an_endless_model_is_refused_at_the_daemons_limit(start_daemon):
     daemon = start_daemon("--max-upload", "1MiB")
     with pytest.raises(neutrond.LimitError, match=r"1,048,576 bytes.*--max-upload"):
         neutrond.compile("/dev/zero", server=daemon.address)
-    assert "1 MiB; the daemon's --max-upload" in daemon.cli.run("analyze", "/dev/zero", status=1).stderr
+    assert "1.0 MiB; the daemon's --max-upload" in daemon.cli.run("analyze", "/dev/zero", status=1).stderr
 
 
 def test_an_endless_baseline_or_program_is_refused(daemon, example_model):
