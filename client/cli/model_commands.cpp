@@ -24,8 +24,9 @@ Result<report::Gates> gates_of(const Arguments& arguments) {
   report::Gates gates = arguments.gates;
   if (arguments.baseline_file.empty()) return gates;
   RETURN_IF_ERROR(check_outputs({arguments.html_file}, {arguments.baseline_file}));
-  ASSIGN_OR_RETURN(const Bytes text, read_report_file(arguments.baseline_file));
-  ASSIGN_OR_RETURN(gates.baseline, report::from_json(text.view(), arguments.baseline_file));
+  const Result<Bytes> text = read_report_file(arguments.baseline_file);
+  if (!text) return fail(ErrorCode::invalid_option, "{}", text.error().message);
+  ASSIGN_OR_RETURN(gates.baseline, report::from_json(text->view(), arguments.baseline_file));
   return gates;
 }
 

@@ -41,7 +41,8 @@ class MeasurementReader {
   /// An error is a clause that says what is wrong with it.
   Result<v1::Accuracy> read(const Bytes& data, const Graph& method) {
     const auto unusable = [](std::string_view why) { return fail(ErrorCode::invalid_model, "{}", why); };
-    if ((bytes_ += data.size()) > kMaxMeasurementBytes) return unusable("it is too large");
+    bytes_ += data.size();
+    if (bytes_ > kMaxMeasurementBytes) return unusable("it is too large");
     v1::Accuracy accuracy;
     if (!accuracy.ParseFromArray(data.data(), static_cast<int>(data.size())) ||
         accuracy.format_version() == 0)

@@ -150,7 +150,7 @@ def test_an_untrusted_workspace_cannot_choose_the_server(start_editor, start_dae
     own, theirs = start_daemon(), start_daemon("--sdk", SdkDouble(tmp_path / "sdk").python)
     write_settings(folder / ".vscode", {"neutrond.server": theirs.address})
     chain(folder / "net.pte", "mm")
-    editor = start_editor(trusted=False, server=own.address)
+    editor = start_editor(trusted=False, server=own.address, retrySeconds=0)
     editor.open("net.pte")
     expect(editor.report.locator(".origin")).to_contain_text("1 partition")
     expect(editor.status).to_contain_text("neutrond: reference")

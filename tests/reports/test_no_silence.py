@@ -135,13 +135,13 @@ def test_a_failed_rename_puts_the_other_outputs_back(cli, model, tmp_path, faili
     assert sorted(path.name for path in tmp_path.iterdir()) == ["old.json", "old.pte"]
 
 
-def test_an_oversized_model_or_baseline_is_refused_unread(session_daemon, model, tmp_path):
+def test_an_oversized_model_or_baseline_is_refused(session_daemon, model, tmp_path):
     huge = tmp_path / "huge"
     with huge.open("wb") as file:
         file.truncate(1 << 40)
-    for words in ([huge], [model, "--baseline", huge], [model, "--baseline", "/dev/zero"]):
-        outcome = session_daemon.cli.run("analyze", *words, status=None)
-        assert outcome.status in (1, 2) and "larger than the limit" in outcome.stderr
+    for path in (huge, "/dev/zero"):
+        for words, status in [([path], 1), ([model, "--baseline", path], 2)]:
+            assert "larger than the limit" in session_daemon.cli.run("analyze", *words, status=status).stderr
     with pytest.raises(neutrond.LimitError):
         neutrond.analyze(huge, server=session_daemon.address)
     with pytest.raises(neutrond.OptionError, match="larger than the limit"):
