@@ -69,8 +69,10 @@ export class Daemon {
   }
 
   private async submit(model: vscode.Uri, job: Job, watcher: Watcher): Promise<Reply> {
-    const { size } = await vscode.workspace.fs.stat(model);
+    const { size, type } = await vscode.workspace.fs.stat(model);
     const name = basename(model.fsPath);
+    // A link to a device or a pipe has no size, and perhaps no end.
+    if (!(type & vscode.FileType.File)) throw new Error(`${name} is not a regular file.`);
     // A label has at most 256 bytes.
     const label = Array.from(name).slice(-64).join("");
     const read = (): Thenable<Uint8Array> => vscode.workspace.fs.readFile(model);

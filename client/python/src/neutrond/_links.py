@@ -75,7 +75,8 @@ def server_at(address: Address, credentials: Credentials) -> Server:
     # A relative path names another socket after a change of directory.
     key = (address, address.socket_path and os.path.abspath(address.socket_path), credentials)
     with _lock:
-        server = _servers[key] = _servers.pop(key, None) or Server(address, credentials)
+        server = _servers.pop(key) if key in _servers else Server(address, credentials)
+        _servers[key] = server
         if len(_servers) > _MAX_SERVERS:
             _servers.pop(next(iter(_servers))).retire()
     return server

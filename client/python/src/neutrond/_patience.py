@@ -3,6 +3,7 @@
 import enum
 import random
 from dataclasses import dataclass
+from typing import Any
 
 import grpc
 
@@ -30,7 +31,8 @@ class Setback:
 
     @staticmethod
     def of(error: grpc.RpcError) -> "Setback":
-        trailers = dict(error.trailing_metadata() or ())
+        pairs: Any = error.trailing_metadata() or ()
+        trailers = dict(pairs)
         pushback = str(trailers.get("grpc-retry-pushback-ms", ""))
         hint = int(pushback) / 1000 if pushback.isdecimal() else None
         # A proxy's reset may follow the daemon's trailers, and replace their status.
