@@ -1,4 +1,4 @@
-foreach(folder support graph aten executorch target passes litert ops partition payload cost samples)
+foreach(folder support graph aten executorch target passes litert ops partition cpu payload cost samples)
   add_subdirectory(${folder})
 endforeach()
 
@@ -7,6 +7,5 @@ neutrond_library(
   SOURCES compiler.cpp
           describe.cpp
           exclusions.cpp
-          portable_kernels.cpp
   PUBLIC neutrond_executorch neutrond_graph neutrond_target
-  PRIVATE neutrond_cost neutrond_graph_verifier neutrond_partition neutrond_passes neutrond_payload)
+  PRIVATE neutrond_cost neutrond_cpu neutrond_graph_verifier neutrond_partition neutrond_passes neutrond_payload)

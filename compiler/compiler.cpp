@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/cpu/legalize.h"
 #include "compiler/describe.h"
 #include "compiler/exclusions.h"
 #include "compiler/executorch/writer.h"
@@ -12,7 +13,6 @@
 #include "compiler/partition/place.h"
 #include "compiler/passes/passes.h"
 #include "compiler/payload/payload.h"
-#include "compiler/portable_kernels.h"
 
 namespace neutrond {
 namespace {
@@ -47,6 +47,7 @@ std::vector<TensorReport> describe_ports(const Graph& graph, const std::vector<A
 MethodReport prepare(Graph& graph, const Options& options, std::vector<std::string>& warnings) {
   if (options.channels_last_inputs) passes::make_inputs_channels_last(graph);
   if (options.channels_last_outputs) passes::make_outputs_channels_last(graph);
+  cpu::normalize_pools(graph);
   passes::simplify(graph);
 
   // Before the nodes that hold them go.
@@ -108,14 +109,14 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
         partition::place(graph, {target, exclusions, options.rewrites}, options.layout_conversion);
     RETURN_IF_ERROR(verify_after("partitioning", placed.graph));
 
-    ASSIGN_OR_RETURN(MethodNeeds needs, needs_of(placed.graph));
-    if (legalize_dim_orders(placed.graph, needs)) {
-      ASSIGN_OR_RETURN(needs, needs_of(placed.graph));
-    }
+    ASSIGN_OR_RETURN(const MethodNeeds needs, options.keep_cpu_calls
+                                                  ? needs_of(placed.graph)
+                                                  : cpu::legalize(placed.graph, options, report.warnings));
     method.arena_bytes = needs.arena_bytes;
     method.constant_bytes = needs.constant_bytes;
     report.methods.push_back(std::move(method));
     describe(original, graph, placed, needs, report);
+    if (options.keep_cpu_calls) RETURN_IF_ERROR(cpu::review(original, options, report));
     result.program.methods.push_back(std::move(placed.graph));
     std::ranges::move(placed.models, std::back_inserter(result.models));
   }

@@ -25,6 +25,13 @@ struct Options {
   /// Whether NXP's converter gets the LiteRT models. Otherwise LiteRT runs them, on a host.
   bool for_board = false;
 
+  /// The firmware's ExecuTorch release. Without one, the program may call the kernels of the newest.
+  std::optional<SdkVersion> executorch;
+  /// Kernels that the firmware adds to that release's: "aten::sort.values", "sort.values" or "sort".
+  std::vector<std::string> extra_kernels;
+  /// Changes and refuses no CPU call, and reports those that would go wrong. Only for an analysis.
+  bool keep_cpu_calls = false;
+
   /// Operators to keep on the CPU, matched exactly: "aten::add" or "add".
   std::vector<std::string> excluded_operators;
   /// Nodes to keep on the CPU, by the name that the report gives them: "NODE" or "METHOD/NODE".

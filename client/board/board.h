@@ -18,7 +18,7 @@ struct Profile {
   int64_t program_bytes = 0;
   int64_t method_pool_bytes = 0;
   int64_t temp_pool_bytes = 0;
-  /// Unset if the firmware links all of ExecuTorch's kernels.
+  /// Unset if the firmware links all the kernels of its ExecuTorch release.
   std::optional<std::vector<std::string>> kernels;
   bool weight_streaming = false;
 };

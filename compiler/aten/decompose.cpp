@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/aten/expansion.h"
 #include "compiler/graph/uses.h"
 
 namespace neutrond::aten {
@@ -36,6 +35,12 @@ std::unexpected<Error> lacking(const Node& node, fmt::format_string<Args...> why
 }
 
 }  // namespace
+
+bool expand(Expansion& expansion) {
+  const Decomposition* decomposition = find_decomposition(expansion.node);
+  return decomposition && !decomposition->aliases && expansion.node.outputs.size() == 1 &&
+         decomposition->expand(expansion);
+}
 
 Result<> decompose(Graph& graph, const std::vector<bool>& is_aten) {
   const auto first = std::ranges::find(is_aten, true);

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "compiler/aten/expansion.h"
 #include "compiler/graph/graph.h"
 #include "compiler/support/error.h"
 
@@ -12,5 +13,8 @@ namespace neutrond::aten {
 ///
 /// Fails with `unsupported_model` at the first that it does not know, and leaves the graph unusable.
 Result<> decompose(Graph& graph, const std::vector<bool>& is_aten);
+
+/// Does the same for one edge node whose operator to_edge was told to keep. Returns false if it cannot.
+bool expand(Expansion& expansion);
 
 }  // namespace neutrond::aten

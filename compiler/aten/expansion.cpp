@@ -13,7 +13,7 @@ void Expansion::call(std::string_view kernel, std::vector<Argument> arguments, T
   const size_t dot = kernel.find('.');
   nodes_.push_back(
       {.name = outputs[0] == node.outputs[0] ? node.name : fmt::format("{}.{}", node.name, ++steps_),
-       .op = fmt::format("aten::{}", kernel.substr(0, dot)),
+       .op = fmt::format("{}{}", kernel.contains("::") ? "" : "aten::", kernel.substr(0, dot)),
        .overload = std::string(kernel.substr(dot + 1)),
        .arguments = std::move(arguments),
        .outputs = std::move(outputs),

@@ -26,7 +26,7 @@ class Expansion {
 
   /// A new value, by default of the result's element type.
   ValueId value(Shape shape, std::optional<DType> dtype = std::nullopt);
-  /// `kernel` is a name and an overload, as in "add.Scalar_out".
+  /// `kernel` is a name and an overload, as in "add.Scalar_out". Its namespace is aten unless it has one.
   void call(std::string_view kernel, std::vector<Argument> arguments, TensorList outputs);
   /// Returns a new value with the call's result.
   ValueId step(std::string_view kernel, std::vector<Argument> arguments, Shape shape);
@@ -39,8 +39,10 @@ class Expansion {
   bool finish_reshaped(std::string_view kernel, std::vector<Argument> arguments, const Shape& shape,
                        TensorList other_outputs = {});
 
- private:
+ protected:
   Graph& graph_;
+
+ private:
   std::vector<Node>& nodes_;
   int steps_ = 0;
 };

@@ -40,7 +40,7 @@ void make_inputs_channels_last(Graph& graph);
 void make_outputs_channels_last(Graph& graph);
 
 /// Drops the quantize node behind each float input, or the dequantize node before each float output, of a
-/// simplified graph. Returns the positions of those that stay float because they have none.
+/// simplified graph. Returns the positions of those that stay as they are, indices and masks aside.
 std::vector<int> make_inputs_int8(Graph& graph);
 std::vector<int> make_outputs_int8(Graph& graph);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/quantities.h"
+#include "compiler/target/cpu_kernels.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -39,7 +40,8 @@ Result<> check_size(uint64_t size, int64_t limit) {
 
 /// One spelling for options that mean the same.
 v1::Options normalized(v1::Options options) {
-  for (auto* names : {options.mutable_excluded_operators(), options.mutable_excluded_nodes()}) {
+  for (auto* names : {options.mutable_excluded_operators(), options.mutable_excluded_nodes(),
+                      options.mutable_extra_kernels()}) {
     std::sort(names->begin(), names->end());
     names->erase(std::unique(names->begin(), names->end()), names->end());
   }
@@ -54,10 +56,18 @@ Result<Options> compiler_options(const v1::Options& given) {
     return fail(ErrorCode::invalid_option, "the rules '{}' name no SDK release; write one such as {}",
                 given.rules(), kNewestSdk.text());
   }
+  const auto executorch = SdkVersion::parse(given.executorch());
+  if (!executorch && !given.executorch().empty()) {
+    return fail(ErrorCode::invalid_option, "'{}' names no ExecuTorch release; write one such as {}",
+                given.executorch(), newest_executorch().text());
+  }
   const bool on_cpu = given.layout_conversion() == v1::LAYOUT_CONVERSION_CPU;
   return Options{
       .target = given.target(),
       .sdk = sdk,
+      .executorch = executorch,
+      .extra_kernels = {given.extra_kernels().begin(), given.extra_kernels().end()},
+      .keep_cpu_calls = given.keep_cpu_calls(),
       .excluded_operators = {given.excluded_operators().begin(), given.excluded_operators().end()},
       .excluded_nodes = {given.excluded_nodes().begin(), given.excluded_nodes().end()},
       .rewrites = !given.no_rewrites(),
@@ -132,6 +142,10 @@ Result<Order> check_order(const v1::Job& job, std::string tenant, const Environm
     order.wanted.set(v1::ARTIFACT_KIND_PROGRAM).set(v1::ARTIFACT_KIND_REPORT).set(v1::ARTIFACT_KIND_PAYLOAD);
   }
 
+  if (job.options().keep_cpu_calls() && !job.analyze_only()) {
+    return fail(ErrorCode::invalid_option,
+                "keep_cpu_calls is only for an analysis: the program could be wrong");
+  }
   const v1::Options given = normalized(job.options());
   ASSIGN_OR_RETURN(order.options, compiler_options(given));
   // An analysis that names only rules suits any daemon, whatever SDKs it has.

@@ -80,10 +80,31 @@ def _run_aten(op: str, overload: str, arguments: list[Any]) -> None:
         target.copy_(result)
 
 
+def _resize_bilinear(
+    x: torch.Tensor, _size: Any, align_corners: bool, factors: list[float] | None, out: torch.Tensor
+) -> None:
+    """In the order of ExecuTorch's arithmetic. Many results lie halfway between two steps of the next
+    quantize node, so PyTorch's order would round them the other way by a difference in the last bit."""
+    for axis in (3, 2):
+        before, after = x.shape[axis], out.shape[axis]
+        places = torch.arange(after, dtype=torch.float32)
+        if align_corners:
+            places *= (before - 1) / max(after - 1, 1)
+        elif before != after:
+            places = ((places + 0.5) * (1 / (factors[axis - 2] if factors else after / before)) - 0.5).relu()
+        low = places.long().clamp(max=before - 1)
+        share = along((places - low).clamp(0, 1), axis, 4)
+        high = (low + 1).clamp(max=before - 1)
+        x = x.index_select(axis, low) * (1 - share) + x.index_select(axis, high) * share
+    out.copy_(x)
+
+
 def run(op: str, overload: str, arguments: list[Any]) -> None:
     """`arguments` end with the out tensors."""
     namespace, _, name = op.partition("::")
-    if namespace == "aten":
+    if op == "aten::upsample_bilinear2d":
+        _resize_bilinear(*arguments)
+    elif namespace == "aten":
         _run_aten(op, overload, arguments)
     elif namespace == "quantized_decomposed":
         _run_quantized(name, arguments)

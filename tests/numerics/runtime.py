@@ -3,7 +3,6 @@
 The harness plays CPU kernels with PyTorch, which takes types and dim orders that ExecuTorch's kernels refuse.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 import neutrond
-from tests.harness.pte import require
+from tests.harness.pte import BadProgram, require
 
 
-@dataclass(frozen=True)
-class Run:
-    program: Path
-    method: str
-    inputs: list[NDArray[Any]]
-    outputs: list[NDArray[Any]]
-
-
-def _difference(run: Run) -> str | None:
+def check(program: Path, method: str, inputs: list[NDArray[Any]], wanted: list[NDArray[Any]]) -> None:
     try:
-        outputs = neutrond.run(run.program, [np.asarray(x) for x in run.inputs], method=run.method)
+        outputs = neutrond.run(program, [np.asarray(x) for x in inputs], method=method)
     except neutrond.RunError as error:
-        return str(error)
-    for i, (got, expected) in enumerate(zip(outputs, run.outputs, strict=True)):
+        raise BadProgram(str(error)) from None
+    for i, (got, expected) in enumerate(zip(outputs, wanted, strict=True)):
         size = float(np.abs(expected.astype(np.float32)).max())
-        if not np.allclose(got.numpy(), expected, rtol=0, atol=1e-4 * size + 1e-6):
-            return f"output {i} differs in ExecuTorch's runtime"
-    return None
-
-
-def check(compiled: Run, source: Run) -> None:
-    """Excuses a program whose source fails there too: many kernels refuse channels-last tensors, and a few
-    round or resize in their own way."""
-    if difference := _difference(compiled):
-        require(_difference(source), difference)
+        is_close = np.allclose(got.numpy(), expected, rtol=0, atol=1e-4 * size + 1e-6)
+        require(is_close, f"output {i} differs in ExecuTorch's runtime")

@@ -106,11 +106,8 @@ class Workbench:
                 scale, zero_point = _grid(described["outputs"][i])
                 results[i] = (results[i].astype(np.float32) - zero_point) * scale
         oracle.judge(graph, results, trace)
-        sample = [[value.data.numpy() for value in values] for values in (graph.inputs, graph.outputs)]
         if self.in_runtime:
-            runtime.check(
-                runtime.Run(self.output, name, inputs, raw), source=runtime.Run(model, name, *sample)
-            )
+            runtime.check(self.output, name, inputs, raw)
         return Compiled(method, report)
 
 

@@ -1,5 +1,6 @@
-"""The two ways from a quantized program to a .pte file."""
+"""The ways from a quantized program to a .pte file."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,16 @@ def by_compile(program: Any, **options: Any) -> tuple[bytes, neutrond.Report]:
 def by_partitioner(program: Any, **options: Any) -> tuple[bytes, neutrond.Report]:
     partitioner = neutrond.Partitioner(**options)
     return through_executorch(program, [partitioner]), partitioner.reports[0]
+
+
+def by_partitioner_and_compile(program: Any, **options: Any) -> tuple[bytes, neutrond.Report]:
+    """`compile` takes the place of to_executorch, and so can rewrite what stays on the CPU."""
+    partitioner = neutrond.Partitioner(check_kernels=False, **options)
+    config = EdgeCompileConfig(_check_ir_validity=False)
+    edge = to_edge_transform_and_lower(program, partitioner=[partitioner], compile_config=config)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "nothing new runs on the NPU")
+        return neutrond.compile(edge, **options).pte, partitioner.reports[0]
 
 
 ROUTES = {"compile": by_compile, "partitioner": by_partitioner}

@@ -1,6 +1,5 @@
 """The compiler's random graphs, exported for real and run in ExecuTorch's runtime."""
 
-import numpy as np
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed  # Defines the quantize operators.
@@ -10,7 +9,7 @@ from tests.harness.runner import Program
 from tests.numerics import oracle
 from tests.numerics.generator import generate
 from tests.numerics.graph import in_format, substitute
-from tests.python.lowering import ROUTES, through_executorch
+from tests.python.lowering import by_compile, by_partitioner, by_partitioner_and_compile
 
 QUICK_SEEDS, LONG_SEEDS = 12, 200
 pytestmark = pytest.mark.filterwarnings("ignore:nothing runs on the NPU")
@@ -40,12 +39,12 @@ class Replay(torch.nn.Module):
         return tuple(tensors[value] for value in graph.outputs)
 
 
-def in_runtime(pte, inputs):
-    """None if it refuses, as some of ExecuTorch's kernels do with channels-last tensors."""
+def by_partitioner_or_else_with_compile(program, **options):
     try:
-        return [tensor.numpy() for tensor in neutrond.run(pte, inputs)]
-    except neutrond.RunError:
-        return None
+        return by_partitioner(program, **options)
+    except neutrond.ModelError as refusal:
+        assert "check_kernels=False" in str(refusal)
+    return by_partitioner_and_compile(program, **options)
 
 
 def check(seed):
@@ -56,24 +55,12 @@ def check(seed):
         "no_rewrites": "--no-rewrites" in flags,
         "layout_conversion": "cpu" if "--layout-conversion=cpu" in flags else "npu",
     }
-    for route in ROUTES.values():
+    for route in (by_compile, by_partitioner_or_else_with_compile):
         pte, _ = route(program, **options)
         witnesses = []
         outputs = Program(pte).forward.run([tensor.numpy() for tensor in inputs], witnesses)
         oracle.judge(graph, outputs, witnesses)
-
-        real = in_runtime(pte, inputs)
-        if real is None:
-            assert in_runtime(through_executorch(program, []), inputs) is None
-            continue
-        try:
-            oracle.judge(graph, real, witnesses)
-        except oracle.WrongNumbers:
-            # A few of ExecuTorch's CPU kernels differ from PyTorch's. An output is excused only if the
-            # program without a delegate gives exactly the same.
-            stock = in_runtime(through_executorch(program, []), inputs)
-            choices = zip(outputs, real, stock, strict=True)
-            oracle.judge(graph, [a if np.array_equal(b, c) else b for a, b, c in choices], witnesses)
+        oracle.judge(graph, [tensor.numpy() for tensor in neutrond.run(pte, inputs)], witnesses)
 
 
 @pytest.mark.parametrize("seed", range(QUICK_SEEDS))

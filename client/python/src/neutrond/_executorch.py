@@ -1,7 +1,9 @@
 """Loads ExecuTorch's native parts, in the order that they need."""
 
 import importlib
+import sys
 import warnings
+from pathlib import Path
 from types import ModuleType
 
 
@@ -12,3 +14,10 @@ def bindings() -> ModuleType:
         module = importlib.import_module("executorch.extension.pybindings.portable_lib")
     importlib.import_module("executorch.kernels.quantized")
     return module
+
+
+def bindings_file() -> Path:
+    """The native module behind `bindings`, whose name changes with the release."""
+    file = sys.modules[bindings().ExecuTorchProgram.__module__].__file__
+    assert file is not None
+    return Path(file)

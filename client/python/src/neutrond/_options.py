@@ -14,6 +14,9 @@ class Options(TypedDict, total=False):
     toolchain: str
     target: str
     rules: str
+    executorch: str
+    extra_kernels: Sequence[str]
+    keep_cpu_calls: bool
     excluded_operators: Sequence[str]
     excluded_nodes: Sequence[str]
     no_rewrites: bool
@@ -51,6 +54,6 @@ def _field_value(name: str, value: Any) -> Any:
         if value not in _LAYOUT_CONVERSIONS:
             raise ValueError('choose "npu" or "cpu"')
         return _LAYOUT_CONVERSIONS[value]
-    if name.startswith("excluded_") and isinstance(value, str):
+    if name.startswith(("excluded_", "extra_")) and isinstance(value, str):
         raise TypeError("it takes a list of names")
     return value

@@ -17,7 +17,7 @@ from neutrond import _pte
 from neutrond._checks import require_inference, require_static_inputs
 from neutrond._client import Client, client_for
 from neutrond._compile import analyze, compile
-from neutrond._edge import backend, upstream_options
+from neutrond._edge import backend, cpu_calls, upstream_options
 from neutrond._edge.regions import Region, find_regions
 from neutrond._edge.serialize import GraphWriter
 from neutrond._edge.weights import real_tensors
@@ -40,6 +40,8 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
 
     It takes the options of `compile`, and those of ExecuTorch's backend by name or as a `compile_spec`.
     Each method that it partitions adds an entry to `reports`, and one to `results` for each delegate call.
+    It refuses a node that it leaves on the CPU if ExecuTorch's kernel is missing or would be wrong. Turn
+    `check_kernels` off if a later backend takes that node, or if `compile` will finish the program.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         post_quantization_state_dict: object = None,
         *,
         server: Client | str | None = None,
+        check_kernels: bool = True,
         **options: Any,
     ) -> None:
         super().__init__()
@@ -72,6 +75,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         self._options: Any = dict(options)
         to_message(cast(Options, options))
         self._expects_microcode = bool(compile_spec) and "toolchain" not in options
+        self._checks_kernels = check_kernels
         self.reports: list[Report] = []
         self.results: list[Result] = []
 
@@ -114,7 +118,8 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         handed_back: dict[str, report_pb2.Reason] = {}
         while True:
             options = self._options | {"excluded_nodes": [*asked, *sorted(handed_back)]}
-            report = analyze(writer.graph, **self._call, **options)
+            report = analyze(writer.graph, **self._call, **options, keep_cpu_calls=True)
+            hazards = cpu_calls.take_hazards(report.message)
             regions = find_regions(program.graph, report.message, constants)
             refused = {
                 node.name: _NO_INT8_EDGE
@@ -128,6 +133,8 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
                 refused |= _refusals(region, result)
                 compiled.append((region, result))
             if not refused:
+                if self._checks_kernels:
+                    cpu_calls.require_none(hazards, program.graph, regions)
                 _explain(report, handed_back)
                 return report, compiled
             if refused.keys() <= handed_back.keys():
@@ -172,7 +179,14 @@ def _sole_call(region: Region, result: Result) -> tuple[_pte.DelegateCall, backe
     (call,) = method.delegate_calls
     edges = _edges_by_value(region, method)
     nodes = [edges[_index(tensor)] for tensor in call.arguments]
-    return call, backend.Payload(bytes(call.payload), nodes[: call.input_count], nodes[call.input_count :])
+    (partition,) = result.report.message.partitions
+    return call, backend.Payload(
+        bytes(call.payload),
+        inputs=nodes[: call.input_count],
+        outputs=nodes[call.input_count :],
+        operators=[list(operator.nodes) for operator in partition.operators],
+        profiling_log=result.converter_logs[0] if result.converter_logs else None,
+    )
 
 
 def _edges_by_value(region: Region, method: _pte.MethodOutline) -> dict[int, Node]:

@@ -1,4 +1,4 @@
-"""Builds delegate.cpp for the installed ExecuTorch, whose C++ interface changes with each release."""
+"""Builds C++ for the installed ExecuTorch, whose C++ interface changes with each release."""
 
 import hashlib
 import importlib.metadata
@@ -11,18 +11,20 @@ from pathlib import Path
 
 from neutrond._errors import RunError
 
-_SOURCE = Path(__file__).with_name("delegate.cpp")
-
 
 def delegate_library(bindings: Path) -> Path:
-    """`bindings` is ExecuTorch's extension module. Linking to it finds the registry that it uses."""
+    return library_for(Path(__file__).with_name("delegate.cpp"), bindings)
+
+
+def library_for(source: Path, bindings: Path) -> Path:
+    """`bindings` is ExecuTorch's extension module. Linking to it finds the registries that it uses."""
     include = bindings.parents[2] / "include"
     flags = [
         *("-std=c++20", "-O1", "-shared", "-fPIC", "-DC10_USING_CUSTOM_GENERATED_MACROS"),
         *("-isystem", str(include), "-isystem", str(include / "executorch/runtime/core/portable_type/c10")),
         *_link_flags(bindings),
     ]
-    identity = repr((_SOURCE.read_bytes(), flags, importlib.metadata.version("executorch")))
+    identity = repr((source.read_bytes(), flags, importlib.metadata.version("executorch")))
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "neutrond" / "delegates"
     library = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.so"
     if library.exists():
@@ -31,7 +33,7 @@ def delegate_library(bindings: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             draft = Path(scratch) / library.name
-            _compile([str(_SOURCE), "-o", str(draft), *flags])
+            _compile([str(source), "-o", str(draft), *flags])
             draft.replace(library)
     except OSError as error:
         raise RunError(f"Cannot write to {folder}: {error.strerror}. Set XDG_CACHE_HOME.") from None

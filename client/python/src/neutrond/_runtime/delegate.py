@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -124,10 +123,9 @@ def runtime() -> Any:
 def _load_runtime() -> Any:
     if sys.platform == "win32":
         raise RunError("Running a program needs Linux or macOS. On Windows, use WSL.")
-    bindings = sys.modules[_executorch.bindings().ExecuTorchProgram.__module__].__file__
-    assert bindings is not None
+    library = delegate_library(_executorch.bindings_file())
     try:
-        register = ctypes.CDLL(str(delegate_library(Path(bindings)))).neutrond_register_reference_backend
+        register = ctypes.CDLL(str(library)).neutrond_register_reference_backend
     except OSError as error:
         raise RunError(f"This build of ExecuTorch does not take an outside delegate: {error}") from None
     register.restype = ctypes.c_bool

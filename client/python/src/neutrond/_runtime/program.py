@@ -1,7 +1,6 @@
 """`run` and `load`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch.utils import _pytree as pytree
 
 from neutrond import _pte
 from neutrond._errors import OptionError, RunError
-from neutrond._files import PathLike
+from neutrond._files import MAX_PROGRAM_BYTES, PathLike, read_bounded
 from neutrond._result import Result
 from neutrond._runtime import delegate
 from neutrond._tensors import DTYPES
@@ -59,9 +58,9 @@ class Method:
 def bytes_of(program: Program) -> bytes:
     if isinstance(program, Result):
         return program.pte
-    return (
-        bytes(program) if isinstance(program, bytes | bytearray | memoryview) else Path(program).read_bytes()
-    )
+    if isinstance(program, bytes | bytearray | memoryview):
+        return bytes(program)
+    return read_bounded(program, MAX_PROGRAM_BYTES)
 
 
 def method_outline(data: bytes, name: str) -> _pte.MethodOutline:

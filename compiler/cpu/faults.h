@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "compiler/cpu/substitution.h"
+#include "compiler/target/target.h"
+
+namespace neutrond::cpu {
+
+/// Calls that one of ExecuTorch's kernels stops on, or answers otherwise than PyTorch. tests/kernels/sweep.py
+/// finds them.
+struct Fault {
+  std::string_view op;
+  std::string_view signature;  // As has_signature() reads it.
+  bool (*strikes)(const Graph&, const Node&);
+  std::string_view what;  // Follows "ExecuTorch's kernel".
+  Substitute substitute = nullptr;
+  std::optional<SdkVersion> fixed_in;
+};
+
+/// Null if the call meets none in that release.
+const Fault* find_fault(const Graph& graph, const Node& node, SdkVersion executorch);
+
+}  // namespace neutrond::cpu

@@ -1,0 +1,1 @@
+from tests.python.conftest import isolated, server  # noqa: F401 - fixtures

@@ -1,0 +1,68 @@
+"""Every CPU kernel that a graph can reach is right or refused, in both dim orders."""
+
+import importlib.metadata
+import re
+import runpy
+
+import pytest
+
+from neutrond import _executorch
+from tests.harness import ROOT
+from tests.kernels import catalogue
+from tests.kernels.judging import in_both_orders, judge
+from tests.kernels.variations import awkward_numbers, windows
+
+RELEASE = importlib.metadata.version("executorch").partition("+")[0]
+# Kernels that a single call with a known answer cannot reach.
+NOT_CALLED = {
+    "a result's size depends on the data": {"aten::masked_select.out", "aten::nonzero.out"},
+    "complex tensors": {"aten::_fft_r2c.out", "aten::view_as_real_copy.out"},
+    "arbitrary results": {
+        *("aten::empty.out", "aten::rand.out", "aten::randn.out"),
+        "dim_order_ops::_empty_dim_order.out",
+    },
+    "in place, as test_routes.py has them": {"aten::copy_", "aten::index_put_"},
+}
+
+
+def listed_kernels(release: str) -> set[str]:
+    table = (ROOT / "compiler/target/cpu_kernels.inc").read_text()
+    entries = re.findall(r'\{"(.+)", \{(\d+), (\d+), \d+\}\}', table)
+    newest = tuple(map(int, release.split(".")[:2]))
+    return {name for name, major, minor in entries if (int(major), int(minor)) <= newest}
+
+
+def test_the_table_has_the_kernels_of_the_installed_release():
+    packages = _executorch.bindings_file().parents[3]
+    kernels_in = runpy.run_path(str(ROOT / "scripts/cpu-kernels"))["kernels_in"]
+    assert listed_kernels(RELEASE) == kernels_in(lambda name: (packages / name).read_bytes())
+    assert listed_kernels(RELEASE) <= set(_executorch.bindings()._get_operator_names())
+
+
+@pytest.mark.parametrize("portable", [True, False], ids=["portable", "as run has them"])
+def test_every_kernel_is_right(server, portable):
+    verdicts = judge(in_both_orders(catalogue.kernels()), server, portable=portable, executorch=RELEASE)
+    assert verdicts.wrong == []
+    listed = listed_kernels(RELEASE)
+    assert all(call.kernel not in listed for call in verdicts.refused)
+    portable_kernels = {name for name in listed if name.startswith(("aten::", "dim_order_ops::"))}
+    assert portable_kernels - {call.kernel for call in verdicts.right} <= set().union(*NOT_CALLED.values())
+
+
+@pytest.mark.parametrize("release", ["", RELEASE])
+def test_every_rewrite_is_right(server, release):
+    calls = list(in_both_orders(catalogue.rewritten()))
+    verdicts = judge(calls, server, executorch=release)
+    assert (verdicts.wrong, verdicts.refused) == ([], [])
+    assert len(verdicts.right) == len(calls)
+
+
+def test_what_cannot_be_rewritten_is_refused(server):
+    assert len(judge(catalogue.refused(), server).refused) == len(catalogue.refused())
+
+
+def test_odd_windows_and_awkward_numbers(server):
+    calls = [*in_both_orders(windows(8)), *awkward_numbers(catalogue.rewritten())]
+    verdicts = judge(calls, server, executorch=RELEASE)
+    assert verdicts.wrong == []
+    assert len(verdicts.right) > 10 * len(verdicts.refused)
