@@ -7,6 +7,7 @@
 
 #include "common/cores.h"
 #include "common/text.h"
+#include "compiler/target/cpu_kernels.h"
 #include "server/toolchain/neutron.h"
 #include "server/toolchain/reference.h"
 
@@ -29,6 +30,22 @@ std::string names_of(const std::vector<const Toolchain*>& toolchains) {
   names.reserve(toolchains.size());
   for (const Toolchain* toolchain : toolchains) names.push_back(toolchain->info().name);
   return fmt::format("{}", fmt::join(names, ", "));
+}
+
+Result<> check_profiling(const ToolchainInfo& toolchain, const Options& options) {
+  if (toolchain.sdk < kFirstProfilingSdk) {
+    return fail(
+        ErrorCode::invalid_option,
+        "profiling needs eIQ Neutron SDK {} or later, and the toolchain is {}. ExecuTorch's profiling "
+        "runtime does not link with an older driver; upgrade the SDK, or compile without profiling",
+        kFirstProfilingSdk.text(), toolchain.name);
+  }
+  if (options.executorch && *options.executorch < kFirstProfilingExecuTorch) {
+    return fail(ErrorCode::invalid_option,
+                "profiling needs ExecuTorch {} or later, and the firmware has {}, which logs no NPU events",
+                kFirstProfilingExecuTorch.text(), options.executorch->text());
+  }
+  return {};
 }
 
 }  // namespace
@@ -106,13 +123,17 @@ std::vector<ToolchainInfo> Toolchains::list() const {
 
 Result<Options> options_for(const ToolchainInfo& toolchain, Options options) {
   if (toolchain.sdk) options.sdk = toolchain.sdk;
+  options.for_board = toolchain.for_board();
   RETURN_IF_ERROR(find_target(options.target, options.sdk));
   if (std::ranges::find(toolchain.targets, options.target) == toolchain.targets.end()) {
     return fail(ErrorCode::toolchain_unavailable, "{} does not have the target {}; it has {}", toolchain.name,
                 options.target, fmt::join(toolchain.targets, ", "));
   }
-  if (toolchain.for_board()) return options;
   const ConverterOptions& converter = options.converter;
+  if (toolchain.for_board()) {
+    if (converter.use_profiling) RETURN_IF_ERROR(check_profiling(toolchain, options));
+    return options;
+  }
   for (const auto& [wanted, feature] : {std::pair{converter.fetch_constants_to_sram, "weight streaming"},
                                         std::pair{converter.dump_kernel_selection_code, "kernel selection"},
                                         std::pair{converter.use_profiling, "profiling"}}) {

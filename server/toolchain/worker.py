@@ -75,8 +75,7 @@ def convert(arguments: argparse.Namespace) -> None:
         options.verbose = True
         options.dumpAfterImport = "console"
         options.dumpAfterGenerate = "console"
-        if hasattr(options, "dumpMicrocode"):
-            options.dumpMicrocode = True
+        options.dumpMicrocode = True
     publish(arguments.output, bytes(run(list(arguments.model.read_bytes()), context)))
 
 

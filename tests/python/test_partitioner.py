@@ -155,6 +155,20 @@ def test_a_node_that_the_converter_refuses_is_never_tagged(branchy, start_daemon
         by_partitioner(branchy.program, server=address, strict=True)
 
 
+def test_profiling_maps_each_npu_event_to_its_nodes(small, start_daemon, tmp_path):
+    address = start_daemon("--sdk", sdk_double.SdkDouble(tmp_path / "sdk", "3.2.1").python).address
+    partitioner = neutrond.Partitioner(server=address, use_profiling=True)
+    edge = to_edge(small.program)
+    handles = {node.name: node.meta.get("debug_handle") for node in edge.exported_program().graph.nodes}
+    (call,) = edge.to_backend(partitioner).to_executorch().delegate_map["forward"].values()
+
+    # The double has a kernel for each LiteRT operator, and the runtime logs one more event at the end.
+    (partition,) = partitioner.results[0].report.message.partitions
+    events = [set(nodes) for _, nodes in sorted(call["delegate_map"].items())]
+    assert events == [*({handles[name] for name in op.nodes} for op in partition.operators), set()]
+    assert {handles["aten_convolution_default"], handles["aten_relu_default"]} in events
+
+
 def test_an_unquantized_model_is_left_to_other_backends_with_a_warning():
     program = torch.export.export(nn.Linear(3, 2), (torch.ones(1, 3),))
     with pytest.warns(UserWarning, match="not quantized"):

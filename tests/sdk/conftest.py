@@ -23,8 +23,8 @@ def many_ports(tmp_path_factory: pytest.TempPathFactory) -> Model:
 def start_bench(start_daemon: Callable[..., Daemon], tmp_path: Path) -> Callable[..., Bench]:
     """Takes the daemon's further flags."""
 
-    def start(*flags: str, version: str = "3.2.0", old_api: bool = False, **options: object) -> Bench:
-        sdk = SdkDouble(tmp_path / "sdk", version, old_api=old_api)
+    def start(*flags: str, version: str = "3.2.0", **options: object) -> Bench:
+        sdk = SdkDouble(tmp_path / "sdk", version)
         return Bench(
             sdk,
             start_daemon("--sdk", sdk.python, "--work-dir", tmp_path / "work", *flags, **options),

@@ -11,10 +11,10 @@ from tests.sdk.bench import Model
 SPLIT = "--exclude-operator=tanh"
 
 
-@pytest.mark.parametrize(("old_api", "payload_version"), [(False, 1), (True, 0)])
+@pytest.mark.parametrize(("version", "payload_version"), [("3.2.1", 1), ("3.2.0", 0)])
 @pytest.mark.parametrize("layout", ["npu", "cpu"])
-def test_reordered_ports_give_the_right_numbers(start_bench, many_ports, old_api, payload_version, layout):
-    bench = start_bench(old_api=old_api)
+def test_reordered_ports_give_the_right_numbers(start_bench, many_ports, version, payload_version, layout):
+    bench = start_bench(version=version)
     bench.sdk.behave(payload_version=payload_version)
     compiled = bench.workbench.check_program(
         many_ports.path, many_ports.graph, f"--layout-conversion={layout}"
@@ -24,7 +24,7 @@ def test_reordered_ports_give_the_right_numbers(start_bench, many_ports, old_api
     assert partition.call.backend == "NeutronBackend"
     assert partition.network.input_ports == partition.network.output_ports == [1, 2, 0]
     assert partition.payload.version == payload_version
-    assert compiled.report["toolchain"]["version"] == "3.2.0"
+    assert compiled.report["toolchain"]["version"] == version
     assert compiled.report["partitions"][0]["converter"]["scratchBytes"] == "4096"
     assert bench.leftovers() == []
 
@@ -56,7 +56,8 @@ def test_partitions_are_reused_across_requests_and_restarts(bench, chain, tmp_pa
     assert len(bench.sdk.runs) == 6
 
 
-def test_each_converter_option_and_the_sdks_files_are_in_the_key(bench, chain, tmp_path):
+def test_each_converter_option_and_the_sdks_files_are_in_the_key(start_bench, chain, tmp_path):
+    bench = start_bench(version="3.2.1")
     variants = [
         (),
         ("--fetch-constants-to-sram",),
@@ -99,7 +100,8 @@ def test_a_failed_merge_is_an_error(bench, chain, tmp_path):
     assert not (tmp_path / "k.c").exists()
 
 
-def test_profiling_returns_the_log_and_the_map_to_edge_nodes(bench, chain, tmp_path):
+def test_profiling_returns_the_log_and_the_map_to_edge_nodes(start_bench, chain, tmp_path):
+    bench = start_bench(version="3.2.1")
     bench.compile(chain, "--profiling", "--emit", tmp_path / "emitted", "--report", tmp_path / "report.json")
     [run] = bench.sdk.runs
     wanted = {
@@ -107,21 +109,37 @@ def test_profiling_returns_the_log_and_the_map_to_edge_nodes(bench, chain, tmp_p
         "verbose": True,
         "dumpAfterImport": "console",
         "dumpAfterGenerate": "console",
+        "dumpMicrocode": True,
     }
     assert wanted.items() <= run["options"].items()
     [log] = (tmp_path / "emitted").glob("*.log")
-    assert log.read_text() == f"SDK double converting {' '.join(run['operators'])}\n"
+    assert log.read_text().startswith(f"SDK double converting {' '.join(run['operators'])}\n")
     [partition] = json.loads((tmp_path / "report.json").read_text())["partitions"]
     assert [op["name"] for op in partition["operators"]] == run["operators"]
     assert [op["nodes"] for op in partition["operators"] if op["name"] == "TANH"] == [["tanh_0"]]
     assert partition["converter"]["profileBytes"] == "512"
 
 
-def test_a_long_profiling_log_comes_back_whole(bench, chain, tmp_path):
+def test_a_long_profiling_log_comes_back_whole(start_bench, chain, tmp_path):
+    bench = start_bench(version="3.2.1")
     bench.sdk.behave(fault="long_log")
     bench.compile(chain, "--profiling", "--emit", tmp_path / "emitted")
     [log] = (tmp_path / "emitted").glob("*.log")
-    assert list(map(len, log.read_text().splitlines()))[1:] == [3_000_000]
+    assert 3_000_000 in map(len, log.read_text().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("version", "flags", "message"),
+    [
+        ("3.1.3", [], "profiling needs eIQ Neutron SDK 3.2.1"),
+        ("3.2.0", [], "profiling needs eIQ Neutron SDK 3.2.1"),
+        ("3.2.1", ["--executorch=1.3.1"], "profiling needs ExecuTorch 1.4.0"),
+    ],
+)
+def test_profiling_is_refused_where_the_firmware_could_not_do_it(start_bench, chain, version, flags, message):
+    bench = start_bench(version=version)
+    assert message in bench.compile(chain, "--profiling", *flags, status=2).stderr
+    assert bench.sdk.runs == []
 
 
 def test_reference_stays_reference_beside_an_sdk(bench, chain):

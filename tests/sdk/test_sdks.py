@@ -11,7 +11,7 @@ from tests.sdk_double import SdkDouble
 
 def test_with_several_sdks_a_request_must_name_one(start_daemon, chain, tmp_path):
     old, new = (
-        SdkDouble(tmp_path / "old", "3.1.3", old_api=True),
+        SdkDouble(tmp_path / "old", "3.1.3"),
         SdkDouble(tmp_path / "new", "3.2.1+0x0bcd547b"),
     )
     cli = start_daemon("--sdk", old.python, "--sdk", new.python, "--sdk", new.python).cli

@@ -10,7 +10,7 @@ from tests.harness import pte
 
 
 def test_payloads_equal_upstreams_and_its_programs_can_be_inspected(start_bench, many_ports, tmp_path):
-    bench = start_bench(old_api=True)
+    bench = start_bench()
     bench.sdk.behave(reorder_model=False)  # Upstream relies on the model's own order.
     report, emitted = tmp_path / "report.json", tmp_path / "emitted"
     bench.compile(many_ports, "--layout-conversion=cpu", "--report", report, "--emit", emitted)

@@ -9,6 +9,7 @@ given, which `decode` finds again so that tests can run the program. It reorders
 """
 
 import json
+import re
 import shutil
 import struct
 import sysconfig
@@ -22,16 +23,17 @@ from tests.harness.payload import Network
 class SdkDouble:
     """Installs the double in a new virtual environment.
 
-    With `old_api`, the module is neutron_converter and target records are flat, as before SDK 3.2.1.
+    Before version 3.2.1, the module is neutron_converter and target records are flat, as in the SDK.
     """
 
-    def __init__(self, folder: Path, version: str = "3.2.0", *, old_api: bool = False) -> None:
+    def __init__(self, folder: Path, version: str = "3.2.0") -> None:
         venv.create(folder, symlinks=True)
         self.python = folder / "bin/python"
         packages = Path(sysconfig.get_path("purelib", "venv", vars={"base": str(folder)}))
         self.package = packages / "eiq_neutron_sdk"
         shutil.copytree(Path(__file__).with_name("eiq_neutron_sdk"), self.package)
-        (self.package / ("neutron_compiler.py" if old_api else "neutron_converter.py")).unlink()
+        is_old = [int(number) for number in re.findall(r"\d+", version)[:3]] < [3, 2, 1]
+        (self.package / ("neutron_compiler.py" if is_old else "neutron_converter.py")).unlink()
 
         metadata = packages / f"eiq_neutron_sdk-{version}.dist-info"
         metadata.mkdir()

@@ -12,6 +12,7 @@ from . import _litert
 from ._behaviour import BEHAVIOUR, FAULTS, await_go_ahead, record, runs_begun, strike
 from ._damage import DAMAGES
 from ._litert import CUSTOM, UINT8, Model, Operator, Tensor
+from ._log import profiling_log
 
 SCRATCH_BYTES, STREAMING_BYTES, PROFILE_BYTES = 4096, 2048, 512
 TARGETS = {"imxrt700": (False, 2), "mcxn94x": (False, 1), "imx95": (True, 2)}
@@ -23,6 +24,7 @@ class CompilationOptions:
         "dumpAfterGenerate",
         "dumpAfterImport",
         "dumpKernelSelectionCode",
+        "dumpMicrocode",
         "excludeGraphPasses",
         "fetchConstantsToSRAM",
         "minNumOpsPerGraph",
@@ -116,6 +118,8 @@ def convert(byte_values: list[int], context: CompilationContext) -> list[int]:
     if fault in FAULTS:
         strike(fault)
 
+    if options.get("useProfiling"):
+        print(profiling_log(model))
     graph = neutron_graph(source, model, options)
     leftovers = [op for op in model.operators if op.name in BEHAVIOUR.refuse or "*" in BEHAVIOUR.refuse]
     for op in leftovers:

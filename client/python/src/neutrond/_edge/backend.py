@@ -1,6 +1,8 @@
 """The backend that ExecuTorch calls for each tagged region. It only hands over a finished payload."""
 
 import functools
+import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +24,9 @@ class Payload:
     data: bytes
     inputs: Sequence[Node]
     outputs: Sequence[Node]
+    # The names of the nodes behind each LiteRT operator, and what the converter printed if it profiles.
+    operators: Sequence[Sequence[str]]
+    profiling_log: str | None
 
 
 @dataclass(frozen=True)
@@ -31,14 +36,22 @@ class _Ports:
     payload: bytes
     reads: dict[int, int]  # From an index into all_input_nodes to an input argument.
     writes: int | None
+    operators: tuple[int, ...]  # The LiteRT operators that stand for the node.
+    profiling_log: str | None
 
 
 def attach(region: Region, payload: Payload) -> None:
     inputs = {node: index for index, node in enumerate(payload.inputs)}
     outputs = {node: index for index, node in enumerate(payload.outputs)}
+    operators: dict[str, list[int]] = defaultdict(list)
+    for index, names in enumerate(payload.operators):
+        for name in names:
+            operators[name].append(index)
     for node in region.nodes:
         reads = {i: inputs[source] for i, source in enumerate(node.all_input_nodes) if source in inputs}
-        node.meta[_META_KEY] = _Ports(payload.data, reads, outputs.get(node))
+        node.meta[_META_KEY] = _Ports(
+            payload.data, reads, outputs.get(node), tuple(operators[node.name]), payload.profiling_log
+        )
 
 
 def register(name: str) -> None:
@@ -86,4 +99,25 @@ def _preprocess(program: ExportedProgram, compile_specs: Any) -> PreprocessResul
     for operand in range(operands):
         at = 3 + operands + operand
         payload[at] = (input_moves if operand < inputs else output_moves)[payload[at]]
-    return PreprocessResult(processed_bytes=bytes(payload))
+    return PreprocessResult(processed_bytes=bytes(payload), debug_handle_map=_debug_handle_map(calls))
+
+
+def _debug_handle_map(calls: Sequence[Node]) -> dict[int, tuple[int, ...]] | None:
+    """From each event that the NPU logs to the nodes behind it, for ExecuTorch's Inspector."""
+    log = calls[0].meta[_META_KEY].profiling_log
+    if log is None:
+        return None
+    # NXP keeps this reader of its converter's log in step with the SDK.
+    from executorch.backends.nxp.backend.neutron_map import NeutronMap
+
+    operators: dict[int, tuple[int, ...]] = defaultdict(tuple)
+    for node in calls:
+        if "debug_handle" in node.meta and node.meta[_META_KEY].operators:
+            operators[node.meta["debug_handle"]] += node.meta[_META_KEY].operators
+    events: dict[int, tuple[int, ...]] = NeutronMap(log, operators).get_neutron_to_edge_map()
+    if not events:
+        warnings.warn(
+            "ExecuTorch cannot read this converter's log, so the NPU's events will not name their nodes.",
+            stacklevel=1,
+        )
+    return events
