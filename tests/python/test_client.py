@@ -249,7 +249,7 @@ def test_a_file_that_is_no_program(data, server):
 
 
 def test_the_converters_artifacts_and_failures(start_daemon, example_model, tmp_path):
-    sdk = SdkDouble(tmp_path / "sdk")
+    sdk = SdkDouble(tmp_path / "sdk", "3.2.1")
     address = start_daemon("--sdk", sdk.python).address
     result = neutrond.compile(
         example_model, server=address, dump_kernel_selection_code=True, use_profiling=True
