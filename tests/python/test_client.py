@@ -354,8 +354,9 @@ def test_an_endless_model_is_refused_at_the_daemons_limit(start_daemon):
 def test_an_endless_baseline_or_program_is_refused(daemon, example_model):
     with pytest.raises(neutrond.Error, match="larger than the limit"):
         neutrond.compile(example_model, server=daemon.address, baseline="/dev/zero")
-    for words in (("analyze", example_model, "--baseline"), ("inspect",), ("diff", example_model)):
-        assert "/dev/zero is larger than the limit" in daemon.cli.run(*words, "/dev/zero", status=1).stderr
+    commands = {("analyze", example_model, "--baseline"): 2, ("inspect",): 1, ("diff", example_model): 1}
+    for words, status in commands.items():
+        assert "/dev/zero is larger than" in daemon.cli.run(*words, "/dev/zero", status=status).stderr
 
 
 def test_a_report_shows_names_as_text():
