@@ -7,6 +7,7 @@
 #include "client/board/board.h"
 #include "common/text.h"
 #include "compiler/options.h"
+#include "compiler/target/cpu_kernels.h"
 
 namespace neutrond::board {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 // The first ExecuTorch releases whose Neutron runtime reads each thing.
 constexpr SdkVersion kFirstRuntime{1, 0, 0};
 constexpr SdkVersion kReadsPayloadVersion1{1, 1, 0};
-constexpr SdkVersion kReadsStreamingAndProfileSizes{1, 2, 0};
+constexpr SdkVersion kReadsStreamingSizes{1, 2, 0};
 
 /// "3.2.1+0X0bcd547b" as "3.2.1" and "0x0bcd547b". Either may be empty.
 struct SdkName {
@@ -47,12 +48,6 @@ bool has_channels_last_argument(const inspect::Partition& partition) {
   };
   return std::ranges::any_of(partition.inputs, is_reordered) ||
          std::ranges::any_of(partition.outputs, is_reordered);
-}
-
-/// ExecuTorch's core registers these itself.
-bool is_primitive(std::string_view kernel) {
-  return kernel.starts_with("executorch_prim::") || kernel.starts_with("aten::sym_") ||
-         kernel.starts_with("aten::_local_scalar_dense");
 }
 
 class BoardCheck {
@@ -158,8 +153,13 @@ class BoardCheck {
     needs(partition.facts->payload_version == 1, "payload version 1", kReadsPayloadVersion1);
     // The runtime of 1.0 transposes a flagged argument whatever its dim order.
     needs(has_channels_last_argument(partition), "a channels-last delegate argument", kReadsPayloadVersion1);
-    needs(streams, "weight streaming", kReadsStreamingAndProfileSizes);
-    needs(partition.facts->profile_bytes > 0, "profiling", kReadsStreamingAndProfileSizes);
+    needs(streams, "weight streaming", kReadsStreamingSizes);
+    needs(partition.facts->profile_bytes > 0, "profiling", kFirstProfilingExecuTorch);
+    if (const auto sdk = SdkVersion::parse(profile_.sdk);
+        partition.facts->profile_bytes > 0 && sdk && *sdk < kFirstProfilingSdk) {
+      refuse("profiling needs SDK {} or later, and the firmware has {}", kFirstProfilingSdk.text(),
+             profile_.sdk);
+    }
     if (streams && !profile_.weight_streaming) {
       refuse(
           "it streams its weights, and the firmware cannot. Compile without --fetch-constants-to-sram, or "
@@ -185,16 +185,21 @@ class BoardCheck {
     }
   }
 
-  void check_kernels(const std::vector<std::string>& kernels) {
-    if (!profile_.kernels) return;
-    const std::set<std::string_view> linked(profile_.kernels->begin(), profile_.kernels->end());
-    std::vector<std::string_view> missing;
-    for (const std::string& kernel : kernels) {
-      if (!is_primitive(kernel) && !linked.contains(kernel)) missing.push_back(kernel);
-    }
+  bool has_kernel(const std::string& kernel) const {
+    if (is_in_executorchs_core(kernel)) return true;
+    if (profile_.kernels) return std::ranges::find(*profile_.kernels, kernel) != profile_.kernels->end();
+    if (!runtime_ || !is_executorchs_kernel(kernel)) return true;
+    const std::optional<SdkVersion> first = first_executorch_with(kernel);
+    return first && *first <= *runtime_;
+  }
+
+  void check_kernels(std::vector<std::string> missing) {
+    std::erase_if(missing, [&](const std::string& kernel) { return has_kernel(kernel); });
     if (missing.empty()) return;
-    refuse("the program would not load, because the firmware lacks the CPU kernels {}. Add them to its build",
-           fmt::join(missing, ", "));
+    refuse(
+        "the program would not load, because the firmware lacks the CPU kernels {}. Add them to its build, "
+        "and to the profile's `kernels`",
+        fmt::join(missing, ", "));
   }
 
   const Profile& profile_;

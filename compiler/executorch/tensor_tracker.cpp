@@ -60,6 +60,9 @@ Result<> TensorTracker::scan(const pte::Method& method, const GraphLimits& limit
     if (tensor.place) first_tensor_.emplace(*tensor.place, &tensor);
   }
   graph_.values.reserve(tensors_.size());
+  // The exporter leaves a chain's own list of outputs empty, and our writer never has.
+  const pte::Chain* chain = table_at(method.chains(), 0);
+  is_exported_ = chain != nullptr && or_empty(chain->outputs()).size() == 0;
   return {};
 }
 
@@ -253,7 +256,8 @@ Result<ValueId> TensorTracker::reinterpret(ValueId base, const TensorType& type)
                    name_of(type.dtype), to_text(type.shape));
   }
   const std::optional<Axes> order = order_after_reshape(from.shape, from.dim_order, type.shape);
-  if (order && same_bytes(type.shape, *order, type.dim_order)) {
+  // The exporter shares memory only for a view_copy, and does so even where dim orders make that wrong.
+  if (is_exported_ || (order && same_bytes(type.shape, *order, type.dim_order))) {
     return append("aten::view_copy", base, type.shape, type);
   }
 

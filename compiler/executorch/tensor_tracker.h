@@ -70,6 +70,7 @@ class TensorTracker {
 
   PteFile& file_;
   Graph& graph_;
+  bool is_exported_ = false;  // By ExecuTorch, not by write_pte().
   std::map<int32_t, Tensor> tensors_;
   std::vector<Storage> storages_;
   std::map<Place, size_t> latest_storage_;

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from tests.harness import ROOT, Cli
+import neutrond
+from tests.harness import NEUTRONC, ROOT, Cli
+from tests.numerics.workbench import write_pte
 from tests.sdk_double import SdkDouble
 
 NO_DAEMON = Cli("unix:/nonexistent/socket")
@@ -63,6 +65,29 @@ def test_versions_and_kernels(bench, chain):
     kernels = [f"quantized_decomposed::{name}_per_tensor.out" for name in ("quantize", "dequantize")]
     assert "lacks the CPU kernels aten::tanh.out." in mismatches(bench.output, kernels=kernels)
     assert mismatches(bench.output, kernels=[*kernels, "tanh.out"]) == ""
+
+
+def test_a_profile_without_a_list_has_the_kernels_of_its_release(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("NEUTROND_BIN_DIR", str(NEUTRONC.parent))
+    model = write_pte(
+        "%x = input f32[4]\n%y = aten::erfinv.out(%x) : f32[4]\n%z = mine::op.out(%y) : f32[4]\nreturn %z\n",
+        tmp_path / "model.pte",
+    )
+    assert "lacks the CPU kernels aten::erfinv.out." in mismatches(model)
+    refusal = bench.daemon.cli.compile(model, bench.output, "--board", profile(tmp_path), status=1)
+    assert "calls aten::erfinv.out on the CPU" in refusal.stderr
+    board = profile(tmp_path, kernels=["erfinv.out", "mine::op.out"])
+    bench.daemon.cli.compile(model, bench.output, "--board", board)
+    with pytest.warns(UserWarning, match="nothing runs on the NPU"):
+        assert b"aten::erfinv" in neutrond.compile(model, board=board, server=bench.daemon.address).pte
+
+
+def test_profiling_needs_the_firmwares_support(start_bench, chain):
+    bench = start_bench(version="3.2.1")
+    bench.compile(chain, "--profiling")
+    assert "profiling needs ExecuTorch 1.4.0" in mismatches(bench.output, sdk="3.2.1", executorch="1.3.1")
+    assert "profiling needs SDK 3.2.1" in mismatches(bench.output, sdk="3.2.0")
+    assert mismatches(bench.output, sdk="3.2.1") == ""
 
 
 def test_weight_streaming_needs_the_firmwares_support(bench, chain):
