@@ -111,20 +111,18 @@ class Describer {
   }
 
   void list_steps(const MethodNeeds& needs) {
-    MethodReport& method = report_.methods.back();
     int partition = first_partition_;
     for (size_t i = 0; i < placed_.graph.nodes.size(); ++i) {
       if (needs.elided[i]) continue;
       const Node& node = placed_.graph.nodes[i];
-      StepReport& step = method.steps.emplace_back();
+      StepReport& step = report_.methods.back().steps.emplace_back();
       step.live_bytes = needs.live_bytes[i];
       if (node.delegate && node.delegate->backend.empty()) {
         count_runtime_buffers(node, report_.partitions[partition]);
         step.partition = partition++;
       } else {
         step.node = node.name;
-        method.precompiled_temp_pool_bytes =
-            std::max(method.precompiled_temp_pool_bytes, cost::precompiled_bytes(placed_.graph, node));
+        step.temp_pool_bytes = cost::node_bytes(placed_.graph, node);
       }
     }
   }

@@ -83,7 +83,8 @@ struct TensorReport {
 struct StepReport {
   std::string node;  // Empty for a partition.
   std::optional<int> partition;
-  int64_t live_bytes = 0;  // In the method's arena.
+  int64_t live_bytes = 0;       // In the method's arena.
+  int64_t temp_pool_bytes = 0;  // Not for a partition, whose needs the converter decides.
 };
 
 struct MethodReport {
@@ -93,7 +94,6 @@ struct MethodReport {
   int64_t arena_bytes = 0;
   int64_t constant_bytes = 0;  // Of the constants that stay on the CPU side.
   std::vector<StepReport> steps;
-  int64_t precompiled_temp_pool_bytes = 0;  // For the calls of the NPU that the input already had.
 };
 
 /// What a plan decided, and why. Figures are exact unless their name says otherwise.

@@ -171,6 +171,11 @@ class BoardCheck {
   void check_methods(const std::vector<inspect::Method>& methods) {
     int64_t together = 0;
     for (const inspect::Method& method : methods) {
+      if (method.kernel_temp_pool_bytes > profile_.temp_pool_bytes) {
+        refuse(
+            "a CPU kernel of the method {} needs {} bytes of the temp pool, which has {}. Enlarge the pool",
+            method.name, method.kernel_temp_pool_bytes, profile_.temp_pool_bytes);
+      }
       if (method.arena_bytes > profile_.method_pool_bytes) {
         refuse(
             "the method {} needs {} bytes of the method pool, which has {}. Enlarge the pool, or try "

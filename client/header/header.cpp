@@ -109,7 +109,7 @@ class Writer {
     define(prefix_, "PROGRAM_BYTES", program_bytes);
     add("/* Planned arenas only: the runtime takes its own structures from this pool too. */\n");
     define(prefix_, "METHOD_POOL_BYTES", report.memory().method_pool().bytes());
-    add("/* All that one call of the NPU takes, from a pool that is aligned to 16 bytes. */\n");
+    add("/* All that one instruction takes, from a pool that is aligned to 16 bytes. */\n");
     define(prefix_, "TEMP_POOL_BYTES", report.memory().temp_pool().bytes());
   }
 

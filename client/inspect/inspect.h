@@ -51,6 +51,7 @@ struct Method {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   int64_t arena_bytes = 0;
+  int64_t kernel_temp_pool_bytes = 0;  // Of the CPU kernel that needs the most.
 };
 
 enum class FileKind { program, payload, litert_model };

@@ -64,6 +64,7 @@ Json json_of(const Method& method) {
   json["inputs"] = json_of(method.inputs);
   json["outputs"] = json_of(method.outputs);
   json["arenaBytes"] = method.arena_bytes;
+  json["kernelTempPoolBytes"] = method.kernel_temp_pool_bytes;
   return json;
 }
 

@@ -43,6 +43,9 @@ class MethodInspector {
       for (const pte::Instruction* instruction : or_empty(chain->instructions())) {
         if (const pte::DelegateCall* call = instruction->action_as_DelegateCall()) {
           ASSIGN_OR_RETURN(result.partitions.emplace_back(), partition_of(*call));
+        } else if (const pte::KernelCall* kernel_call = instruction->action_as_KernelCall()) {
+          method.kernel_temp_pool_bytes =
+              std::max(method.kernel_temp_pool_bytes, temp_pool_bytes(*kernel_call));
         }
       }
     }
@@ -60,6 +63,23 @@ class MethodInspector {
       total += sizes[i];
     }
     return total;
+  }
+
+  /// 0 for a call that the runtime would refuse.
+  int64_t temp_pool_bytes(const pte::KernelCall& call) const {
+    const pte::Kernel* kernel = table_at(method_.kernels(), call.kernel());
+    if (kernel == nullptr) return 0;
+    const auto position = cost::sorted_axis_argument(flatbuffers::GetStringView(kernel->name()),
+                                                     flatbuffers::GetStringView(kernel->overload()));
+    const auto& arguments = or_empty(call.arguments());
+    if (!position || *position >= arguments.size()) return 0;
+    const pte::Slot* first = table_at(method_.slots(), arguments[0]);
+    const pte::Slot* second = table_at(method_.slots(), arguments[*position]);
+    const pte::Tensor* operand = first != nullptr ? first->content_as_Tensor() : nullptr;
+    const pte::Integer* axis = second != nullptr ? second->content_as_Integer() : nullptr;
+    if (operand == nullptr || axis == nullptr || or_empty(operand->sizes()).size() > GraphLimits().max_rank)
+      return 0;
+    return cost::sorting_bytes(numbers_in<Shape>(operand->sizes()), axis->value());
   }
 
   /// Values that are not tensors come back without a type.

@@ -21,6 +21,14 @@ TensorList operands_of(const Node& call) {
   return operands;
 }
 
+int64_t kernel_bytes(const Graph& graph, const Node& node) {
+  const std::optional<size_t> position = sorted_axis_argument(node.op, node.overload);
+  if (!position || *position >= node.arguments.size()) return 0;
+  const auto* operand = std::get_if<ValueId>(node.arguments.data());
+  const auto* axis = std::get_if<int64_t>(&node.arguments[*position]);
+  return operand && axis ? sorting_bytes(graph.type(*operand).shape, *axis) : 0;
+}
+
 }  // namespace
 
 bool is_transposed_on_cpu(const Shape& shape, const Axes& dim_order, bool channels_last) {
@@ -53,8 +61,20 @@ int64_t unaligned_bytes(const ConverterFacts& facts) {
   return facts.scratch_bytes + facts.profile_bytes + facts.debug_bytes + facts.streaming_bytes;
 }
 
-int64_t precompiled_bytes(const Graph& graph, const Node& node) {
-  if (!node.delegate || node.delegate->backend != kNeutronBackend) return 0;
+std::optional<size_t> sorted_axis_argument(std::string_view op, std::string_view overload) {
+  if (op == "aten::sort") return overload == "values_stable" ? 2 : 1;
+  return op == "aten::topk" ? std::optional<size_t>(2) : std::nullopt;
+}
+
+int64_t sorting_bytes(const Shape& shape, int64_t axis) {
+  constexpr int64_t kPairBytes = 16;  // An element and its int64 index.
+  if (axis < 0) axis += std::ssize(shape);
+  return kPairBytes * (axis >= 0 && axis < std::ssize(shape) ? shape[axis] : 1);
+}
+
+int64_t node_bytes(const Graph& graph, const Node& node) {
+  if (!node.delegate) return kernel_bytes(graph, node);
+  if (node.delegate->backend != kNeutronBackend) return 0;
   const Result<Payload> payload = read_payload(node.delegate->payload);
   if (!payload || !payload->facts) return 0;  // The runtime would not load it.
 

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "compiler/graph/graph.h"
 #include "compiler/payload/facts.h"
 
-// What ExecuTorch's Neutron runtime takes from its temp pool during one call of the NPU. It does not check
-// that it got the memory, so every figure that a user sees for that pool is counted here.
+// What ExecuTorch takes from its temp pool during one instruction. Its Neutron runtime does not check that it
+// got the memory, so every figure that a user sees for that pool is counted here.
 namespace neutrond::cost {
 
 /// The runtime gives the NPU channels-last bytes, which a contiguous tensor of several channels is not.
@@ -27,7 +29,14 @@ int64_t runtime_bytes(const Graph& graph, const Node& call, const std::vector<bo
 int64_t converter_bytes(const ConverterFacts& facts);
 int64_t unaligned_bytes(const ConverterFacts& facts);
 
-/// Both parts, for a call that holds NXP's microcode already. 0 for any other node.
-int64_t precompiled_bytes(const Graph& graph, const Node& node);
+/// Of ExecuTorch's CPU kernels, those that sort use the pool. This is the position of their axis among their
+/// arguments, and unset for any other kernel.
+std::optional<size_t> sorted_axis_argument(std::string_view op, std::string_view overload);
+
+/// What such a kernel takes for the shape of its first argument.
+int64_t sorting_bytes(const Shape& shape, int64_t axis);
+
+/// All that a node takes if it calls a CPU kernel, or holds NXP's microcode already.
+int64_t node_bytes(const Graph& graph, const Node& node);
 
 }  // namespace neutrond::cost

@@ -75,8 +75,9 @@ void set_figure(v1::MemoryFigure& figure, int64_t bytes, v1::Provenance provenan
 /// Also sets each operator's level in that pool.
 v1::MemoryFigure count_temp_pool(v1::Report& report, v1::Provenance provenance) {
   int64_t most = 0;
-  for (const v1::MethodReport& method : report.methods())
-    most = std::max(most, method.precompiled_temp_pool_bytes());
+  for (const v1::MethodReport& method : report.methods()) {
+    for (const v1::Step& step : method.steps()) most = std::max(most, step.temp_pool_bytes());
+  }
   int64_t most_without_overhead = most;
 
   const bool estimates = provenance == v1::PROVENANCE_ESTIMATED;

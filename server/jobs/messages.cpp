@@ -32,6 +32,7 @@ void fill(const StepReport& step, v1::Step& out) {
   out.set_node(valid_utf8(step.node));
   if (step.partition) out.set_partition(*step.partition);
   out.set_live_bytes(step.live_bytes);
+  out.set_temp_pool_bytes(step.temp_pool_bytes);
 }
 
 void fill(const MethodReport& method, v1::MethodReport& out) {
@@ -41,7 +42,6 @@ void fill(const MethodReport& method, v1::MethodReport& out) {
   out.set_arena_bytes(method.arena_bytes);
   out.set_constant_bytes(method.constant_bytes);
   for (const auto& step : method.steps) fill(step, *out.add_steps());
-  out.set_precompiled_temp_pool_bytes(method.precompiled_temp_pool_bytes);
 }
 
 void fill(const Reason& reason, v1::Reason& out) {

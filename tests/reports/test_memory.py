@@ -28,7 +28,8 @@ def agreed_pools(cli, model, folder, *flags):
     report = json.loads(cli.compile(model, output, "--header", header, "--format=json", *flags).stdout)
     file = json.loads(cli.run("inspect", output, "--format=json").stdout)
     method_pool = max(method["arenaBytes"] for method in file["methods"])
-    temp_pool = max((partition["tempPoolBytes"] for partition in file["partitions"]), default=0)
+    needs = [method["kernelTempPoolBytes"] for method in file["methods"]]
+    temp_pool = max(needs + [partition["tempPoolBytes"] for partition in file["partitions"]])
     for word, field, size in [("method", "methodPool", method_pool), ("temp", "tempPool", temp_pool)]:
         assert int(report["memory"][field]["bytes"]) == size
         assert f"MODEL_{word.upper()}_POOL_BYTES {size}\n" in header.read_text()
@@ -56,6 +57,23 @@ def test_calls_that_were_compiled_before_count(cli, tmp_path):
     _, temp_pool = agreed_pools(cli, model, tmp_path, "--layout-conversion=cpu")
     compiled = (tmp_path / "out.pte").rename(tmp_path / "compiled.pte")
     assert agreed_pools(cli, compiled, tmp_path)[1] == temp_pool > 0
+
+
+@pytest.mark.parametrize(
+    ("call", "shape"),
+    [("topk.values(%x, 3, -2, true, true)", "[3,7]"), ("sort.values(%x, 0, false)", "[50,7]")],
+)
+def test_a_kernel_that_sorts_takes_from_the_temp_pool(cli, tmp_path, call, shape):
+    text = f"%x = input f32[50,7]\n%v, %i = aten::{call} : f32{shape}, i64{shape}\nreturn %v, %i\n"
+    assert agreed_pools(cli, write_program(tmp_path / "model.pte", text), tmp_path)[1] == 50 * 16
+    board = tmp_path / "board.toml"
+    for size, status in [(800, 0), (799, 3)]:
+        pools = f'program_bytes = "1 MiB"\nmethod_pool_bytes = "1 MiB"\ntemp_pool_bytes = {size}\n'
+        board.write_text(
+            f'sdk = "3.2.0"\nexecutorch = "1.4.1"\nkernels = ["topk.values", "sort.values"]\n{pools}'
+        )
+        verdict = cli.run("inspect", tmp_path / "model.pte", "--board", board, status=status).stdout
+        assert ("of the temp pool" in verdict) == bool(status)
 
 
 def test_a_method_has_the_state_of_all_methods(cli, tmp_path):

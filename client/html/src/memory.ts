@@ -28,14 +28,10 @@ function timeline(report: Report): { method: Bar[]; temp: Bar[]; length: number 
       const bytes = Number(step.liveBytes);
       const partition = step.partition === undefined ? undefined : report.partitions[step.partition];
       if (!partition) {
-        method.push({
-          start: start++,
-          width: 1,
-          bytes,
-          kind: "cpu",
-          title: step.node,
-          subject: nodeCalled(step.node),
-        });
+        const subject = nodeCalled(step.node);
+        const bar: Bar = { start: start++, width: 1, bytes, kind: "cpu", title: step.node, subject };
+        method.push(bar);
+        if (Number(step.tempPoolBytes) > 0) temp.push({ ...bar, bytes: Number(step.tempPoolBytes) });
         continue;
       }
       const title = `Partition ${step.partition ?? 0}`;
@@ -137,7 +133,7 @@ export function memorySection(context: Context): HTMLElement {
       needOf(context, "tempPool"),
       temp,
       length,
-      "What the runtime takes for each partition: scratch, transposition buffers and pointer tables.",
+      "Each partition's scratch, transposition buffers and pointer tables, and what CPU kernels take.",
     ),
   ];
   const { methodPool, tempPool } = context.budgets;

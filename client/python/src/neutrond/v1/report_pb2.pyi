@@ -123,22 +123,20 @@ class MemoryFigure(_message.Message):
     def __init__(self, bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, str]] = ..., overhead_bytes: _Optional[int] = ...) -> None: ...
 
 class MethodReport(_message.Message):
-    __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs", "precompiled_temp_pool_bytes", "steps"]
+    __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs", "steps"]
     ARENA_BYTES_FIELD_NUMBER: _ClassVar[int]
     CONSTANT_BYTES_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
-    PRECOMPILED_TEMP_POOL_BYTES_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     arena_bytes: int
     constant_bytes: int
     inputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
     name: str
     outputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
-    precompiled_temp_pool_bytes: int
     steps: _containers.RepeatedCompositeFieldContainer[Step]
-    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., precompiled_temp_pool_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
 
 class NodeReport(_message.Message):
     __slots__ = ["estimated_gain", "method", "multiply_accumulates", "name", "op", "partition", "placement", "predecessors", "reasons", "results", "rewrites", "source"]
@@ -323,14 +321,16 @@ class SourceLine(_message.Message):
     def __init__(self, file: _Optional[str] = ..., line: _Optional[int] = ..., function: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ["live_bytes", "node", "partition"]
+    __slots__ = ["live_bytes", "node", "partition", "temp_pool_bytes"]
     LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     PARTITION_FIELD_NUMBER: _ClassVar[int]
+    TEMP_POOL_BYTES_FIELD_NUMBER: _ClassVar[int]
     live_bytes: int
     node: str
     partition: int
-    def __init__(self, node: _Optional[str] = ..., partition: _Optional[int] = ..., live_bytes: _Optional[int] = ...) -> None: ...
+    temp_pool_bytes: int
+    def __init__(self, node: _Optional[str] = ..., partition: _Optional[int] = ..., live_bytes: _Optional[int] = ..., temp_pool_bytes: _Optional[int] = ...) -> None: ...
 
 class Summary(_message.Message):
     __slots__ = ["cpu_multiply_accumulates", "cpu_nodes", "npu_multiply_accumulates", "npu_nodes", "other_delegate_nodes", "partitions", "payload_bytes", "program_bytes", "removed_nodes"]
