@@ -1,13 +1,17 @@
-"""Takes a pretrained image classifier from the Hugging Face hub through quantize, compile and verify.
+"""Takes a pretrained image classifier and a folder of photos to a .pte, and prints float and int8 accuracy.
 
-    python examples/classify.py [--model timm/resnet18.a1_in1k] [--images FOLDER] [-o classifier.pte]
+    python examples/classify.py --images FOLDER [--model timm/resnet18.a1_in1k] [-o classifier.pte]
 
-It needs timm. Without --images it calibrates on crops of scikit-learn's two sample photographs, which shows
-the steps but is too little for a product: use a few hundred pictures like those that the device will see.
+It needs timm. A photo's class is the number that names its folder, or else that starts its name, as in
+207/dog.jpg or 207.jpg. Without classes it prints only how often the program agrees with the float model.
+Without --images it uses crops of scikit-learn's two sample photographs, which shows the steps but is too
+little for a product: use a few hundred pictures like those that the device will see.
 """
 
 import argparse
+import re
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import timm
@@ -17,63 +21,76 @@ from torchvision import transforms
 
 import neutrond
 
-CALIBRATION_SAMPLES, TEST_SAMPLES = 64, 16
-# The first fits the chip's SRAM. The second needs its weights streamed from flash.
-MODELS = ["timm/mobilenetv3_small_100.lamb_in1k", "timm/resnet18.a1_in1k"]
+MOST_CALIBRATION_PHOTOS, CROPS = 128, 80
+SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".webp")
 
 
-def download(names: list[str]) -> tuple[str, torch.nn.Module]:
-    for name in names:
-        try:
-            return name, timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
-        except OSError as error:
-            print(f"Cannot download {name}: {error}", file=sys.stderr)
-    sys.exit("Check the connection, or choose another model with --model.")
+def photos_in(folder: Path) -> list[Path]:
+    paths = sorted(
+        p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES and not p.name.startswith(".")
+    )
+    if len(paths) < 2:
+        sys.exit(f"{folder} must hold at least two photos, one to calibrate on and one to test on.")
+    return [paths[index] for index in torch.randperm(len(paths))]
 
 
-def pictures(folder: Path | None) -> list[Image.Image]:
-    if folder is None:
-        from sklearn.datasets import load_sample_images
+def sample_photos() -> list[Path]:
+    import sklearn.datasets
 
-        return [Image.fromarray(array) for array in load_sample_images().images]
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
-    if not paths:
-        sys.exit(f"{folder} has no JPEG or PNG files.")
-    chosen = torch.randperm(len(paths))[: CALIBRATION_SAMPLES + TEST_SAMPLES]
-    return [ImageOps.exif_transpose(Image.open(paths[index])).convert("RGB") for index in chosen]
+    return [Path(name) for name in sklearn.datasets.load_sample_images().filenames] * (CROPS // 2)
+
+
+def class_of(path: Path, folder: Path | None) -> int | None:
+    names = [path.parent.name] if folder and path.parent != folder else []
+    numbers = [re.match(r"\d+\b", name.replace("_", " ")) for name in (*names, path.stem)]
+    return next((int(number[0]) for number in numbers if number), None)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--model", help="a timm model on the hub")
-    parser.add_argument("--images", type=Path, help="a folder of pictures to calibrate and test on")
+    parser.add_argument(
+        "--model", default="timm/mobilenetv3_small_100.lamb_in1k", help="a timm model on the hub"
+    )
+    parser.add_argument("--images", type=Path, help="a folder of photos to calibrate and test on")
     parser.add_argument("-o", "--output", type=Path, default=Path("classifier.pte"))
     arguments = parser.parse_args()
     torch.manual_seed(0)
 
-    name, model = download([arguments.model] if arguments.model else MODELS)
+    paths = photos_in(arguments.images) if arguments.images else sample_photos()
+    try:
+        model = timm.create_model(f"hf-hub:{arguments.model}", pretrained=True).eval()
+    except OSError as error:
+        sys.exit(f"Cannot download {arguments.model}: {error}")
     settings = timm.data.resolve_model_data_config(model)
-    prepare = transforms.Compose(
-        [
-            transforms.RandomResizedCrop(settings["input_size"][1:], scale=(0.3, 1)),
-            transforms.ToTensor(),
-            transforms.Normalize(settings["mean"], settings["std"]),
-        ]
-    )
-    sources = pictures(arguments.images)
-    samples = [prepare(sources[i % len(sources)])[None] for i in range(CALIBRATION_SAMPLES + TEST_SAMPLES)]
-    calibration, held_out = samples[:CALIBRATION_SAMPLES], samples[CALIBRATION_SAMPLES:]
+    crop = transforms.RandomResizedCrop(settings["input_size"][1:], scale=(0.3, 1))
+    prepare = timm.data.create_transform(**settings)
 
-    program = neutrond.quantize(model, calibration[0], calibration)
-    result = neutrond.compile(program, toolchain="reference", label=name)
+    def load(chosen: Sequence[Path]) -> Iterator[torch.Tensor]:
+        for path in chosen:
+            try:
+                picture = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+            except OSError as error:
+                sys.exit(f"Cannot read {path}: {error}")
+            yield prepare(picture if arguments.images else crop(picture))[None]
+
+    count = min(len(paths) // 2, MOST_CALIBRATION_PHOTOS)
+    calibration, held_out = paths[:count], paths[count:]
+    program = neutrond.quantize(model, next(load(calibration)), load(calibration))
+    result = neutrond.compile(program, toolchain="reference", label=arguments.model)
     print(result.report, end="\n\n")
-
-    verification = neutrond.verify(result, held_out, model=model)
+    verification = neutrond.verify(result, load(held_out[:8]), model=model)
     print(verification, end="\n\n")
+
     compiled = neutrond.load(result)
     with torch.no_grad():
-        alike = sum(int(compiled(image)[0].argmax() == model(image).argmax()) for image in held_out)
-    print(f"The top class is the float model's on {alike} of {len(held_out)} samples.")
+        answers = [(model(image).argmax(), compiled(image)[0].argmax()) for image in load(held_out)]
+    in_float, in_int8 = torch.tensor(answers).T
+    agreement = (in_float == in_int8).float().mean()
+    print(f"On {len(held_out)} other photos, int8 agrees with float on {agreement:.1%}.")
+    classes = [class_of(path, arguments.images) for path in held_out]
+    if None not in classes:
+        right = [(answer == torch.tensor(classes)).float().mean() for answer in (in_float, in_int8)]
+        print(f"Top-1 accuracy is {right[0]:.1%} in float and {right[1]:.1%} in int8.")
 
     result.save(arguments.output)
     return 0 if verification.ok else 1

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed  # Defines the quantize operators.
 from executorch.backends.xnnpack.partition.config.gemm_configs import LinearConfig
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
@@ -186,12 +187,16 @@ def test_a_model_trained_with_fake_quantization():
 def test_models_that_cannot_be_compiled():
     x = torch.ones(2, 3)
     batch = ({0: torch.export.Dim("batch")},)
+
+    def rounded(x):
+        return torch.ops.quantized_decomposed.quantize_per_tensor(x, 0.1, 0, -128, 127, torch.int8)
+
     for model, message in [
         (nn.Linear(3, 2), "a module, not a program"),
         (torch.export.export(nn.Linear(3, 2), (x,)), r"not quantized.*neutrond\.quantize"),
         (torch.export.export(nn.Dropout(), (x,)), r"training mode.*model\.eval"),
         (torch.export.export(nn.Linear(3, 2), (x,), dynamic_shapes=batch), "without `dynamic_shapes`"),
-        (quantized(lambda: Function(lambda x: x.abs().nonzero()), (4,)).program, "static"),
+        (torch.export.export(Function(lambda x: rounded(x).nonzero()), (x,)), "static"),
         (42, "Cannot compile a int"),
     ]:
         with pytest.raises(neutrond.ModelError, match=message):

@@ -1,5 +1,6 @@
 """`verify`, and the delegate's reading of a payload."""
 
+import copy
 import dataclasses
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch import nn
 import neutrond
 from neutrond import _pte
 from neutrond._runtime import build
-from tests.python.models import Function, quantized
+from tests.python.models import Function, quantized, seeded
 from tests.sdk_double import SdkDouble
 
 pytestmark = pytest.mark.usefixtures("server")
@@ -128,3 +129,64 @@ def test_no_compiler_for_the_delegate(monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", str(tmp_path / "absent"))
     with pytest.raises(neutrond.RunError, match="no C\\+\\+ compiler"):
         build.delegate_library(tmp_path / "extension/pybindings/module.so")
+
+
+def test_a_program_that_is_far_from_float_is_not_ok():
+    model, samples = seeded(lambda: Function(lambda c, x: (c(x) * 300).sin(), nn.Linear(8, 8)), (3, 8))
+    result = neutrond.compile(neutrond.quantize(model, samples[0], samples, min_snr_db=None))
+    verification = neutrond.verify(result, samples, model=model)
+    assert not verification.ok
+    assert str(verification).startswith("The program is far from the float model: output 0 is at")
+    assert neutrond.verify(result, samples, model=model, min_snr_db=None)
+    assert neutrond.verify(result, samples)
+
+
+def test_scores_are_judged_apart_from_the_boxes_beside_them():
+    def body(box, score, x):
+        return torch.cat([box(x) * 200, score(x).sigmoid()], 1)
+
+    case = quantized(lambda: Function(body, nn.Linear(8, 4), nn.Linear(8, 4)), (3, 8))
+    result = neutrond.compile(case.program)
+    assert neutrond.verify(result, case.samples, model=case.model, min_snr_db=30)
+    other = copy.deepcopy(case.model)
+    other.layers[1].weight.data *= -3
+    (check,) = neutrond.verify(result, case.samples, model=other, min_snr_db=30).outputs
+    assert check.to_float.snr_db > 30
+    assert (check.is_far_from_float, check.worst_part) == (True, "[:, 4:8]")
+
+
+def test_top_classes_and_the_users_metric():
+    case = quantized(lambda: nn.Linear(8, 5), (2, 8), count=16)
+    result = neutrond.compile(case.program)
+
+    def agreement(expected, actual):
+        assert expected.shape == actual.shape == (32, 5)
+        return (expected.argmax(1) == actual.argmax(1)).float().mean()
+
+    verification = neutrond.verify(result, case.samples, model=case.model, metric=agreement, min_metric=0.9)
+    assert verification.ok
+    assert verification.outputs[0].top1_agreement == pytest.approx(100 * verification.metric)
+    assert "top-1 agreement" in str(verification)
+    assert not neutrond.verify(result, case.samples, model=case.model, metric=agreement, min_metric=1.1)
+    with pytest.raises(neutrond.OptionError, match="needs the float `model`"):
+        neutrond.verify(result, case.samples, metric=agreement)
+
+
+def test_wrong_indices_fail():
+    case = quantized(lambda: Function(lambda c, x: c(x).argmax(1), nn.Conv2d(8, 8, 1)), (1, 8, 5, 4))
+    result = neutrond.compile(case.program)
+    assert neutrond.verify(result, case.samples, model=case.model)
+    wrong = with_wrong_weights(result, case, 0).pte
+    (check,) = neutrond.verify(wrong, case.samples, model=case.model, quantized=case.program).outputs
+    assert (check.drifts, check.is_far_from_float) == (True, True)
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attributes")
+def test_an_operand_that_leaves_a_partition_is_not_taken_for_its_readers_result():
+    def build():
+        return Function(lambda gru, norm, x, h: gru(norm(x + x), h)[0], nn.GRU(8, 8), nn.LayerNorm(8))
+
+    case = quantized(build, (3, 1, 8), (1, 1, 8))
+    verification = neutrond.verify(neutrond.compile(case.program), case.samples, model=case.model)
+    assert verification.ok, verification
+    assert not verification.notes

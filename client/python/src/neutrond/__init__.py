@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from neutrond._client import Client
 from neutrond._compile import analyze, compile
 from neutrond._errors import (
+    AccuracyError,
     Error,
     GateError,
     LimitError,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "AccuracyError",
     "Check",
     "Client",
     "Difference",

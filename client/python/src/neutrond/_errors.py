@@ -3,7 +3,10 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
     from neutrond._report import Report
+    from neutrond.v1.report_pb2 import Accuracy
 
 
 class Error(Exception):
@@ -20,6 +23,22 @@ class ModelError(Error):
 
 class LimitError(ModelError):
     """The model exceeds one of the server's limits."""
+
+
+class AccuracyError(Error):
+    """The quantized model is too far from the float one. It carries the `program` and its `accuracy`."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        node: str | None = None,
+        program: "ExportedProgram | None" = None,
+        accuracy: "Accuracy | None" = None,
+    ) -> None:
+        super().__init__(message, node=node)
+        self.program = program
+        self.accuracy = accuracy
 
 
 class OptionError(Error, ValueError):

@@ -2,8 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -21,6 +21,10 @@ def operator_name(node: Node) -> str:
 
 def shape_of(node: Node) -> list[int]:
     return list(node.meta["val"].shape)
+
+
+def size_of(node: Node) -> int:
+    return int(node.meta["val"].numel())
 
 
 def is_float(value: object) -> bool:
@@ -50,20 +54,38 @@ class Editor:
         """Whether it depends on no input and no state."""
         return isinstance(value, Node) and value in self._constants
 
+    def is_state(self, node: Node) -> bool:
+        """Whether it reads a buffer that the model updates."""
+        return node.op == "get_attr" and node.target in self._state
+
+    def identity(self, constant: Any) -> Hashable:
+        """Equal for constants that are computed alike from the same tensors."""
+        if isinstance(constant, Node):
+            return constant.target, self.identity(constant.args), self.identity([*constant.kwargs.items()])
+        return tuple(map(self.identity, constant)) if isinstance(constant, list | tuple) else repr(constant)
+
     def evaluate(self, constant: Node) -> Any:
         if constant.op == "get_attr":
-            return operator.attrgetter(str(constant.target))(self.module)
+            stored = operator.attrgetter(str(constant.target))(self.module)
+            return stored.detach() if isinstance(stored, torch.Tensor) else stored
         assert callable(constant.target)
         arguments: Any = map_arg((constant.args, constant.kwargs), self.evaluate)
         with torch.no_grad():
             return constant.target(*arguments[0], **arguments[1])
 
     @contextmanager
-    def before(self, node: Node) -> Iterator[None]:
-        """New nodes go before `node`, and inherit its source lines."""
-        self._origin = node
+    def before(self, node: Node, *, like: Node | None = None) -> Iterator[None]:
+        """New nodes go before `node`, and inherit its source lines, or those of `like`."""
+        outer, self._origin = self._origin, like or node
         with self.graph.inserting_before(node):
             yield
+        self._origin = outer
+
+    def after(self, node: Node) -> AbstractContextManager[None]:
+        following = node.next
+        while following.op == "placeholder":
+            following = following.next
+        return self.before(following, like=node)
 
     def __call__(self, target: Any, *arguments: Any) -> Node:
         """Adds a call."""
@@ -72,6 +94,16 @@ class Editor:
         with self._fake_mode:
             examples: Any = map_arg(arguments, lambda source: source.meta["val"])
             return self._describe(node, target(*examples))
+
+    def added_since(self, previous: Node, node: Node) -> list[Node]:
+        """What stands before `node`, which `previous` once did."""
+        added = []
+        while (node := node.prev) is not previous:
+            added.append(node)
+        return added[::-1]
+
+    def reshape(self, node: Node, shape: list[int]) -> Node:
+        return node if shape_of(node) == shape else self(torch.ops.aten.reshape.default, node, shape)
 
     def constant(self, tensor: torch.Tensor, *, trainable: bool = False) -> Node:
         while hasattr(self.module, name := f"derived_{self._attribute_count}"):

@@ -12,11 +12,13 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 _DATA_DEPENDENT = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
+_ORIGIN_KEY = "neutrond_origin"
 
 
-def to_program(module: GraphModule, example_inputs: Sequence[Any]) -> ExportedProgram:
+def to_program(module: GraphModule, example_inputs: Sequence[Any]) -> tuple[ExportedProgram, dict[Node, str]]:
+    """Also returns the names that the module's calls have in the program."""
     if not _is_plain(module, example_inputs):
-        return torch.export.export(module, tuple(example_inputs))
+        return _traced(module, example_inputs)
     mode = FakeTensorMode(shape_env=ShapeEnv())
     graph = Graph()
     copies: dict[Node, Node] = {}
@@ -56,7 +58,7 @@ def to_program(module: GraphModule, example_inputs: Sequence[Any]) -> ExportedPr
     names, input_nesting, output_nesting = _calling_convention(module)
     outputs = [OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(result.name), None) for result in results]
     call = ModuleCallSignature([], [], input_nesting, output_nesting, forward_arg_names=list(names))
-    return ExportedProgram(
+    program = ExportedProgram(
         root=torch.nn.Module(),
         graph=graph,
         graph_signature=ExportGraphSignature(specs, outputs),
@@ -66,6 +68,19 @@ def to_program(module: GraphModule, example_inputs: Sequence[Any]) -> ExportedPr
         example_inputs=(tuple(example_inputs), {}),
         verifiers=[torch._export.verifier.TrainingIRVerifier],
     )
+    return program, {node: copy.name for node, copy in copies.items()}
+
+
+def _traced(module: GraphModule, example_inputs: Sequence[Any]) -> tuple[ExportedProgram, dict[Node, str]]:
+    originals = {node.name: node for node in module.graph.nodes if node.op == "call_function"}
+    for name, node in originals.items():
+        node.meta["custom"] = node.meta.get("custom", {}) | {_ORIGIN_KEY: name}
+    # Export takes one tensor, given twice, for a single input.
+    distinct = torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, tuple(example_inputs))
+    # A new module holds only the tensors that the graph reads, and so not the float weights.
+    program = torch.export.export(GraphModule(module, module.graph), distinct)
+    marks = ((node.meta.get("custom", {}).get(_ORIGIN_KEY), node.name) for node in program.graph.nodes)
+    return program, {originals[mark]: name for mark, name in marks if mark in originals}
 
 
 def _is_plain(module: GraphModule, example_inputs: Sequence[Any]) -> bool:

@@ -7,24 +7,31 @@ import torch
 from torchao.quantization import pt2e
 from torchao.quantization.pt2e.quantizer import FixedQParamsQuantizationSpec, QuantizationSpec
 
-from neutrond._quantization.operators import EVERYTHING, Window
+from neutrond._quantization.operators import UNBOUNDED, Bounds
+from neutrond._quantization.weights import LARGEST_BIAS, SMALLEST_SCALE
 
 Parameters = tuple[torch.Tensor, torch.Tensor]
 
-_SMALLEST_ACTIVATION_SCALE = 2.0**-12
-_SMALLEST_CONSTANT_SCALE = 2.0**-40
-# Half of int32's range, which leaves the other half to the products.
-_LARGEST_BIAS = 2**30
+
+def _windowed(x: torch.Tensor, window: Bounds) -> torch.Tensor:
+    return x if window == UNBOUNDED else x.detach().clamp(*window)
 
 
-def _windowed(x: torch.Tensor, window: Window) -> torch.Tensor:
-    return x if window == EVERYTHING else x.detach().clamp(*window)
+class Guarded:
+    """Calls `guard` before it gives its parameters."""
+
+    guard: Callable[[], None] | None = None
+
+    def calculate_qparams(self) -> Parameters:
+        if self.guard:
+            self.guard()
+        return super().calculate_qparams()  # type: ignore[misc, no-any-return]
 
 
-class WindowedHistogram(pt2e.HistogramObserver):  # type: ignore[misc]
+class WindowedHistogram(Guarded, pt2e.HistogramObserver):  # type: ignore[misc]
     """Spends no steps outside `window`. It keeps its result, whose search is slow and is often asked for."""
 
-    window = EVERYTHING
+    window = UNBOUNDED
     _found: Parameters | None = None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -37,8 +44,8 @@ class WindowedHistogram(pt2e.HistogramObserver):  # type: ignore[misc]
         return self._found
 
 
-class WindowedMinMax(pt2e.MinMaxObserver):  # type: ignore[misc]
-    window = EVERYTHING
+class WindowedMinMax(Guarded, pt2e.MinMaxObserver):  # type: ignore[misc]
+    window = UNBOUNDED
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         super().forward(_windowed(x, self.window))
@@ -46,7 +53,7 @@ class WindowedMinMax(pt2e.MinMaxObserver):  # type: ignore[misc]
 
 
 class WindowedMovingAverage(pt2e.MovingAverageMinMaxObserver):  # type: ignore[misc]
-    window = EVERYTHING
+    window = UNBOUNDED
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         super().forward(_windowed(x, self.window))
@@ -64,7 +71,7 @@ class BiasRoom:
         for source, bias in self.uses:
             if has_seen_nothing(inner(source)):
                 continue
-            needed = bias.to(scale.device) / (source.calculate_qparams()[0] * _LARGEST_BIAS)
+            needed = bias.to(scale.device) / (source.calculate_qparams()[0] * LARGEST_BIAS)
             scale = torch.maximum(scale, needed if needed.shape == scale.shape else needed.max())
         return scale, zero_point
 
@@ -102,19 +109,18 @@ class Specs:
 
     def activation(self, *, symmetric: bool) -> Any:
         observer = WindowedMovingAverage if self._is_qat else self._activation_observer
-        return self._spec(observer, symmetric=symmetric, eps=_SMALLEST_ACTIVATION_SCALE)
+        return self._spec(observer, symmetric=symmetric)
 
     def constant(self, *, symmetric: bool, axis: int | None = None) -> Any:
         # With this constant the "average" is the latest value, so it follows a weight through training.
         observer = Weights if axis is None else PerChannelWeights
-        return self._spec(
-            observer, symmetric=symmetric, axis=axis, eps=_SMALLEST_CONSTANT_SCALE, averaging_constant=1
-        )
+        return self._spec(observer, symmetric=symmetric, axis=axis, averaging_constant=1)
 
     def fixed(self, scale: float, zero_point: int) -> Any:
         return FixedQParamsQuantizationSpec(torch.int8, scale, zero_point, -128, 127, torch.per_tensor_affine)
 
     def _spec(self, observer: Any, *, symmetric: bool, axis: int | None = None, **settings: float) -> Any:
+        settings["eps"] = SMALLEST_SCALE
         scheme = torch.per_tensor_symmetric if symmetric else torch.per_tensor_affine
         construct: Callable[..., Any] = observer.with_args(**settings)
         if self._is_qat:

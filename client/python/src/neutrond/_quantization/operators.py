@@ -8,36 +8,39 @@ from torch.fx import Node
 from neutrond._checks import named_arguments
 from neutrond._quantization.editing import operator_name
 
-# In a node's meta: the range of its input outside which its result no longer changes.
-WINDOW_KEY = "neutrond_window"
-
-Window = tuple[float, float]
-EVERYTHING: Window = (-math.inf, math.inf)
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
 
 
 class Kind(enum.Enum):
     WEIGHTED = "has constant weights and an int32 bias"
-    FREE = "observes its result"
+    FREE = "has a result with a range of its own"
     FIXED = "has a result whose parameters LiteRT prescribes"
-    SHARED = "has the same parameters on all its tensors"
-    MOVEMENT = "is shared, and computes nothing"
+    AVERAGE = "has the same parameters on all its tensors, and rounds"
+    SELECTION = "has the same parameters on all its tensors, and picks among values"
+    MOVEMENT = "is a selection that looks at no value"
 
 
 _NAMES = {
-    Kind.WEIGHTED: "conv1d conv2d conv_transpose1d conv_transpose2d linear",
-    Kind.FREE: "abs add bmm exp hardsigmoid hardswish leaky_relu log mul neg prelu relu relu6 rsqrt sub sum",
+    # The rewrites leave addcmul only as a factor and an offset for each channel.
+    Kind.WEIGHTED: "addcmul conv1d conv2d conv_transpose1d conv_transpose2d linear",
+    Kind.FREE: "abs add bmm exp hardsigmoid hardswish leaky_relu log mul neg prelu rsqrt sub sum",
     Kind.FIXED: "_softmax sigmoid softmax tanh",
-    Kind.SHARED: """
-        _adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d amax amin avg_pool1d avg_pool2d clamp
-        clamp_max clamp_min clip hardtanh max_pool1d max_pool2d maximum mean minimum upsample_bilinear2d
+    Kind.AVERAGE: """
+        _adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d avg_pool1d avg_pool2d mean
+        upsample_bilinear2d""",
+    Kind.SELECTION: """
+        amax amin clamp clamp_max clamp_min clip hardtanh max_pool1d max_pool2d maximum minimum relu relu6
         upsample_nearest2d""",
     Kind.MOVEMENT: """
-        _unsafe_view cat channel_shuffle clone concat concatenate constant_pad_nd contiguous dropout
-        feature_dropout flatten movedim mT narrow numpy_T pad permute pixel_shuffle pixel_unshuffle
-        reflection_pad1d reflection_pad2d reshape select slice squeeze swapaxes t transpose unflatten
-        unsqueeze view""",
+        cat channel_shuffle clone concat concatenate constant_pad_nd contiguous flatten movedim mT narrow
+        numpy_T pad permute pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reshape select
+        slice squeeze swapaxes t transpose unflatten unsqueeze""",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+
+PICKING = (Kind.SELECTION, Kind.MOVEMENT)
+SHARING = (Kind.AVERAGE, *PICKING)
 
 # Scale and zero point.
 FIXED_PARAMETERS = {
@@ -46,30 +49,21 @@ FIXED_PARAMETERS = {
     "sigmoid": (1 / 256, -128),
     "tanh": (1 / 128, 0),
 }
-_RELU_BOUNDS = ((0, math.inf), (0, 6), (0, 1), (-1, 1))
-_WINDOWS: dict[str, Window] = {
-    "hardsigmoid": (-3, 3),
-    "hardswish": (-3, math.inf),
-    "sigmoid": (-6.5, 6.5),
-    "tanh": (-3.5, 3.5),
+_RESULT_BOUNDS: dict[str, Bounds] = {
+    "hardsigmoid": (0, 1),
+    "sigmoid": (0, 1),
+    "softmax": (0, 1),
+    "_softmax": (0, 1),
+    "tanh": (-1, 1),
 }
 
 
 def kind_of(node: Node) -> Kind | None:
-    return Kind.FREE if _clamp_bounds(node) in _RELU_BOUNDS else _KINDS.get(operator_name(node))
+    return _KINDS.get(operator_name(node))
 
 
-def fuses_with_producer(node: Node) -> bool:
-    return _clamp_bounds(node) in _RELU_BOUNDS[:2]
-
-
-def window_of(user: Node) -> Window:
-    """The part of its input's range that a node tells apart."""
-    window: Window | None = user.meta.get(WINDOW_KEY)
-    return window or _WINDOWS.get(operator_name(user)) or _clamp_bounds(user) or EVERYTHING
-
-
-def _clamp_bounds(node: Node) -> Window | None:
+def clamp_bounds(node: Node) -> Bounds | None:
+    """For a ReLU, or a clamp between numbers."""
     name = operator_name(node)
     if name in ("relu", "relu6"):
         return (0, 6 if name == "relu6" else math.inf)
@@ -78,3 +72,17 @@ def _clamp_bounds(node: Node) -> Window | None:
     arguments = named_arguments(node)
     low, high = arguments.get("min", arguments.get("min_val")), arguments.get("max", arguments.get("max_val"))
     return (-math.inf if low is None else low, math.inf if high is None else high)
+
+
+def result_bounds(node: Node) -> Bounds:
+    return _RESULT_BOUNDS.get(operator_name(node)) or clamp_bounds(node) or UNBOUNDED
+
+
+def fuses_with_producer(node: Node) -> bool:
+    return clamp_bounds(node) in ((0, math.inf), (0, 6))
+
+
+def adds_values(node: Node) -> bool:
+    """Whether a selection's result can hold values that its first operand does not."""
+    low, high = clamp_bounds(node) or UNBOUNDED
+    return len(node.all_input_nodes) > 1 or bool(named_arguments(node).get("value")) or low > 0 or high < 0

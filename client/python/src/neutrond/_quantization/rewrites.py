@@ -1,6 +1,5 @@
 """Expands composite operators into ones that have a quantized form on the NPU."""
 
-import math
 from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
@@ -9,43 +8,66 @@ import torch
 from torch.fx import Node
 
 from neutrond._checks import named_arguments
-from neutrond._quantization import batch_norm, recurrent
+from neutrond._quantization import attention, recurrent
 from neutrond._quantization.editing import Editor, is_float, operator_name, shape_of
-from neutrond._quantization.operators import WINDOW_KEY
+from neutrond._quantization.folding import BATCH_NORMS, Folder
+from neutrond._quantization.layers import is_affine
+from neutrond._quantization.settings import Settings
 
 aten = torch.ops.aten
 
 # Returns the node's replacement, or None to leave it. What it adds is rewritten in turn.
 Rewrite = Callable[[Editor, Node], Node | list[Node] | None]
 
-# x * sigmoid(1.702 x) is within 0.021 of GELU, and within 0.005 for |x| < 1.
-_GELU_SLOPE = 1.702
-# Below this, a sigmoid rounds to 0 in int8.
-_SIGMOID_FLOOR = -6.5
+
+def rewrite(edit: Editor, settings: Settings) -> None:
+    """Changes no result of the float model. Running it again changes nothing."""
+    _free_from_strides(edit)
+    _apply(
+        edit, settings, _EXPANSIONS | ({} if settings.has_newer_operators else {"hardswish": expand_gated})
+    )
+    # After the expansions, which make layers and constant operands.
+    folder = Folder(edit)
+    folds = _table(
+        (BATCH_NORMS, folder.batch_norm),
+        (("add", "sub", "mul"), folder.arithmetic),
+        (("hardsigmoid",), folder.hard_sigmoid),
+    )
+    _apply(edit, settings, folds)
+    if settings.no_rewrites:
+        _apply(edit, settings, {"hardsigmoid": _hard_sigmoid})
+    edit.finish()
 
 
-def apply(edit: Editor, is_excluded: Callable[[Node], bool]) -> None:
+def _free_from_strides(edit: Editor) -> None:
+    """A view demands strides that a rewritten or quantized tensor need not have."""
+    for node in list(edit.graph.nodes):
+        if node.target in (aten.view.default, aten._unsafe_view.default):
+            node.target = aten.reshape.default
+        elif node.target is aten._assert_tensor_metadata.default:
+            edit.graph.erase_node(node)
+
+
+def _apply(edit: Editor, settings: Settings, rewrites: dict[str, Rewrite]) -> None:
     pending = list(reversed(edit.graph.nodes))
     while pending:
         node = pending.pop()
         if node._erased or node.op != "call_function":
             continue
-        rewrite = _REWRITES.get(operator_name(node))
+        name = operator_name(node)
+        chosen = rewrites.get(name)
         if edit.is_constant(node):
-            rewrite = None if node.all_input_nodes else _materialize
+            chosen = None if node.all_input_nodes else _materialize
         elif not node.all_input_nodes or not is_float(node.all_input_nodes[0]):
             continue
         # torchao folds any batch norm that is left, even where that is wrong.
-        if rewrite is None or (is_excluded(node) and rewrite is not batch_norm.rewrite):
+        if chosen is None or (settings.excludes(node) and name not in BATCH_NORMS):
             continue
         previous = node.prev
         with edit.before(node):
-            replacement = rewrite(edit, node)
+            replacement = chosen(edit, node)
         if replacement is not None:
-            added = node.prev
-            while added is not previous:
-                pending.append(added)
-                added = added.prev
+            pending += reversed(edit.added_since(previous, node))
             edit.replace(node, replacement)
 
 
@@ -66,6 +88,12 @@ def _identity(edit: Editor, node: Node) -> Node | None:
     source = node.all_input_nodes[0]
     unchanged = is_float(node) and shape_of(node) == shape_of(source)
     return source if unchanged and not named_arguments(node).get("train") else None
+
+
+def _copy(edit: Editor, node: Node) -> Node | None:
+    """What a functionalizing trace makes of an assignment."""
+    source = node.all_input_nodes[-1]
+    return source if is_float(source) and shape_of(source) == shape_of(node) else None
 
 
 def _operand(edit: Editor, value: Any, result: Node) -> Node:
@@ -98,7 +126,11 @@ def _division(edit: Editor, node: Node) -> Node | None:
         return None
     if not isinstance(divisor, Node):
         return edit(aten.mul.Tensor, dividend, 1 / divisor) if divisor else None
-    if is_float(divisor) and edit.is_constant(divisor) and edit.evaluate(divisor).abs().min() > 1e-12:
+    if (
+        is_float(divisor)
+        and edit.is_constant(divisor)
+        and edit.evaluate(divisor).reciprocal().isfinite().all()
+    ):
         return edit(aten.mul.Tensor, dividend, edit(aten.reciprocal.default, divisor))
     return None
 
@@ -109,16 +141,50 @@ def _square(edit: Editor, node: Node) -> Node | None:
     return edit(aten.mul.Tensor, arguments["self"], arguments["self"]) if is_square else None
 
 
-def _gated(edit: Editor, node: Node) -> Node:
-    """SiLU and GELU."""
+def expand_gated(edit: Editor, node: Node) -> Node:
+    """SiLU and hardswish."""
     x = node.all_input_nodes[0]
-    slope = _GELU_SLOPE if operator_name(node) == "gelu" else 1
-    scaled = x if slope == 1 else edit(aten.mul.Tensor, x, _operand(edit, slope, node))
-    result = edit(aten.mul.Tensor, x, edit(aten.sigmoid.default, scaled))
-    for user in x.users:
-        if user is result or user is scaled or (scaled is x and user is result.args[1]):
-            user.meta[WINDOW_KEY] = (_SIGMOID_FLOOR / slope, math.inf)
-    return result
+    gate = aten.sigmoid.default if operator_name(node) == "silu" else aten.hardsigmoid.default
+    return edit(aten.mul.Tensor, x, edit(gate, x))
+
+
+def _hard_sigmoid(edit: Editor, node: Node) -> Node:
+    scaled = edit(aten.mul.Tensor, node.all_input_nodes[0], _operand(edit, 1 / 6, node))
+    return edit(aten.hardtanh.default, edit(aten.add.Tensor, scaled, _operand(edit, 0.5, node)), 0.0, 1.0)
+
+
+def _product_and_sum(edit: Editor, node: Node) -> Node | None:
+    if is_affine(node):
+        return None
+    addend, left, right, factor = named_arguments(node).values()
+    return edit(aten.add.Tensor, edit(aten.mul.Tensor, edit(aten.mul.Tensor, left, right), factor), addend)
+
+
+def _extremum(edit: Editor, node: Node) -> Node | None:
+    """torch.min and torch.max of two tensors."""
+    if node.target not in (aten.min.other, aten.max.other):
+        return None
+    return edit(aten.minimum.default if node.target is aten.min.other else aten.maximum.default, *node.args)
+
+
+def _clamp_by_tensors(edit: Editor, node: Node) -> Node | None:
+    arguments = named_arguments(node)
+    result: Node = arguments["self"]
+    for name, extremum in (("min", aten.maximum.default), ("max", aten.minimum.default)):
+        if isinstance(arguments.get(name), Node):
+            result = edit(extremum, result, arguments[name])
+    return None if result is arguments["self"] else result
+
+
+def _adaptive_max_pool(edit: Editor, node: Node) -> list[Node] | None:
+    x, size = named_arguments(node).values()
+    sides = shape_of(x)[-len(size) :]
+    if any(user.args[1] == 1 and user.users for user in node.users) or any(map(int.__mod__, sides, size)):
+        return None
+    kernel = list(map(int.__floordiv__, sides, size))
+    pooled = edit(aten.max_pool1d.default if len(size) == 1 else aten.max_pool2d.default, x, kernel, kernel)
+    # Nothing reads the indices.
+    return [pooled, pooled]
 
 
 def _glu(edit: Editor, node: Node) -> Node:
@@ -148,72 +214,29 @@ def _stack(edit: Editor, node: Node) -> Node:
     return edit(aten.cat.default, pieces, axis) if len(pieces) > 1 else pieces[0]
 
 
-def _reshaped(edit: Editor, node: Node, shape: list[int]) -> Node:
-    return node if shape_of(node) == shape else edit(aten.reshape.default, node, shape)
-
-
-def _matmul(edit: Editor, node: Node) -> Node | None:
-    left, right = named_arguments(node).values()
-    left_shape, right_shape = shape_of(left), shape_of(right)
-    if len(right_shape) == 2 and edit.is_constant(right):
-        return edit(aten.linear.default, left, edit(aten.t.default, right))
-    batch = math.prod(left_shape[:-2])
-    if min(len(left_shape), len(right_shape)) < 2:
-        return None
-    if len(right_shape) == 2:
-        batch, left_shape = 1, [math.prod(left_shape[:-1]), left_shape[-1]]
-    elif left_shape[:-2] != right_shape[:-2]:
-        return None
-    left, right = (
-        _reshaped(edit, left, [batch, *left_shape[-2:]]),
-        _reshaped(edit, right, [batch, *right_shape[-2:]]),
-    )
-    return _reshaped(edit, edit(aten.bmm.default, left, right), shape_of(node))
-
-
-def _addmm(edit: Editor, node: Node) -> Node | None:
-    bias, x, weight, beta, alpha = named_arguments(node).values()
-    if (alpha, beta) != (1, 1):
-        return None
-    columns = shape_of(node)[1]
-    if edit.is_constant(weight) and edit.is_constant(bias) and shape_of(bias) in ([columns], [1, columns]):
-        return edit(aten.linear.default, x, edit(aten.t.default, weight), _reshaped(edit, bias, [columns]))
-    return edit(aten.add.Tensor, edit(aten.matmul.default, x, weight), bias)
-
-
-def _attention(edit: Editor, node: Node) -> Node | None:
-    arguments = named_arguments(node)
-    query, key, mask = arguments["query"], arguments["key"], arguments["attn_mask"]
-    if mask is not None or arguments["dropout_p"] or arguments["enable_gqa"]:
-        return None
-    scale = shape_of(query)[-1] ** -0.5 if arguments["scale"] is None else arguments["scale"]
-    scores = edit(aten.matmul.default, query, edit(aten.transpose.int, key, -2, -1))
-    scores = edit(aten.mul.Tensor, scores, scale)
-    if arguments["is_causal"]:
-        future = torch.full(shape_of(scores)[-2:], -math.inf, device=scores.meta["val"].device).triu(1)
-        scores = edit(aten.add.Tensor, scores, edit.constant(future))
-    return edit(aten.matmul.default, edit(aten.softmax.int, scores, -1), arguments["value"])
-
-
 def _table(*entries: tuple[tuple[str, ...], Rewrite]) -> dict[str, Rewrite]:
     return {name: rewrite for names, rewrite in entries for name in names}
 
 
-_REWRITES = _table(
-    (batch_norm.NAMES, batch_norm.rewrite),
+_EXPANSIONS = _table(
     (recurrent.LAYER_NAMES, recurrent.rewrite_layer),
     (recurrent.CELL_NAMES, recurrent.rewrite_cell),
     (("add", "sub", "rsub", "mul"), _arithmetic),
+    (("addcmul",), _product_and_sum),
+    (("copy",), _copy),
     (("div",), _division),
     (("pow", "square"), _square),
-    (("silu", "gelu"), _gated),
+    (("silu",), expand_gated),
     (("glu",), _glu),
+    (("min", "max"), _extremum),
+    (("clamp", "clip", "clamp_min", "clamp_max"), _clamp_by_tensors),
+    (("adaptive_max_pool1d", "adaptive_max_pool2d"), _adaptive_max_pool),
     (("split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk"), _split),
     (("unbind",), _unbind),
     (("stack",), _stack),
-    (("matmul", "mm"), _matmul),
-    (("addmm",), _addmm),
-    (("scaled_dot_product_attention",), _attention),
-    (("dropout", "feature_dropout", "alias", "expand", "slice"), _identity),
+    (("matmul", "mm"), attention.matmul),
+    (("addmm", "baddbmm"), attention.matmul_and_add),
+    (("scaled_dot_product_attention",), attention.attention),
+    (("dropout", "feature_dropout", "alias", "detach", "expand", "slice"), _identity),
     (("new_zeros", "new_ones", "new_full", "zeros_like", "ones_like", "full_like"), _filled_like),
 )

@@ -1,23 +1,26 @@
 """`quantize`, and its two halves for quantization-aware training."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 from torch.utils import _pytree as pytree
-from torchao.quantization import pt2e
-from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
-from neutrond._checks import require_static_inputs
-from neutrond._errors import ModelError, OptionError
-from neutrond._quantization.lifting import to_program
-from neutrond._quantization.mutation import make_functional, read_before_updating
-from neutrond._quantization.observers import has_seen_nothing
+from neutrond._errors import OptionError
+from neutrond._fidelity import DEFAULT_MIN_SNR_DB, require_floor
+from neutrond._progress import Listener, listener_for
+from neutrond._quantization import check, pipeline, training
+from neutrond._quantization.calibration import NO_CALIBRATION, Samples
+from neutrond._quantization.editing import operator_name
+from neutrond._quantization.export import copy_as_module, export
 from neutrond._quantization.quantizer import Quantizer
+from neutrond._quantization.settings import Settings
 from neutrond._samples import as_arguments, each_sample
+from neutrond._text import printable
 
 
 def quantize(
@@ -26,101 +29,109 @@ def quantize(
     calibration: Iterable[Any],
     *,
     quantizer: Quantizer | None = None,
+    min_snr_db: float | None = DEFAULT_MIN_SNR_DB,
+    progress: Listener | bool | None = None,
 ) -> ExportedProgram:
-    """Quantizes a trained model. The model itself is left as it is.
+    """Quantizes a trained model, and measures the result against it. The model itself is left as it is.
 
     `example_inputs` is a tensor or a tuple of the model's arguments, and fixes the shapes. `calibration`
-    yields real inputs of the same form, or batches of them; a few hundred are usually enough.
+    yields real inputs of the same form, or batches of them; a hundred or two are usually enough.
+    It raises AccuracyError if an output is less than `min_snr_db` from the float model's.
+    `progress` is shown on a terminal by default; a function gets (stage, done, total).
     """
-    if calibration is None:
-        raise OptionError(_NO_CALIBRATION)
-    example_inputs = as_arguments(example_inputs)
-    prepared = prepare(model, example_inputs, quantizer=quantizer)
-    initial = [(buffer, buffer.clone()) for buffer in _mutated_buffers(prepared)]
-    with torch.no_grad():
-        for sample in each_sample(calibration, example_inputs):
-            try:
-                prepared(*sample)
-            except RuntimeError as error:
-                if "finite" not in str(error) and "nan" not in str(error):
-                    raise
-                raise ModelError(_NOT_FINITE) from error
-        for buffer, value in initial:
-            buffer.copy_(value)
-    return convert(prepared, example_inputs)
+    require_floor(min_snr_db)
+    settings, example = _settings_of(quantizer), as_arguments(example_inputs)
+    with listener_for(progress) as listener:
+        listener("exporting", 0, 0)
+        exported = export(model, example, settings)
+        listener("reading the calibration data", 0, 0)
+        program, accuracy = pipeline.run(exported, example, _kept(calibration, example), settings, listener)
+    for warning in (*accuracy.warnings, *_idle_exclusions(settings, exported, program)):
+        warnings.warn(printable(warning), stacklevel=2)
+    check.require_accuracy(accuracy, min_snr_db, program)
+    return program
 
 
 def prepare(
-    model: torch.nn.Module | ExportedProgram, example_inputs: Any, *, quantizer: Quantizer | None = None
-) -> GraphModule:
-    """Returns a copy of the model to calibrate, or to train if the quantizer has `is_qat`."""
-    quantizer = quantizer or Quantizer()
-    program = _export(model, as_arguments(example_inputs), quantizer)
-    module = _own_module(program)
-    if make_functional(module.graph):
-        module = _own_module(program.run_decompositions({}))
-        read_before_updating(module)
-    # torchao folds batch norm before it asks the quantizer, and is wrong where a layer has other users.
-    quantizer.transform_for_annotation(module)
-    prepared: GraphModule = (prepare_qat_pt2e if quantizer.is_qat else prepare_pt2e)(module, quantizer)
-    return prepared
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any,
+    *,
+    quantizer: Quantizer | None = None,
+    calibration: Iterable[Any] | None = None,
+    progress: Listener | bool | None = None,
+) -> torch.nn.Module:
+    """Returns a copy of the model to calibrate, or to train if the quantizer has `is_qat`.
+
+    Training starts from the model as `quantize` would precondition it for `calibration`. Without that,
+    `example_inputs` are all that it knows, so they should be real data.
+    """
+    settings, example = _settings_of(quantizer), as_arguments(example_inputs)
+    if quantizer is None or not quantizer.is_qat:
+        recorder = _Recorder(model, export(model, example, settings), example, quantizer)
+        for sample in each_sample(() if calibration is None else calibration, example):
+            recorder.samples.append(_tensors(sample))
+        return recorder
+    with listener_for(progress) as listener, pipeline.repeatable(example):
+        exported = export(model, example, settings, for_training=True)
+        inputs = _kept([example] if calibration is None else calibration, example)
+        job = pipeline.start(exported, example, inputs, settings, listener)
+        plan = pipeline.make_plan(job)
+    return training.with_fake_quantizers(job, plan, keeps_ranges=calibration is not None)
 
 
-def convert(prepared: GraphModule, example_inputs: Any) -> ExportedProgram:
-    """Turns a model from `prepare`, now calibrated or trained, into a program for `compile`."""
-    for observer in prepared.modules():
-        if isinstance(observer, pt2e.MinMaxObserver | pt2e.HistogramObserver):
-            if has_seen_nothing(observer):
-                raise OptionError(_NO_CALIBRATION)
-            if not (observer.max_val - observer.min_val).isfinite():
-                raise ModelError(_NOT_FINITE)
-    return to_program(convert_pt2e(prepared), as_arguments(example_inputs))
+def convert(
+    prepared: torch.nn.Module, example_inputs: Any, *, min_snr_db: float | None = DEFAULT_MIN_SNR_DB
+) -> ExportedProgram:
+    """Turns a model from `prepare`, now calibrated or trained, into a program for `compile`.
 
-
-_NO_CALIBRATION = (
-    "There is no calibration data, so the tensors' ranges are unknown. Pass some real inputs as "
-    "`calibration`, or run the prepared model on them. A generator is empty after its first use."
-)
-_NOT_FINITE = (
-    "The model computes NaN or infinity on the calibration data, and int8 holds neither. Check the data, "
-    "or keep that part in float with Quantizer(excluded_modules=...)."
-)
-
-
-def _export(model: Any, example_inputs: Sequence[Any], quantizer: Quantizer) -> ExportedProgram:
-    if isinstance(model, ExportedProgram):
-        require_static_inputs(model)
-        return model
-    if not isinstance(model, torch.nn.Module):
-        raise ModelError(f"Cannot quantize a {type(model).__name__}. Pass a module or an exported program.")
-    unknown = quantizer._excluded_modules - {path for path, _ in model.named_modules(remove_duplicate=False)}
-    if unknown:
-        raise OptionError(
-            f"The model has no module {min(unknown)!r}. See model.named_modules() for the paths."
+    `min_snr_db` is for a calibrated one. After training, the float model is no longer the measure.
+    """
+    if isinstance(prepared, _Recorder):
+        samples = (
+            pipeline.arguments_of(prepared.samples[i], prepared.example) for i in range(len(prepared.samples))
         )
-    # An exported module claims to be training, whatever it was exported from.
-    if model.training and not quantizer.is_qat and not isinstance(model, GraphModule):
-        raise ModelError("The model is in training mode. Call model.eval() first.")
-    if quantizer.is_qat and not isinstance(model, GraphModule):
-        model = copy.deepcopy(model).eval()
-    # Export takes one tensor, given twice, for a single input.
-    distinct = pytree.tree_map_only(torch.Tensor, torch.clone, tuple(example_inputs))
-    return torch.export.export(model, distinct)
+        return quantize(
+            prepared.models[0], example_inputs, samples, quantizer=prepared.quantizer, min_snr_db=min_snr_db
+        )
+    if not isinstance(prepared, GraphModule):
+        raise OptionError(f"Cannot convert a {type(prepared).__name__}. Pass what neutrond.prepare returned.")
+    return training.trained_program(prepared, as_arguments(example_inputs))
 
 
-def _own_module(program: ExportedProgram) -> GraphModule:
-    """A program shares its tensors with the user's model, which calibration and training must not change."""
-    module: GraphModule = program.module(check_guards=False)
-    copies: dict[int, Any] = {}
-    for node in module.graph.find_nodes(op="get_attr"):
-        path, _, name = str(node.target).rpartition(".")
-        owner = module.get_submodule(path)
-        if isinstance(tensor := getattr(owner, name), torch.Tensor):
-            setattr(owner, name, copy.deepcopy(tensor, copies) if tensor.is_leaf else tensor.detach().clone())
-    return module
+class _Recorder(torch.nn.Module):
+    """Computes as the float model does, and keeps its inputs for `convert`."""
+
+    def __init__(
+        self, model: Any, exported: ExportedProgram, example: tuple[Any, ...], quantizer: Quantizer | None
+    ) -> None:
+        super().__init__()
+        self.models = [copy.deepcopy(model), copy_as_module(exported)]  # A list keeps `train` away from them.
+        self.example, self.quantizer, self.samples = example, quantizer, Samples()
+
+    def forward(self, *inputs: Any) -> Any:
+        for sample in each_sample([inputs], self.example):
+            self.samples.append(_tensors(sample))
+        return self.models[1](*inputs)
 
 
-def _mutated_buffers(module: GraphModule) -> Iterator[torch.Tensor]:
-    for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
-        if node.all_input_nodes[0].op == "get_attr":
-            yield module.get_buffer(str(node.all_input_nodes[0].target))
+def _settings_of(quantizer: Quantizer | None) -> Settings:
+    if quantizer is not None and not isinstance(quantizer, Quantizer):
+        raise OptionError(f"`quantizer` is a {type(quantizer).__name__}, but must be a neutrond.Quantizer.")
+    return quantizer._settings if quantizer else Settings()
+
+
+def _tensors(sample: tuple[Any, ...]) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(sample) if isinstance(leaf, torch.Tensor)]
+
+
+def _kept(calibration: Iterable[Any] | None, example: tuple[Any, ...]) -> Samples:
+    samples = Samples(map(_tensors, each_sample(() if calibration is None else calibration, example)))
+    if not samples:
+        raise OptionError(NO_CALIBRATION)
+    return samples
+
+
+def _idle_exclusions(settings: Settings, *programs: ExportedProgram) -> Iterator[str]:
+    names = {operator_name(node).removesuffix("_") for program in programs for node in program.graph.nodes}
+    for name in sorted(settings.excluded_operators - names):
+        yield f"The excluded operator {name!r} matches no node of the model."

@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from neutrond._errors import ModelError, OptionError
+from neutrond._fidelity import DEFAULT_MIN_SNR_DB, Fidelity, require_floor
 from neutrond._result import Result
 from neutrond._runtime import reference, traces
 from neutrond._runtime.program import Program, bytes_of, flatten
@@ -33,13 +34,22 @@ def verify(
     method: str = "forward",
     runner: Runner | None = None,
     tolerance: float = 1.0,
+    min_snr_db: float | None = DEFAULT_MIN_SNR_DB,
+    metric: Callable[[Any, Any], float] | None = None,
+    min_metric: float | None = None,
 ) -> Verification:
     """Runs `program` on `samples`, and compares it with the quantized graph and with the float `model`.
 
     A result of `compile` knows its quantized graph. For a .pte file pass `quantized`; then only the outputs
     are compared. `runner` is the path of nxp_executor_runner, or its command line, for a `neutron` program.
     A tensor drifts if its error exceeds twice the graph's own rounding noise plus `tolerance` steps.
+    An output must be at least `min_snr_db` from the float model's. `metric(expected, actual)` gets the float
+    model's outputs and the program's, joined over all samples along their first axis: a tensor each, or a
+    tuple of them if the model has several. Its result must be at least `min_metric`.
     """
+    require_floor(min_snr_db)
+    if (metric is not None and model is None) or (min_metric is not None and metric is None):
+        raise OptionError("`min_metric` needs a `metric`, and that needs the float `model`.")
     if not 0 <= tolerance < math.inf:
         raise OptionError(f"`tolerance` is {tolerance}. Give a number of quantization steps, such as 1.")
     if model is not None and model.training and not isinstance(model, GraphModule):
@@ -62,20 +72,23 @@ def verify(
         traced = 0 if compiled_graph is None else 1 if reference.has_state(graph) else len(given)
         runs = traces.in_simulator(runner, bytes_of(program), method, inputs, traced)
 
-    overall = _Outputs(graph, model, ports.outputs)
+    overall = _Outputs(graph, model, ports.outputs, keeps_values=metric is not None)
     inside = None if compiled_graph is None else _Partitions(compiled_graph, report, method)
     for sample, trace in zip(given, runs, strict=True):
         overall.add(sample, trace.outputs)
         if inside and trace.partitions is not None:
             inside.add(sample, trace.partitions)
+    measured = None if metric is None else float(metric(*overall.joined()))
     return Verification(
         samples=len(given),
         ran_on="ExecuTorch's runtime with LiteRT for the NPU" if runner is None else "the given runner",
-        outputs=[comparison.check(tolerance) for comparison in overall.comparisons],
+        outputs=overall.checks(tolerance, min_snr_db),
         partitions=inside.checks(tolerance) if inside else [],
         notes=inside.notes
         if inside
         else ["Partitions are compared only in a result compiled from a live program."],
+        metric=measured,
+        misses_metric=measured is not None and min_metric is not None and not measured >= min_metric,
     )
 
 
@@ -88,7 +101,7 @@ class _Comparison:
     to_float: Tally | None = None
     quantized_to_float: Tally | None = None
     largest_value: float = 0.0
-    is_judged: bool = True
+    is_integer: bool = False
 
     def add(
         self, compiled: torch.Tensor, quantized: torch.Tensor, unrounded: torch.Tensor, exact: Any
@@ -101,9 +114,8 @@ class _Comparison:
                 )
         self.to_quantized.add(quantized, compiled)
         self.noise.add(unrounded, quantized)
-        # An index such as argmax's jumps at a tie, however small the error behind it.
-        self.is_judged = quantized.is_floating_point()
-        if self.is_judged and quantized.numel():
+        self.is_integer = not quantized.is_floating_point()
+        if not self.is_integer and quantized.numel():
             self.largest_value = max(self.largest_value, float(quantized.nan_to_num(0, 0, 0).abs().max()))
         if exact is not None:
             self.to_float, self.quantized_to_float = (
@@ -120,13 +132,21 @@ class _Comparison:
             error.max_error > _NOISES_ALLOWED * noise.max_error + slack
             or error.rms_error > _NOISES_ALLOWED * noise.rms_error + slack
         )
+        if self.is_integer:
+            # An index such as argmax's jumps at a tie, however small the error behind it, so only count them.
+            drifts = error.max_error > 0 and self.to_quantized.unequal_beyond(self.noise)
         to_float, baseline = (t.difference() if t else None for t in (self.to_float, self.quantized_to_float))
-        return Check(self.name, self.step, error, to_float, baseline, drifts and self.is_judged)
+        return Check(self.name, self.step, error, to_float, baseline, drifts)
 
 
 class _Outputs:
     def __init__(
-        self, graph: ExportedProgram, model: torch.nn.Module | None, ports: Sequence[report_pb2.TensorReport]
+        self,
+        graph: ExportedProgram,
+        model: torch.nn.Module | None,
+        ports: Sequence[report_pb2.TensorReport],
+        *,
+        keeps_values: bool,
     ) -> None:
         self._quantized, self._unrounded = Reference(graph), Reference(graph, rounds=False)
         self._model = copy.deepcopy(model) if reference.has_state(graph) else model
@@ -134,6 +154,8 @@ class _Outputs:
         self._ports = ports
         results = [result for result in self._quantized.user_results() if isinstance(result, Node)]
         self.comparisons = [_Comparison(f"output {i}", reference.step_of(r)) for i, r in enumerate(results)]
+        self._fidelities = [] if model is None else [Fidelity(result) for result in results]
+        self._kept: list[tuple[Sequence[Any], list[torch.Tensor]]] | None = [] if keeps_values else None
 
     def add(self, sample: list[Any], outputs: list[Any]) -> None:
         quantized, unrounded, compiled = (
@@ -152,6 +174,31 @@ class _Outputs:
             if self._ports and compiled[i].dtype == torch.int8 and quantized[i].is_floating_point():
                 compiled[i] = _real(compiled[i], self._ports[i].quantization)
             comparison.add(compiled[i], quantized[i], unrounded[i], exact[i])
+        for fidelity, expected, actual in zip(self._fidelities, exact, compiled, strict=False):
+            fidelity.add(expected, actual)
+        if self._kept is not None:
+            self._kept.append((exact, [tensor.clone() for tensor in compiled]))
+
+    def checks(self, tolerance: float, min_snr_db: float | None) -> list[Check]:
+        checks = [comparison.check(tolerance) for comparison in self.comparisons]
+        for i, fidelity in enumerate(self._fidelities):
+            snr_db, part = fidelity.worst_part()
+            checks[i] = replace(
+                checks[i],
+                is_far_from_float=min_snr_db is not None and not snr_db >= min_snr_db,
+                worst_part_snr_db=snr_db,
+                worst_part=part,
+                top1_agreement=fidelity.top1_agreement,
+            )
+        return checks
+
+    def joined(self) -> list[Any]:
+        """The float model's outputs, and the program's."""
+        sides = [
+            tuple(torch.cat(torch.atleast_1d(list(output))) for output in zip(*side, strict=True))
+            for side in zip(*self._kept or [], strict=True)
+        ]
+        return [side if len(side) > 1 else side[0] for side in sides]
 
 
 @dataclass(frozen=True)
@@ -172,9 +219,9 @@ class _Partitions:
         nodes = {node.name: node for node in graph.graph.nodes}
         whole_of = _final_views(report)
         for position, index in enumerate(self._indices):
-            writers = {entry.output: entry for entry in report.partitions[index].operators}
+            written = _nodes_by_tensor(report.partitions[index])
             for output, port in enumerate(report.partitions[index].outputs):
-                names = writers[port.name].nodes if port.name in writers else []
+                names = written.get(port.name, [])
                 name = whole_of.get(names[-1], names[-1]) if names else ""
                 node = reference.value_node(nodes[name]) if name in nodes else None
                 if node is None or node.meta["val"].numel() != math.prod(port.shape):
@@ -210,6 +257,17 @@ class _Partitions:
         for probe in self._probes:
             checks[probe.partition].append(probe.comparison.check(tolerance))
         return [PartitionCheck(index, outputs) for index, outputs in zip(self._indices, checks, strict=True)]
+
+
+def _nodes_by_tensor(partition: report_pb2.PartitionReport) -> dict[str, list[str]]:
+    """An operator also lists the nodes whose operand it prepares. Later operators compute those."""
+    computed_later: set[str] = set()
+    written = {}
+    for entry in reversed(partition.operators):
+        written[entry.output] = [name for name in entry.nodes if name not in computed_later]
+        if entry.name not in ("RESHAPE", "TRANSPOSE"):
+            computed_later.update(entry.nodes)
+    return written
 
 
 def _final_views(report: report_pb2.Report) -> dict[str, str]:

@@ -1,0 +1,188 @@
+"""How close an output is to the float model's: as a whole, and in the parts that the whole would hide."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Node, map_arg
+
+from neutrond._errors import OptionError
+from neutrond._quantization.editing import is_float, operator_name, shape_of, size_of
+from neutrond._quantization.operators import Kind, kind_of
+
+DEFAULT_MIN_SNR_DB = 6.0
+
+# Channels this many times smaller than the largest are judged apart. Closer ones share their noise.
+_JUDGED_APART = 16
+# A channel's magnitude is chance if it is taken from fewer values.
+_FEWEST_VALUES = 16
+# How an exported program names its buffers, constants and parameters.
+_STORED = ("b_", "c_", "p_")
+_MOVED = {"permute", "select", "slice", "squeeze", "stack", "unsqueeze", "view"}
+
+
+def require_floor(min_snr_db: float | None) -> None:
+    if min_snr_db is not None and not (isinstance(min_snr_db, int | float) and math.isfinite(min_snr_db)):
+        raise OptionError(f"`min_snr_db` is {min_snr_db!r}. Give a number of decibels, or None.")
+
+
+def decibels(signal: float, noise: float) -> float:
+    ratio = signal / noise if noise else math.inf
+    return 10 * math.log10(ratio) if ratio > 0 else -math.inf
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    mask: Tensor
+
+
+class Fidelity:
+    """Sums up one output, sample by sample. `result` is its node, in a float or a quantized graph.
+
+    Indices and truth values are right or wrong. With a share w of wrong ones they count as -20 log10(w) dB,
+    so that one floor serves all outputs: 6 dB is half of them.
+    """
+
+    def __init__(self, result: Node) -> None:
+        shape, dtype = shape_of(result), result.meta["val"].dtype
+        self._labels = _labels(result)
+        self._signal = torch.zeros(shape, dtype=torch.float64)
+        self._noise = torch.zeros(shape, dtype=torch.float64)
+        self._count = self._decisions = self._agreements = 0
+        is_cast = operator_name(result) in ("to", "_to_copy") or "dim_order" in str(result.target)
+        is_quantity = is_cast and is_float(result.all_input_nodes[0]) and dtype != torch.bool
+        self._is_labels = dtype in (torch.int64, torch.int32, torch.bool) and not is_quantity
+        self._is_scores = dtype.is_floating_point and len(shape) in (1, 2) and shape[-1] > 1
+
+    def add(self, expected: Tensor, actual: Tensor) -> None:
+        expected, actual = expected.detach().double(), actual.detach().double()
+        power = expected.nan_to_num(0.0, 0.0, 0.0).square()
+        self._signal += power
+        # A value that a threshold has masked on one side only is as wrong as a typical value is large.
+        is_masked_once = (expected.isinf() != actual.isinf()) & ~actual.isnan()
+        self._noise += torch.where(is_masked_once, power.mean(), error_between(expected, actual).square())
+        self._count += 1
+        if self._is_scores or self._is_labels:
+            agree = expected.argmax(-1) == actual.argmax(-1) if self._is_scores else expected == actual
+            self._decisions += agree.numel()
+            self._agreements += int(agree.sum())
+
+    @property
+    def snr_db(self) -> float:
+        if self._is_labels:
+            return 2 * decibels(self._decisions, self._decisions - self._agreements)
+        return decibels(float(self._signal.sum()), float(self._noise.sum()))
+
+    @property
+    def top1_agreement(self) -> float | None:
+        """In percent: for indices, and for rows of numbers, which may be class scores."""
+        return 100 * self._agreements / self._decisions if self._decisions else None
+
+    def worst_part(self) -> tuple[float, str]:
+        """Its signal-to-noise ratio and its name, which is empty for the whole."""
+        figures = [
+            (decibels(float(self._signal[part.mask].sum()), float(self._noise[part.mask].sum())), part.name)
+            for part in ([] if self._is_labels else self._parts(_JUDGED_APART))
+        ]
+        return min([(self.snr_db, ""), *figures])
+
+    def weights(self, ratio: float) -> Tensor:
+        """For each element, what its squared error in one sample adds to the relative noise of its part."""
+        whole = Part("", torch.ones_like(self._signal, dtype=torch.bool))
+        weights = torch.zeros_like(self._signal)
+        for part in (whole, *self._parts(ratio)):
+            if power := float(self._signal[part.mask].sum()):
+                weights = weights.maximum(part.mask * (self._count / power))
+        return weights
+
+    def _parts(self, ratio: float) -> list[Part]:
+        """Pools pieces and channels by magnitude, in bands `ratio` wide. The top band is no part."""
+        pieces, channels = (labels.flatten() for labels in self._labels)
+        is_known = torch.bincount(channels)[channels] * self._count >= _FEWEST_VALUES
+        units = torch.where(is_known, channels, pieces)
+        power = (torch.bincount(units, self._signal.flatten()) / torch.bincount(units))[units]
+        bands = ((power.max() / power).log() / (2 * math.log(ratio))).floor().reshape(self._signal.shape)
+        masks = [bands == band for band in bands[bands.isfinite() & (bands > 0)].unique()]
+        return [Part(_name_of(mask), mask) for mask in masks]
+
+
+def error_between(expected: Tensor, actual: Tensor) -> Tensor:
+    alike = (expected == actual) | (expected.isnan() & actual.isnan())
+    return torch.where(alike, 0.0, expected - actual).abs().nan_to_num(math.inf, math.inf)
+
+
+def _labels(result: Node) -> list[Tensor]:
+    """Numbers each element by the node that computed it, and by its channel there."""
+    starts: dict[Node, int] = {}
+    count = 0
+
+    def trace(node: Node, by_channel: bool, known: dict[Node, Tensor]) -> Tensor:
+        nonlocal count
+        node = _unquantized(node)
+        if node in known:
+            return known[node]
+        name = operator_name(node).removesuffix("_copy")
+        target: Any = node.target
+        if (kind_of(node) is Kind.MOVEMENT or name in _MOVED) and "pad" not in name:
+            arguments: Any = map_arg(
+                (node.args, node.kwargs), lambda n: trace(n, by_channel, known).contiguous()
+            )
+            known[node] = target(*arguments[0], **arguments[1])
+        else:
+            shape = torch.Size(_channel_shape(node))
+            if node not in starts:
+                starts[node], count = count, count + 1 + shape.numel()
+            own = 1 + torch.arange(shape.numel()).reshape(shape) if by_channel else torch.tensor(0)
+            known[node] = (starts[node] + own).expand(shape_of(node))
+        return known[node]
+
+    return [trace(result, by_channel, {}) for by_channel in (False, True)]
+
+
+def _unquantized(node: Node) -> Node:
+    while "quantize_per" in str(node.target) or "dim_order" in str(node.target):
+        node = node.all_input_nodes[0]
+    return node
+
+
+def _is_stored(node: Node) -> bool:
+    while kind_of(node) is Kind.MOVEMENT or operator_name(node) == "view":
+        node = node.all_input_nodes[0]
+    return node.op == "get_attr" or (node.op == "placeholder" and node.name.startswith(_STORED))
+
+
+def _channel_shape(node: Node) -> list[int]:
+    """A layer's channels may be in any units, and so may those that a constant scales or shifts.
+
+    An activation's channels share theirs, and a rare class or a quiet feature among them is no fault.
+    """
+    while (name := operator_name(node)) in ("add", "div", "mul", "sub"):
+        operands = sorted(map(_unquantized, node.all_input_nodes), key=size_of)
+        if given := [o for o in operands if size_of(o) > 1 and _is_stored(o)]:
+            return shape_of(given[0])
+        if name == "mul" and sum(size_of(operand) > 1 for operand in operands) > 1:
+            return []
+        node = operands[-1]
+    if name in ("addmm", "linear", "matmul", "mm"):
+        return shape_of(node)[-1:]
+    if name.startswith("conv"):
+        spatial = len(shape_of(node.all_input_nodes[1])) - 2
+        return [shape_of(node)[-spatial - 1]] + [1] * spatial
+    return shape_of(node)[1:2] + [1] * (len(shape_of(node)) - 2) if "batch_norm" in name else []
+
+
+def _name_of(mask: Tensor) -> str:
+    """Such as "[:, 4:8]"."""
+    axes = []
+    for axis, length in enumerate(mask.shape):
+        indices = mask.movedim(axis, 0).reshape(length, -1).any(1).nonzero().flatten().tolist()
+        if len(indices) == length:
+            axes.append(":")
+        elif indices[-1] - indices[0] + 1 == len(indices):
+            axes.append(f"{indices[0]}:{indices[-1] + 1}")
+        else:
+            axes.append(f"[{', '.join(map(str, indices[:4]))}{', ...' * (len(indices) > 4)}]")
+    return f"[{', '.join(axes)}]"

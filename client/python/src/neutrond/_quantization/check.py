@@ -1,0 +1,151 @@
+"""Compares the quantized program with the float model, and says where the loss comes from."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PureWindowsPath
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Node
+from torch.utils import _pytree as pytree
+
+from neutrond._errors import AccuracyError
+from neutrond._fidelity import Fidelity
+from neutrond._quantization.choose import Plan
+from neutrond._quantization.job import Job
+from neutrond._quantization.operators import PICKING, Kind, kind_of
+from neutrond._quantization.rounding import Rounded
+from neutrond._text import Page, Table
+from neutrond.v1 import report_pb2
+
+_MOST_DECIBELS = 200
+_WORST_SHOWN = 5
+_LONGEST_PATH = 128
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+_ADVICE = (
+    "Calibrate with real inputs, prepared as on the device. Keep those modules in float with "
+    "Quantizer(excluded_modules=...), or fine-tune with neutrond.prepare and Quantizer(is_qat=True). "
+    "To take the program as it is, pass min_snr_db=None, or use this error's `program`."
+)
+
+
+def compare(
+    model: Callable[..., Any],
+    quantized: Callable[..., Any],
+    results: Sequence[Any],
+    samples: Iterable[Sequence[Any]],
+) -> report_pb2.Accuracy:
+    """`results` are the quantized graph's, flattened."""
+    tallies = {
+        position: Fidelity(result)
+        for position, result in enumerate(results)
+        if isinstance(result, Node) and isinstance(example := result.meta["val"], torch.Tensor)
+        if example.numel()
+    }
+    accuracy = report_pb2.Accuracy()
+    with torch.no_grad():
+        for sample in samples:
+            # A model may write to its inputs.
+            expected, actual = (
+                pytree.tree_leaves(run(*pytree.tree_map_only(torch.Tensor, torch.clone, sample)))
+                for run in (model, quantized)
+            )
+            for position, tally in tallies.items():
+                tally.add(expected[position], actual[position])
+            accuracy.samples += 1
+    for position, tally in tallies.items():
+        worst, part = tally.worst_part()
+        accuracy.outputs.add(
+            name=f"output {position}",
+            snr_db=_capped(tally.snr_db),
+            worst_part_snr_db=_capped(worst),
+            worst_part=part,
+            top1_agreement=tally.top1_agreement,
+        )
+    return accuracy
+
+
+def describe_layers(job: Job, plan: Plan, rounded: Rounded) -> dict[Node, report_pb2.LayerAccuracy]:
+    """In the graph's order. Rounding a float tensor counts for the first node that computes with it."""
+    kinds = plan.scheme.kinds
+    losses: dict[Node, float] = defaultdict(float, plan.weight_losses)
+    for entry in plan.losses:
+        owner = entry.reader or entry.tensor
+        while owner not in kinds or (kinds[owner] in PICKING and not entry.reader):
+            if (reader := next((user for user in owner.users if user in kinds), None)) is None:
+                break
+            owner = reader
+        losses[owner] += min(entry.loss, 1e30)
+    in_float = dict(job.in_float)
+    for node in job.edit.graph.nodes:
+        if kind_of(node) is Kind.MOVEMENT and node not in kinds and node.all_input_nodes[0] in in_float:
+            in_float.setdefault(node, in_float[node.all_input_nodes[0]])
+    remedies = job.remedies | {reader: "a range of its own" for _, reader in plan.apart} | in_float
+    total = sum(losses.values()) or 1.0
+    return {
+        node: report_pb2.LayerAccuracy(
+            module=_module_of(node)[:_LONGEST_PATH],
+            loss_share=min(losses[node] / total, 1.0),
+            snr_db=_capped(rounded.snr_db.get(node, math.inf)),
+            remedy=remedies.get(node, ""),
+            kept_in_float=node in in_float,
+        )
+        for node in job.edit.graph.nodes
+        if node in losses or node in in_float
+    }
+
+
+def shortfall(accuracy: report_pb2.Accuracy, min_snr_db: float | None) -> str | None:
+    worst = min(accuracy.outputs, key=lambda output: output.worst_part_snr_db, default=None)
+    if min_snr_db is None or worst is None or worst.worst_part_snr_db >= min_snr_db:
+        return None
+    return (
+        f"The quantized model is too far from the float one: {worst.name}{worst.worst_part} is at "
+        f"{worst.worst_part_snr_db:.1f} dB, and the least allowed is {min_snr_db:g} dB."
+    )
+
+
+def require_accuracy(
+    accuracy: report_pb2.Accuracy, min_snr_db: float | None, program: ExportedProgram
+) -> None:
+    if verdict := shortfall(accuracy, min_snr_db):
+        nodes = {node.name: node for node in program.graph.nodes}
+        layers = sorted(accuracy.layers, key=lambda layer: -layer.loss_share)[:_WORST_SHOWN]
+        rows = [
+            (e.node, f"{e.loss_share:.0%}", e.module, _source_line(nodes[e.node]))
+            for e in layers
+            if e.loss_share
+        ]
+        page = Page(
+            verdict,
+            [
+                *accuracy.warnings,
+                Table(("Tensor", "Share of the loss", "Module", "Source"), rows),
+                "",
+                _ADVICE,
+            ],
+        )
+        raise AccuracyError(
+            page.to_text(), node=rows[0][0] if rows else None, program=program, accuracy=accuracy
+        )
+
+
+def _module_of(node: Node) -> str:
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    return str(paths[-1]) if paths else ""
+
+
+def _source_line(node: Node) -> str:
+    # The innermost frame is usually in torch.nn, which says little about the user's model.
+    frames = [
+        (PureWindowsPath(file), line) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")
+    ]
+    own = [frame for frame in frames if "torch" not in frame[0].parts] or frames
+    return "".join(f"{path.name}:{line}" for path, line in own[-1:])
+
+
+def _capped(snr_db: float) -> float:
+    return -_MOST_DECIBELS if math.isnan(snr_db) else min(max(snr_db, -_MOST_DECIBELS), _MOST_DECIBELS)

@@ -1,0 +1,154 @@
+"""Fits a layer's int8 weights to the float layer's results, on the inputs that it really gets.
+
+Rounding one weight at a time and spreading its error over those not yet rounded is the method of GPTQ
+(Frantar et al., 2022). The fit before it also takes up what it can of the errors of earlier layers.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from neutrond._checks import named_arguments
+from neutrond._quantization.editing import shape_of
+from neutrond._quantization.layers import Layer
+
+# Time grows with the cube of a block, and weights in different blocks do not make up for one another.
+_BLOCK = 1280
+_COLUMNS_AT_ONCE = 64
+_LEAST_DAMPING = 0.01
+_FEWEST_ROWS, _ROWS_PER_WEIGHT, _MOST_ELEMENTS = 4096, 8, 1 << 24
+
+# Damping, times the weights of a channel over the rows. Few rows for each weight would be fitted by chance.
+_DAMPING_OF_FIT, _DAMPING_OF_ROUNDING = 2, 0.1
+
+
+class Rows:
+    """A sample of a layer's input patches, each with the float result at its place."""
+
+    def __init__(self, layer: Layer, samples: int) -> None:
+        self._layer = layer
+        _, _, inputs, taps = layer.weights().shape
+        wanted = max(_FEWEST_ROWS, _ROWS_PER_WEIGHT * inputs * taps)
+        wanted = min(wanted, _MOST_ELEMENTS // (layer.groups * inputs * taps + layer.channels))
+        self._per_sample = max(wanted // samples, 1)
+        self._patches: list[Tensor] = []
+        self._results: list[Tensor] = []
+
+    def add(self, inputs: Tensor, results: Tensor) -> None:
+        """Both have a sample axis."""
+        layer = self._layer
+        results = _channels_last(results, layer.axis)
+        places = results.shape[:-1]
+        count = min(self._per_sample * len(inputs), places.numel())
+        chosen = torch.unravel_index(torch.randperm(places.numel())[:count], places)
+        self._patches.append(_patches(layer, _channels_last(inputs, layer.axis))[chosen].flatten(1))
+        self._results.append(results[chosen])
+
+    def centred(self) -> tuple[Tensor, Tensor]:
+        """As [groups, rows, weights of a channel] and [groups, rows, channels of a group]."""
+        patches, results = (torch.cat(rows) for rows in (self._patches, self._results))
+        patches, results = (
+            (rows - rows.mean(0)).unflatten(1, (self._layer.groups, -1)).transpose(0, 1).contiguous()
+            for rows in (patches, results)
+        )
+        return patches, results
+
+
+def _channels_last(values: Tensor, axis: int) -> Tensor:
+    return values.flatten(0, axis).movedim(1, -1)
+
+
+def _patches(layer: Layer, images: Tensor) -> Tensor:
+    """A view as [image, place..., channel, tap...]."""
+    if layer.is_linear:
+        return images
+    arguments, kernel = named_arguments(layer.node), shape_of(layer.weight)[2:]
+
+    def per_axis(name: str) -> list[int]:
+        given = arguments[name]
+        return (
+            list(given) * (len(kernel) // len(given))
+            if isinstance(given, list | tuple)
+            else [given] * len(kernel)
+        )
+
+    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, per_axis("dilation"), strict=True)]
+    if isinstance(arguments["padding"], str):
+        margins = [
+            ((span - 1) // 2, span // 2) if arguments["padding"] == "same" else (0, 0) for span in spans
+        ]
+    else:
+        margins = [(margin, margin) for margin in per_axis("padding")]
+    if any(map(any, margins)):
+        images = functional.pad(images, [0, 0, *(margin for pair in reversed(margins) for margin in pair)])
+    for axis, (span, stride, dilation) in enumerate(
+        zip(spans, per_axis("stride"), per_axis("dilation"), strict=True)
+    ):
+        images = images.unfold(1 + axis, span, stride)[..., ::dilation]
+    return images
+
+
+def fit(weights: Tensor, patches: Tensor, results: Tensor) -> Tensor:
+    """Ridge regression towards the float weights, which are [groups, channels of a group, weights]."""
+    weights = weights.clone()
+    for block in _blocks(weights):
+        residuals = results - patches @ weights.mT
+        norms, inputs = _normalized(patches[..., block])
+        covariance = _covariance(inputs, _DAMPING_OF_FIT * weights.shape[2] / patches.shape[1])
+        change = torch.cholesky_solve(inputs.mT @ residuals, torch.linalg.cholesky(covariance))
+        weights[..., block] += change.mT / norms
+    return weights
+
+
+def round_together(steps: Tensor, patches: Tensor) -> Tensor:
+    """Rounds weights that are given in steps."""
+    rounded = torch.empty_like(steps)
+    for block in _blocks(steps):
+        norms, inputs = _normalized(patches[..., block])
+        # Those that matter most go first, while many are left to make up for them.
+        order = norms.mean((0, 1)).argsort(descending=True, stable=True)
+        covariance = _covariance(inputs[..., order], _DAMPING_OF_ROUNDING * steps.shape[2] / patches.shape[1])
+        # The upper Cholesky factor of the inverse, without forming the inverse.
+        root = torch.linalg.cholesky(covariance.flip(1, 2)).flip(1, 2)
+        factor = torch.linalg.solve_triangular(root, torch.eye(len(order)).expand_as(root), upper=True)
+        factor = factor / norms[..., order]
+        spreads = factor / factor.diagonal(dim1=1, dim2=2)[..., None]
+        rounded[..., block.start + order] = _round_in_turn(
+            steps[..., block][..., order].mT.contiguous(), spreads
+        ).mT
+    return rounded
+
+
+def _round_in_turn(columns: Tensor, spreads: Tensor) -> Tensor:
+    """`columns` is [groups, weights, channels]."""
+    errors = torch.empty_like(columns)
+    for start in range(0, columns.shape[1], _COLUMNS_AT_ONCE):
+        end = min(start + _COLUMNS_AT_ONCE, columns.shape[1])
+        for i in range(start, end):
+            column = columns[:, i : i + 1]
+            rounded = column.round().clamp_(-127, 127)
+            error = torch.sub(column, rounded, out=errors[:, i : i + 1])
+            column.copy_(rounded)
+            columns[:, i + 1 : end].addcmul_(spreads[:, i, i + 1 : end, None], error, value=-1)
+        columns[:, end:] -= spreads[:, start:end, end:].mT @ errors[:, start:end]
+    return columns
+
+
+def _blocks(weights: Tensor) -> list[slice]:
+    size = math.ceil(weights.shape[2] / math.ceil(weights.shape[2] / _BLOCK))
+    return [slice(start, start + size) for start in range(0, weights.shape[2], size)]
+
+
+def _normalized(patches: Tensor) -> tuple[Tensor, Tensor]:
+    """Inputs that barely varied count as varying a little, so that no error is pushed into their weights."""
+    peak = patches.abs().amax().clamp(min=1e-30)
+    norms = (patches / peak).square().sum(1, keepdim=True)
+    norms = (norms + 0.05 * norms.mean(2, keepdim=True)).sqrt() * peak
+    norms = torch.where(norms > 0, norms, peak)
+    return norms, patches / norms
+
+
+def _covariance(inputs: Tensor, damping: float) -> Tensor:
+    return inputs.mT @ inputs + max(damping, _LEAST_DAMPING) * torch.eye(inputs.shape[2])

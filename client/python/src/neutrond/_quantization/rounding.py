@@ -1,0 +1,178 @@
+"""Rounds the weights and corrects the biases, layer by layer, running the float and the int8 model."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+
+from neutrond._fidelity import decibels, error_between
+from neutrond._quantization import regression
+from neutrond._quantization.calibration import spread
+from neutrond._quantization.choose import Plan
+from neutrond._quantization.editing import is_float, size_of
+from neutrond._quantization.execution import Runner, elements_of
+from neutrond._quantization.job import Job
+from neutrond._quantization.layers import Layer, is_affine, layers_of
+from neutrond._quantization.operators import PICKING
+from neutrond._quantization.ranges import constant_parameters
+from neutrond._quantization.weights import LARGEST_BIAS, weight_scales
+
+# All samples pass a layer before any goes on, so this bounds their number.
+_MOST_BYTES, _MOST_SAMPLES = 1 << 30, 128
+_BYTES_PER_ELEMENT = 5
+# With fewer values for each channel, the mean error is mostly chance.
+_FEWEST_VALUES = 16
+
+
+@dataclass(frozen=True)
+class RoundedLayer:
+    weights: Tensor  # int8, in the shape of the float ones.
+    scales: Tensor  # For each channel, also where they are equal.
+    biases: Tensor  # int32.
+
+
+@dataclass
+class Rounded:
+    layers: dict[Node, RoundedLayer] = field(default_factory=dict)
+    # Of each quantized tensor against the float model's, with all errors before it.
+    snr_db: dict[Node, float] = field(default_factory=dict)
+
+
+def round_and_correct(job: Job, plan: Plan, indices: Sequence[int]) -> Rounded:
+    for node, layer in layers_of(job.edit).items():
+        if node in plan.scheme.kinds and layer.bias is None:
+            layer.shift(torch.zeros(layer.channels))
+    with torch.no_grad():
+        return _Walk(job, plan, indices).run()
+
+
+class _Walk:
+    def __init__(self, job: Job, plan: Plan, indices: Sequence[int]) -> None:
+        self._job, self._plan, self._runner = job, plan, Runner(job.edit)
+        affordable = _MOST_BYTES // (_BYTES_PER_ELEMENT * _most_live_elements(self._runner))
+        self._chunks = self._runner.chunks(spread(indices, min(max(affordable, 1), _MOST_SAMPLES)))
+        self._count = sum(map(len, self._chunks))
+        # Each value, chunk by chunk. A quantized tensor is kept in int8.
+        self._exact: dict[Node, list[Any]] = {}
+        self._rough: dict[Node, list[Any]] = {}
+        self._layers = {
+            node: layer for node, layer in layers_of(job.edit).items() if node in plan.scheme.kinds
+        }
+        self._uses: dict[Hashable, list[Layer]] = {}
+        for layer in self._layers.values():
+            self._uses.setdefault(job.edit.identity(layer.weight), []).append(layer)
+        self._result = Rounded()
+
+    def run(self) -> Rounded:
+        runner = self._runner
+        columns = zip(*map(self._job.samples.stacked, self._chunks), strict=True)
+        for source, values in zip(runner.sources, columns, strict=True):
+            self._exact[source] = self._rough[source] = list(values)
+        for done, node in enumerate(runner.steps):
+            self._job.progress("rounding", done, len(runner.steps))
+            sources = [source for source in node.all_input_nodes if source in self._exact]
+            self._exact[node] = [
+                runner.call(node, {source: self._exact[source][i] for source in sources}, len(chunk))
+                for i, chunk in enumerate(self._chunks)
+            ]
+            constants = self._rounded_constants(node)
+            self._rough[node] = [
+                self._write(
+                    node,
+                    runner.call(node, {s: self._read(s, node, i) for s in sources}, len(chunk), constants),
+                )
+                for i, chunk in enumerate(self._chunks)
+            ]
+            self._compare(node)
+            for source in runner.last_read_by[node]:
+                self._exact.pop(source, None)
+                self._rough.pop(source, None)
+        return self._result
+
+    def _write(self, node: Node, values: Any) -> Any:
+        return self._plan.written_as(node).quantize(values) if node in self._plan.scheme.kinds else values
+
+    def _read(self, source: Node, reader: Node, chunk: int) -> Any:
+        plan, values = self._plan, self._rough[source][chunk]
+        written = plan.written_as(source) if source in plan.scheme.kinds else None
+        values = written.dequantize(values) if written else values
+        if reader in plan.scheme.kinds and (wanted := plan.read_as(source, reader)) != written:
+            values = wanted.dequantize(wanted.quantize(values))
+        return values
+
+    def _compare(self, node: Node) -> None:
+        """On the first chunk, which is enough to show where the error grows."""
+        if is_float(node) and (node in self._plan.scheme.kinds or node in self._job.in_float):
+            window = self._job.statistics[node].window
+            pair = self._exact[node][0], self._read(node, self._job.edit.graph.output_node(), 0)
+            exact, rough = (values.clamp(window.low, window.high).double() for values in pair)
+            signal, noise = exact.nan_to_num(0.0, 0.0, 0.0).square(), error_between(exact, rough).square()
+            self._result.snr_db[node] = decibels(float(signal.sum()), float(noise.sum()))
+
+    def _rounded_constants(self, node: Node) -> dict[Node, Tensor]:
+        if layer := self._layers.get(node):
+            return self._round_layer(layer)
+        if self._plan.scheme.kinds.get(node, PICKING[0]) in PICKING:
+            return {}
+        values = {s: self._runner.constant(s) for s in node.all_input_nodes if self._job.edit.is_constant(s)}
+        parameters = {source: constant_parameters(value, node) for source, value in values.items()}
+        return {source: own.dequantize(own.quantize(values[source])) for source, own in parameters.items()}
+
+    def _round_layer(self, layer: Layer) -> dict[Node, Tensor]:
+        node, uses = layer.node, self._uses[self._job.edit.identity(layer.weight)]
+        weights = layer.weights()
+        # Tied weights must come out the same for every use.
+        is_fitted = len(uses) == 1 and not layer.is_transposed and not is_affine(node)
+        rows = regression.Rows(layer, self._count) if is_fitted else None
+        mean_input: Any = 0.0
+        for i, results in enumerate(self._exact[node]):
+            inputs = self._read(layer.source, node, i)
+            mean_input = mean_input + inputs.sum(0, keepdim=True) / self._count
+            if rows:
+                rows.add(inputs, results)
+
+        matrix = weights.flatten(2)
+        patches, results = rows.centred() if rows else (None, None)
+        if patches is not None and results is not None:
+            matrix = regression.fit(matrix, patches, results)
+        scales = self._scales(matrix[..., None], uses)
+        steps = matrix / scales.reshape(layer.groups, -1, 1)
+        steps = steps.round() if patches is None else regression.round_together(steps, patches)
+        real = layer.restore((steps * scales.reshape(layer.groups, -1, 1)).reshape(weights.shape))
+
+        biases = layer.biases()
+        if self._count * size_of(node) // layer.channels >= _FEWEST_VALUES:
+            # A layer is linear, so its mean result is its result for the mean input.
+            rough = self._runner.call(node, {layer.source: mean_input}, 1, {layer.weight: real})
+            exact = sum(results.sum(0, keepdim=True) for results in self._exact[node]) / self._count
+            biases = biases + (exact - rough).movedim(1 + layer.axis, 0).flatten(1).mean(1)
+        unit = scales.double() * self._plan.read_as(layer.source, node).scale
+        stored = (biases / unit).round().clamp(-1.5 * LARGEST_BIAS, 1.5 * LARGEST_BIAS)
+        self._result.layers[node] = RoundedLayer(
+            layer.restore(steps.reshape(weights.shape)).to(torch.int8).contiguous(),
+            scales,
+            stored.to(torch.int32),
+        )
+        assert layer.bias is not None
+        return {layer.weight: real, layer.bias: (stored * unit).float().reshape(layer.bias.meta["val"].shape)}
+
+    def _scales(self, weights: Tensor, uses: list[Layer]) -> Tensor:
+        """Widened until every use's biases fit in int32, as a dead channel's may not."""
+        per_channel = uses[0].node in self._plan.per_channel
+        scales = weight_scales(weights, per_channel=per_channel)
+        for use in uses:
+            needed = use.biases().abs() / (self._plan.read_as(use.source, use.node).scale * LARGEST_BIAS)
+            scales = scales.maximum(needed if per_channel else needed.max())
+        return scales
+
+
+def _most_live_elements(runner: Runner) -> int:
+    live = most = sum(map(elements_of, runner.sources))
+    for node in runner.steps:
+        live += elements_of(node)
+        most = max(most, live)
+        live -= sum(map(elements_of, runner.last_read_by[node]))
+    return max(most, 1)

@@ -1,0 +1,158 @@
+"""What is known of one tensor: its channels' extremes and tails, and how much its errors matter."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+
+from neutrond._quantization.editing import operator_name, size_of
+from neutrond._quantization.operators import FIXED_PARAMETERS, UNBOUNDED
+from neutrond._quantization.weights import LARGEST_SCALE
+from neutrond._quantization.windows import Window
+
+# The noise power of rounding, over the square of an int8 range.
+ROUNDING_NOISE = 1 / (12 * 255**2)
+
+# The samples with the largest values, for each channel. Their spread shows how far others may reach.
+_TAIL_SAMPLES = 9
+# Tails are taken to be exponential, and most are a little lighter.
+_TAIL_LIGHTNESS = 0.75
+_BINS = 256
+# A gradient of 0 says nothing of large changes, so clipping any element costs this share of the average.
+_LEAST_WEIGHT = 0.1
+_FEWEST_FOR_A_MEAN = 4
+
+
+@dataclass(frozen=True)
+class Tail:
+    """One side of a tensor, as magnitudes, with an entry for each channel."""
+
+    top: Tensor  # The largest that was seen.
+    spread: Tensor  # The scale of the exponential tail beyond it, over `top`.
+    limit: Tensor  # The window's end.
+
+
+class Statistics:
+    def __init__(self, node: Node, channel_shape: torch.Size) -> None:
+        self._fixed = FIXED_PARAMETERS.get(operator_name(node))
+        self._shape = channel_shape
+        self._axes = [1 + axis for axis, size in enumerate(channel_shape) if size == 1]
+        channels = channel_shape.numel()
+        self.positions = size_of(node) // channels
+        self.samples = self._probes = 0
+        self._largest = torch.empty(0, 2, channels)  # Of the values, and of their negatives.
+        self._total: Tensor | float = 0.0
+        self.is_finite = True  # Also false for a mask of the lowest float, which no scale covers.
+        self.extremes = UNBOUNDED
+        self.window = Window.of(UNBOUNDED)
+        self.tails: list[Tail] = []
+
+        # Sums over the probes, which `finish` makes means.
+        self.gains = torch.zeros(channels)  # The loss from a noise power of 1 in a channel.
+        self.reader_gains: dict[Node, float] = {}
+        self.variances = torch.zeros(channels)
+        self.fixed_loss = 0.0  # From rounding to the parameters that LiteRT prescribes.
+        self._signals = torch.zeros(2, dtype=torch.float64)
+        self.histogram = torch.zeros(_BINS)  # Of gains, over `extremes`.
+
+    def add_values(self, values: Tensor) -> None:
+        sides = [values.amax(self._axes), -values.amin(self._axes)] if self._axes else [values, -values]
+        both = torch.cat([self._largest, torch.stack([side.reshape(len(values), -1) for side in sides], 1)])
+        self._largest = both.topk(min(len(both), _TAIL_SAMPLES), 0).values
+        self._total = self._total + (values[0] if len(values) == 1 else values.sum(0))
+        self.samples += len(values)
+
+    def set_window(self, window: Window) -> None:
+        """After the last `add_values`."""
+        if torch.broadcast_shapes(window.low.shape, window.high.shape, self._shape) != self._shape:
+            window = Window.of(window.bounds)
+        self.window, self.tails = window, []
+        for side, end in enumerate((window.high, -window.low)):
+            limit = end.expand(self._shape).flatten().clamp(min=0)
+            largest = self._largest[:, side].clamp(min=0).minimum(limit)
+            self.tails.append(Tail(largest[0], _spread(largest), limit))
+        self.is_finite = all(bool((tail.top < 127 * LARGEST_SCALE).all()) for tail in self.tails)
+        self.extremes = (-float(self.tails[1].top.max()), float(self.tails[0].top.max()))
+
+    def add_gradients(self, values: Tensor, gradients: Tensor, *, for_ranges: bool) -> None:
+        squares = gradients.square()
+        self.gains += self._per_channel(squares)
+        has_mean = self.samples >= _FEWEST_FOR_A_MEAN
+        deviations = (values.sub(self._total, alpha=1 / self.samples) if has_mean else values).square()
+        self.variances += self._per_channel(deviations) / self.positions
+        low, high = self.extremes
+        if not for_ranges or not self.is_finite:
+            return
+        signals = (deviations.mul_(squares), (values * gradients).square_())
+        self._signals += torch.stack([signal.nansum() for signal in signals])
+        if self._fixed:
+            steps = values / self._fixed[0]
+            self.fixed_loss += (
+                float(((steps - steps.round()).square_() * squares).sum()) * self._fixed[0] ** 2
+            )
+        if high > low:
+            windowed = values.clamp(self.window.low.clamp(min=low), self.window.high.clamp(max=high))
+            bins = windowed.sub_(low).mul_((_BINS - 1) / (high - low)).add_(0.5).clamp_(0, _BINS - 1)
+            weights = squares.add_(_LEAST_WEIGHT * squares.mean())
+            self.histogram += torch.bincount(bins.to(torch.uint8).flatten(), weights.flatten(), _BINS)
+
+    def add_reader_gradients(self, reader: Node, gradients: Tensor) -> None:
+        self.reader_gains[reader] = self.reader_gains.get(reader, 0.0) + float(gradients.square().nansum())
+
+    def finish(self, probes: int) -> None:
+        self._total = 0.0
+        for total in (self.gains, self.variances, self._signals, self.histogram):
+            total.div_(probes).nan_to_num_(0.0)
+        self.fixed_loss /= probes
+        self.reader_gains = {reader: gain / probes for reader, gain in self.reader_gains.items()}
+
+    @property
+    def gain(self) -> float:
+        return float(self.gains.double().sum())
+
+    def gain_through(self, reader: Node) -> float:
+        return self.reader_gains.get(reader, 0.0) if self.reader_gains else self.gain
+
+    @property
+    def signal(self) -> float:
+        """The loss from an error as large as the values. Neither an offset nor a mask counts as signal."""
+        return float(self._signals.min())
+
+    def reach(self, side: int) -> Tensor:
+        """For each channel alone, the end of its range at which clipping and rounding cost least."""
+        tail = self.tails[side]
+        values = self.samples * self.positions / self._clipped_together
+        odds = tail.spread / (4 * ROUNDING_NOISE * values)
+        return (tail.top * (1 + tail.spread * odds.clamp(min=1).log())).minimum(tail.limit)
+
+    def clipping_loss(self, side: int, ends: Tensor) -> Tensor:
+        """For each of `ends`: from the values that the probes showed, and from the tails."""
+        tail, ends = self.tails[side], ends.double()[:, None]
+        centres = torch.linspace(*self.extremes, _BINS, dtype=torch.float64) * (-1 if side else 1)
+        seen = ((centres - ends).clamp(min=0).square() * self.histogram).sum(1)
+        top, spread = tail.top.double(), (tail.top * tail.spread).double()
+        beyond = 2 * spread.square() * ((top - ends).clamp(max=0) / spread).exp().nan_to_num(0.0)
+        excess = (top - ends).clamp(min=0).square() + beyond * (ends < tail.limit) * (top < tail.limit)
+        weights = (self.gains + _LEAST_WEIGHT * self.gains.mean()).double() / self.positions
+        return seen + (excess * weights).sum(1) * self._clipped_together / self.samples
+
+    @property
+    def _clipped_together(self) -> float:
+        """Neighbours reach their extremes together, and their errors add up."""
+        return math.sqrt(self.positions)
+
+    def _per_channel(self, values: Tensor) -> Tensor:
+        return values.sum([0, *self._axes]).flatten()
+
+
+def _spread(largest: Tensor) -> Tensor:
+    """From the largest values of several samples, which are falling."""
+    if len(largest) == 1:
+        return torch.full_like(largest[0], 0.2)
+    excess = ((largest - largest[-1]) / largest[0]).nan_to_num(0.0)
+    spread = _TAIL_LIGHTNESS * excess.sum(0) / (excess > 0).sum(0).clamp(min=1)
+    # Values that tie at the top have met a bound. So few samples say little, so the channels are pooled.
+    is_open = largest[0] > largest[1]
+    return is_open * (spread + spread[is_open].mean().nan_to_num(0.0)) / 2

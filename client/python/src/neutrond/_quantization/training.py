@@ -1,0 +1,71 @@
+"""Quantization-aware training: torchao's fake quantizers, on the plan that `quantize` would round."""
+
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+from torchao.quantization import pt2e
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_qat_pt2e
+from torchao.quantization.pt2e.quantizer import Quantizer as TorchaoQuantizer
+
+from neutrond._errors import ModelError, OptionError
+from neutrond._quantization import observers
+from neutrond._quantization.annotation import Annotator, spell_out_layers, windows_of
+from neutrond._quantization.calibration import NO_CALIBRATION
+from neutrond._quantization.choose import Plan
+from neutrond._quantization.job import Job
+from neutrond._quantization.lifting import to_program
+from neutrond._quantization.scheme import Scheme
+
+
+def with_fake_quantizers(job: Job, plan: Plan, *, keeps_ranges: bool) -> GraphModule:
+    """With `keeps_ranges`, the moving averages start from the plan's ranges, not the first batch's."""
+    prepared: GraphModule = prepare_qat_pt2e(job.edit.module, _Planned(job, plan, keeps_ranges))
+    return prepared
+
+
+def trained_program(prepared: GraphModule, example: tuple[Any, ...]) -> ExportedProgram:
+    for observer in prepared.modules():
+        if isinstance(observer, pt2e.MinMaxObserver):
+            if observers.has_seen_nothing(observer):
+                raise OptionError(NO_CALIBRATION)
+            if not (observer.max_val - observer.min_val).isfinite():
+                raise ModelError(
+                    "The model has computed NaN or infinity in training, and int8 holds neither. Check "
+                    "the data, or keep that part in float with Quantizer(excluded_modules=...)."
+                )
+    return to_program(convert_pt2e(prepared), example)[0]
+
+
+class _Planned(TorchaoQuantizer):  # type: ignore[misc]
+    def __init__(self, job: Job, plan: Plan, keeps_ranges: bool) -> None:
+        super().__init__()
+        edit, windows = job.edit, windows_of(job.edit, plan.scheme)
+        ranges = {tensor: plan.parameters[group] for group in plan.parameters for tensor in group.tensors}
+        in_float = set(edit.graph.nodes) - set(plan.scheme.kinds)
+        results: dict[Node, Node] = {}
+        for node, parts in spell_out_layers(edit, plan.scheme.kinds, plan.per_channel).items():
+            results[node] = parts[-1]
+            in_float.update(parts if node in in_float else ())
+        apart = {(results.get(source, source), reader) for source, reader in plan.apart}
+        self._ranges = {results.get(node, node): own for node, own in ranges.items()} if keeps_ranges else {}
+        scheme = Scheme(edit, job.settings, in_float.__contains__, apart)
+        self._windows = windows_of(edit, scheme) | windows
+        self._annotator = Annotator(edit, scheme, observers.Specs(is_qat=True, histogram=False))
+
+    def annotate(self, model: GraphModule) -> GraphModule:
+        self._annotator.annotate(self._windows)
+        return model
+
+    def validate(self, model: GraphModule) -> None:
+        """The plan is valid."""
+
+    def prepare_obs_or_fq_callback(
+        self, model: GraphModule, edge_or_node_to_obs_or_fq: dict[Any, Any]
+    ) -> None:
+        for group, fake_quantizer in self._annotator.configure(edge_or_node_to_obs_or_fq).items():
+            own = next(filter(None, map(self._ranges.get, group.tensors)), None)
+            if own and not group.fixed:
+                observers.inner(fake_quantizer).min_val.copy_(torch.tensor(own.low))
+                observers.inner(fake_quantizer).max_val.copy_(torch.tensor(own.high))
