@@ -16,7 +16,7 @@ from neutrond import _accuracy
 from neutrond._edge.lowering import LiveModel
 from neutrond.v1.report_pb2 import PLACEMENT_REMOVED, LayerAccuracy
 from tests.e2e.models import chain
-from tests.reports.models import attach_figures, quantized_tower
+from tests.reports.models import Tower, attach_figures, quantized_tower
 
 UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
 
@@ -221,3 +221,16 @@ def test_its_text_stays_text(cli, tower, tmp_path):
     outcomes.append(cli.compile(path, tmp_path / "out.pte"))
     for text in [str(report), *(outcome.stdout + outcome.stderr for outcome in outcomes)]:
         assert "[2J" in text and not re.search("\x1b|\nb", text)
+
+
+def test_the_quantizers_own_figures_arrive(cli, tmp_path):
+    torch.manual_seed(0)
+    samples = [(torch.randn(1, 3, 8, 8),) for _ in range(32)]
+    program = neutrond.quantize(Tower().eval(), samples[0], samples)
+    measured, path = _accuracy.attached(program), through_a_file(program, tmp_path)
+    for model in (program, path):
+        (accuracy,) = neutrond.analyze(model, min_snr_db=20).accuracy
+        assert accuracy.outputs == measured.outputs
+        assert sum(layer.loss_share for layer in accuracy.layers) == pytest.approx(1, abs=0.01)
+        assert {layer.module for layer in accuracy.layers if layer.nodes} >= {"stem", "front", "head"}
+    cli.run("analyze", path, "--min-snr=80", status=3)

@@ -90,7 +90,8 @@ function labelsOf(axis: Axis, columns: Column[]): SVGElement[] {
     const half = (text.length * CHARACTER_WIDTH) / 2;
     const x = Math.min(PLOT.right - half, Math.max(PLOT.left + half, left + width / 2));
     const y = heightIn(axis, measured.share) - 5;
-    const collides = placed.some((p) => Math.abs(p.x - x) < p.half + half && Math.abs(p.y - y) < 12);
+    // With a taller bar, or on the same line with its name.
+    const collides = placed.some((p) => Math.abs(p.x - x) < half + (y - p.y < 12 ? p.half : 0));
     if (!collides) placed.push({ x, y, half, text });
   }
   return placed.map(({ x, y, text }) => svg("g", "name", svg("text", { x, y }, text)));
