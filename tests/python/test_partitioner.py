@@ -122,6 +122,18 @@ def test_a_node_name_excludes_only_that_node():
     assert [node.name for node in report.cpu_nodes] == ["aten_tanh_default_1"]
 
 
+def test_it_warns_of_an_exclusion_that_matches_nothing(small):
+    with pytest.warns(UserWarning, match="'aten::nope', which matches no node"):
+        by_partitioner(small.program, operators_not_to_delegate=["aten::nope"])
+
+
+def test_it_warns_of_a_program_for_a_host_unless_asked_for_one(small, recwarn):
+    by_partitioner(small.program, toolchain="reference")
+    assert not any("not on a board" in str(warning.message) for warning in recwarn)
+    with pytest.warns(UserWarning, match="not on a board"):
+        through_executorch(small.program, [neutrond.Partitioner()])
+
+
 def test_a_node_is_handed_back_where_the_graph_has_no_int8_tensor_to_cut_at():
     def body(conv, x):
         ops, limits = torch.ops.quantized_decomposed, (0.05, 3, -128, 127, torch.int8)

@@ -74,7 +74,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         self._call["server"] = client_for(server)
         self._options: Any = dict(options)
         to_message(cast(Options, options))
-        self._expects_microcode = bool(compile_spec) and "toolchain" not in options
+        self._expects_microcode = not options.get("toolchain")
         self._checks_kernels = check_kernels
         self.reports: list[Report] = []
         self.results: list[Result] = []

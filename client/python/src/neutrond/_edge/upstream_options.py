@@ -58,10 +58,12 @@ def translate(settings: dict[str, Any]) -> dict[str, Any]:
 
 def nodes_not_to_delegate(graph: Graph, entries: Sequence[str]) -> list[str]:
     """An entry is an operator ("aten::add") or a node's name, or that name's start up to an underscore."""
-    wanted = [entry.replace("::", "_") for entry in entries if entry]
-    return [
-        node.name
-        for node in graph.nodes
-        if node.op == "call_function"
-        and any(f"{node.name}_".startswith((f"{entry}_", f"aten_{entry}_")) for entry in wanted)
-    ]
+    names = [node.name for node in graph.nodes if node.op == "call_function"]
+    found: dict[str, None] = {}
+    for entry in filter(None, entries):
+        start = f"{entry.replace('::', '_')}_"
+        matches = [name for name in names if f"{name}_".startswith((start, f"aten_{start}"))]
+        if not matches:
+            warnings.warn(f"operators_not_to_delegate has {entry!r}, which matches no node.", stacklevel=1)
+        found |= dict.fromkeys(matches)
+    return list(found)
