@@ -22,6 +22,7 @@ class Relayout {
       Node node = std::move(graph_.nodes[i]);
       name_ = node.name + " layout";
       if (elided[i] || (takes_its_dim_orders(graph_, node) && !follows_copies(node))) {
+        prefer_contiguous_weights(node);
         nodes_.push_back(std::move(node));
       } else if (node.overwrites) {
         add_in_place(std::move(node));
@@ -90,6 +91,13 @@ class Relayout {
     const auto is_at_hand = [&](ValueId id) { return is_copied(id) || graph_.type(id).is_contiguous(); };
     return std::ranges::any_of(operands, is_copied) && is_elementwise(node) &&
            std::ranges::all_of(operands, is_at_hand);
+  }
+
+  /// A convolution takes its weights in either order, so those that were just dequantized need no copy.
+  void prefer_contiguous_weights(Node& node) const {
+    if (node.op != "aten::convolution" || node.arguments.size() < 2) return;
+    auto* weights = std::get_if<ValueId>(&node.arguments[1]);
+    if (weights && copied_back_.contains(*weights)) *weights = twins_.at(*weights);
   }
 
   bool can_use_views(const Node& node) const {

@@ -204,6 +204,13 @@ bool count_from_the_start(Substitution& s) {
   return axis && with_argument(s, 1, int64_t{*axis});
 }
 
+bool counts_in_truths(const Graph& /*graph*/, const Node& node) {
+  return std::ranges::any_of(node.arguments,
+                             [](const Argument& bound) { return std::holds_alternative<bool>(bound); });
+}
+
+bool always(const Graph& /*graph*/, const Node& /*node*/) { return true; }
+
 constexpr SdkVersion k16{1, 6, 0};
 constexpr std::string_view kRefusesType = "refuses these element types";
 
@@ -220,6 +227,9 @@ constexpr Fault kFaults[] = {
     {"aten::convolution", "TTtIIIbIi", is_volume, "refuses three spatial axes", convolve_by_planes, k16},
     {"aten::narrow_copy", "Tiii", counts_from_the_end, "aborts on a negative axis", count_from_the_start,
      k16},
+    {"aten::max_pool2d_with_indices_backward", "TTIIIIbT", always,
+     "adds to whatever its result's memory held", nullptr, k16},
+    {"aten::arange", "___", counts_in_truths, "refuses a bool for a number", nullptr, k16},
     {"aten::gather", "TiTb", has_narrow_index, kRefusesType, widen_index},
     {"aten::scatter", "TiTx", has_narrow_index, kRefusesType, widen_index},
     {"aten::scatter_add", "TiTT", has_narrow_index, kRefusesType, widen_index},
@@ -227,8 +237,7 @@ constexpr Fault kFaults[] = {
     {"aten::sub", "Tnn", mixes_types<0>, kRefusesType, cast_operands<0>},
     {"aten::where", "TTT", mixes_types<1>, kRefusesType, cast_operands<1>},
     {"aten::hardtanh", "Tnn", has_bound_below_bytes, "refuses a negative bound for unsigned bytes"},
-    {"aten::_conj_physical", "T", [](const Graph&, const Node&) { return true; },
-     "takes only complex numbers", pass_on},
+    {"aten::_conj_physical", "T", always, "takes only complex numbers", pass_on},
     {"aten::cumsum", "Tij", is_of_a_scalar, "refuses a tensor with no axes", pass_on},
     {"aten::unfold_copy", "Tiii", is_of_a_scalar, "aborts on a tensor with no axes", pass_on},
     {"aten::copy", "TTb", is_non_blocking, "refuses non_blocking", block},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <unordered_map>
 
 #include "compiler/aten/decompose.h"
@@ -18,6 +19,9 @@ namespace {
 
 /// A substitute's own calls may need substitutes.
 constexpr int kMostNesting = 4;
+/// What substitutes may add to a method, so that a small file cannot cost much.
+constexpr int64_t kMostNewValues = 200'000;
+constexpr int64_t kMostNewConstantBytes = int64_t{64} << 20;
 
 std::string kernel_of(const Node& node) {
   return node.overload.empty() ? node.op : node.op + "." + node.overload;
@@ -133,7 +137,10 @@ class Substituter {
     for (size_t i = 0; i < elided.size(); ++i) {
       const Node& node = graph_.nodes[i];
       const auto obstacle = elided[i] ? std::nullopt : firmware_.obstacle_to(graph_, node);
-      if (obstacle && substitute(node, *obstacle, nodes)) continue;
+      const size_t known_values = graph_.values.size();
+      const bool is_replaced = obstacle && substitute(node, *obstacle, nodes);
+      RETURN_IF_ERROR(charge_values_from(known_values));
+      if (is_replaced) continue;
       if (obstacle && !firmware_.may_overlook(*obstacle)) return refusal(node, *obstacle);
       if (obstacle && warned_.insert(node.op).second) warnings_.push_back(needs_newer(node, *obstacle));
       nodes.push_back(node);
@@ -143,6 +150,17 @@ class Substituter {
   }
 
  private:
+  Result<> charge_values_from(size_t first) {
+    for (const Value& value : std::span(graph_.values).subspan(first)) {
+      ++new_values_;
+      if (value.constant) new_constant_bytes_ += value.type.bytes();
+    }
+    if (new_values_ <= kMostNewValues && new_constant_bytes_ <= kMostNewConstantBytes) return {};
+    return fail(ErrorCode::limit_exceeded,
+                "rewriting the CPU calls of {} would add more than {} tensors or {} bytes of constants",
+                graph_.name, kMostNewValues, kMostNewConstantBytes);
+  }
+
   bool substitute(const Node& node, const Obstacle& obstacle, std::vector<Node>& nodes) {
     std::vector<Node> calls;
     if (!expand(node, obstacle, calls, 0)) return false;
@@ -195,6 +213,8 @@ class Substituter {
   std::vector<std::string>& warnings_;
   std::vector<bool> unused_;
   std::set<std::string> warned_;
+  int64_t new_values_ = 0;
+  int64_t new_constant_bytes_ = 0;
 };
 
 }  // namespace

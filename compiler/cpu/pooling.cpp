@@ -23,7 +23,8 @@ struct EvenWindows {
 };
 
 std::optional<EvenWindows> even_windows(int64_t from, int64_t to) {
-  if (from < 1 || to < 1 || to > kMostPositions) return std::nullopt;
+  constexpr int64_t kMostWindows = 4096;
+  if (from < 1 || to < 1 || to > kMostWindows) return std::nullopt;
   const int64_t length = adaptive_end(0, from, to);
   const int64_t stride = adaptive_start(1, from, to);
   if (stride < 1 || (from - length) / stride + 1 != to) return std::nullopt;

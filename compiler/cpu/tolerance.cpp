@@ -21,23 +21,19 @@ constexpr auto kElementwise = std::to_array<std::string_view>({
 // clang-format on
 static_assert(std::ranges::is_sorted(kElementwise));
 
-bool is_quantizer(const Node& node, std::string_view unit) {
-  std::string_view name = node.op;
-  if (!name.starts_with("quantized_decomposed::") || node.overload != "out" || !name.ends_with(unit))
-    return false;
-  return name.contains("quantize_per_") && node.outputs.size() == 1 && !node.arguments.empty() &&
+bool quantizes_per_tensor(const Node& node) {
+  return (node.op == "quantized_decomposed::quantize_per_tensor" ||
+          node.op == "quantized_decomposed::dequantize_per_tensor") &&
+         node.overload == "out" && node.outputs.size() == 1 && !node.arguments.empty() &&
          std::holds_alternative<ValueId>(node.arguments[0]);
 }
 
-/// These walk the bytes of the operand and of the result in step, and look at no dim order.
+/// These kernels walk the bytes of the operand and of the result in step, and look at no dim order.
 bool quantizes_in_step(const Graph& graph, const Node& node) {
-  const bool is_per_channel = is_quantizer(node, "_per_channel");
-  if (!is_per_channel && !is_quantizer(node, "_per_tensor")) return false;
+  if (!quantizes_per_tensor(node)) return false;
   const TensorType& from = graph.type(tensor_at(node, 0));
   const TensorType& to = graph.type(node.outputs[0]);
-  if (from.shape != to.shape || !same_bytes(from.shape, from.dim_order, to.dim_order)) return false;
-  // Only the outermost axis keeps each channel's elements together.
-  return !is_per_channel || (is_channels_last(from) && node.arguments.size() > 3 && number_at(node, 3) == 0);
+  return from.shape == to.shape && same_bytes(from.shape, from.dim_order, to.dim_order);
 }
 
 }  // namespace
@@ -49,7 +45,7 @@ bool is_channels_last(const TensorType& type) {
 bool is_elementwise(const Node& node) {
   constexpr std::string_view kPrefix = "aten::";
   if (node.overwrites || node.outputs.size() != 1) return false;
-  return is_quantizer(node, "_per_tensor") ||
+  return quantizes_per_tensor(node) ||
          (node.op.starts_with(kPrefix) &&
           std::ranges::binary_search(kElementwise, std::string_view(node.op).substr(kPrefix.size())));
 }

@@ -1,6 +1,7 @@
 """Compiles single calls, runs them in ExecuTorch's runtime, and compares them with PyTorch."""
 
 import ctypes
+import importlib.metadata
 import multiprocessing
 import os
 import warnings
@@ -19,6 +20,9 @@ from neutrond._runtime import delegate
 from neutrond._runtime.build import library_for
 from tests.kernels.calls import Call, channels_last, difference
 
+RELEASE = importlib.metadata.version("executorch").partition("+")[0]
+# The Python bindings of earlier releases take no channels-last input with five axes.
+_IMAGE_RANKS = (4,) if RELEASE.startswith(("1.4.", "1.5.")) else (4, 5)
 _Compiled = tuple[Call, bytes]
 
 
@@ -33,12 +37,13 @@ def in_both_orders(calls: Iterable[Call]) -> Iterator[Call]:
     """With several images, also with only the first channels-last, and with all but the first."""
     for call in calls:
         yield call
-        images = [tensor for tensor in call.inputs if tensor.dim() in (4, 5)]
+        images = [tensor for tensor in call.inputs if tensor.dim() in _IMAGE_RANKS]
         for chosen in [images, images[:1], images[1:]][: 3 if len(images) > 1 else len(images)]:
-            ids = set(map(id, chosen))
-            yield call.with_tensors(
-                lambda tensor, ids=ids: channels_last(tensor) if id(tensor) in ids else tensor
-            )
+            yield _with_channels_last(call, chosen)
+
+
+def _with_channels_last(call: Call, chosen: list[torch.Tensor]) -> Call:
+    return call.with_tensors(lambda x: channels_last(x) if any(x is other for other in chosen) else x)
 
 
 def judge(calls: Iterable[Call], address: str, *, portable: bool = True, **options: Any) -> Verdicts:
@@ -75,6 +80,10 @@ def _portable_library() -> Path | None:
 
 
 def _difference(call: Call, got: list[torch.Tensor]) -> str | None:
+    if call.op == "sort.default":
+        # PyTorch may put equal elements in any order, and we promise the stable one.
+        given = dict(zip(("dim", "descending"), call.args[1:], strict=False))
+        return difference(got, list(call.args[0].sort(stable=True, **given)))
     wanted = pytree.tree_leaves(call.in_pytorch())
     if call.op.startswith("kthvalue") and call.args[0].dim() > 0:
         # PyTorch may name any of several equal elements, so ours must only hold the value.

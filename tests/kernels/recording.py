@@ -48,7 +48,7 @@ def _is_plain(value: Any) -> bool:
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.calls: dict[str, Call] = {}
         self._counts: Counter[tuple[Any, ...]] = Counter()
         self._decompositions = torch.export.default_decompositions().materialize()

@@ -1,6 +1,5 @@
 """Every CPU kernel that a graph can reach is right or refused, in both dim orders."""
 
-import importlib.metadata
 import re
 import runpy
 
@@ -9,10 +8,9 @@ import pytest
 from neutrond import _executorch
 from tests.harness import ROOT
 from tests.kernels import catalogue
-from tests.kernels.judging import in_both_orders, judge
+from tests.kernels.judging import RELEASE, in_both_orders, judge
 from tests.kernels.variations import awkward_numbers, windows
 
-RELEASE = importlib.metadata.version("executorch").partition("+")[0]
 # Kernels that a single call with a known answer cannot reach.
 NOT_CALLED = {
     "a result's size depends on the data": {"aten::masked_select.out", "aten::nonzero.out"},
@@ -44,9 +42,10 @@ def test_every_kernel_is_right(server, portable):
     verdicts = judge(in_both_orders(catalogue.kernels()), server, portable=portable, executorch=RELEASE)
     assert verdicts.wrong == []
     listed = listed_kernels(RELEASE)
-    assert all(call.kernel not in listed for call in verdicts.refused)
-    portable_kernels = {name for name in listed if name.startswith(("aten::", "dim_order_ops::"))}
-    assert portable_kernels - {call.kernel for call in verdicts.right} <= set().union(*NOT_CALLED.values())
+    refused = {call.kernel for call in verdicts.refused} & listed
+    assert refused <= {"aten::max_pool2d_with_indices_backward.grad_input"}  # It is wrong before 1.6.
+    untested = listed - refused - {call.kernel for call in verdicts.right}.union(*NOT_CALLED.values())
+    assert [name for name in untested if name.startswith(("aten::", "dim_order_ops::"))] == []
 
 
 @pytest.mark.parametrize("release", ["", RELEASE])

@@ -13,11 +13,13 @@ from torch.utils import _pytree as pytree
 
 import neutrond
 from tests.kernels.calls import channels_last, difference
+from tests.numerics.workbench import write_pte
 from tests.python.lowering import by_partitioner, by_partitioner_and_compile, through_executorch
 
 pytestmark = [pytest.mark.usefixtures("server"), pytest.mark.filterwarnings("ignore:nothing runs on the NPU")]
 IMAGE = torch.randn(2, 4, 6, 8, generator=torch.Generator().manual_seed(0))
 ORDERS = {"contiguous": IMAGE, "channels-last": channels_last(IMAGE)}
+TRANSPOSED = IMAGE.transpose(2, 3).contiguous().transpose(2, 3)
 GAINS = torch.tensor([0.5, -2.0, 3.0, 1.5])
 
 
@@ -102,7 +104,7 @@ def test_programs_and_files_are_rewritten(order, session_daemon, tmp_path):
     assert_right(neutrond.compile(program).pte, everything, x)
     edge = edge_of(program)
     assert_right(neutrond.compile(edge).pte, everything, x)
-    (tmp_path / "in.pte").write_bytes(edge.to_executorch(ExecutorchBackendConfig(remove_view_copy=False)).buffer)
+    (tmp_path / "in.pte").write_bytes(edge.to_executorch().buffer)
     session_daemon.cli.compile(tmp_path / "in.pte", tmp_path / "out.pte")
     assert_right(tmp_path / "out.pte", everything, x)
 
@@ -139,10 +141,38 @@ def test_elementwise_calls_need_no_copies_and_a_chain_needs_two():
     assert copies(lambda x: x.flip(1).sin().flip(2)) == 2
 
 
+def test_a_float_convolution_with_quantized_channels_last_weights():
+    class Layer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("codes", channels_last((IMAGE[:, :, :3, :2] * 30).to(torch.int8)))
+            self.register_buffer("scales", torch.tensor([0.01, 0.02]))
+
+        def forward(self, x):
+            dequantize = torch.ops.quantized_decomposed.dequantize_per_channel
+            return F.conv2d(x.sin(), dequantize(self.codes, self.scales, None, 0, -128, 127, torch.int8))
+
+    x = ORDERS["channels-last"]
+    result = neutrond.compile(exported(Layer(), x))
+    assert_right(result.pte, Layer(), x)
+    assert "dim_order_ops::_clone_dim_order.out" not in result.report.message.cpu_kernels
+
+
+def test_rewrites_are_bounded(session_daemon, tmp_path):
+    calls = (f"%y{i} = aten::cumprod.out(%y{i - 1}, 0, none) : f32[1000000]\n" for i in range(1, 3001))
+    model = write_pte(f"%y0 = input f32[1000000]\n{''.join(calls)}return %y3000\n", tmp_path / "model.pte")
+    assert (
+        "more than 200000 tensors" in session_daemon.cli.compile(model, tmp_path / "out.pte", status=1).stderr
+    )
+
+
 def test_an_input_in_an_order_that_no_kernel_knows():
-    x = IMAGE.transpose(2, 3).contiguous().transpose(2, 3)
-    program = torch.export.export(Net(nn.Identity()), (x,))
-    assert_right(neutrond.compile(program).pte, nn.Identity(), x)
+    class Model(nn.Module):
+        def forward(self, x):
+            return rounded(x).sin() * x, x.cumsum(2)
+
+    outputs = neutrond.run(neutrond.compile(torch.export.export(Model(), (TRANSPOSED,))), TRANSPOSED)
+    assert difference(outputs, list(Model()(TRANSPOSED))) is None
 
 
 class Accumulator(nn.Module):
@@ -157,9 +187,8 @@ class Accumulator(nn.Module):
         return self.total + self.recent
 
 
-@pytest.mark.parametrize("order", ORDERS)
-def test_buffers_that_change_in_place(order):
-    x = ORDERS[order]
+@pytest.mark.parametrize("x", [*ORDERS.values(), TRANSPOSED], ids=[*ORDERS, "transposed"])
+def test_buffers_that_change_in_place(x):
     edge = edge_of(torch.export.export(Accumulator(x), (x,)))
     live = neutrond.compile(edge)
     passes = [InitializedMutableBufferPass(["total", "recent"])]
