@@ -25,6 +25,7 @@ from neutrond._quantization.job import Job
 from neutrond._quantization.lifting import to_program
 from neutrond._quantization.observe import observe
 from neutrond._quantization.rewrites import rewrite
+from neutrond._quantization.rotate import rotate_streams
 from neutrond._quantization.rounding import round_and_correct
 from neutrond._quantization.sensitivity import weigh_outputs
 from neutrond._quantization.settings import Settings
@@ -41,6 +42,7 @@ def make_plan(job: Job) -> Plan:
     """All that comes before the rounding. The graph still computes in float what the model does."""
     weigh_outputs(job)
     rewrite(job.edit, job.settings)
+    rotate_streams(job)
     keep_integers_exact(job)
     choose_forms(job)
     rewrite(job.edit, job.settings)
