@@ -217,3 +217,16 @@ neutrond.compile(neutrond.quantize(torch.nn.Conv2d(3, 2, 1).eval(), x, [x]), req
 assert "executorch.exir" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT / "client/python/src", check=True)
+
+
+def test_a_program_that_the_quantizer_left_in_float_still_compiles(server):
+    class Sine(torch.nn.Module):
+        def forward(self, x):
+            return x.sin()
+
+    x = torch.linspace(-1, 1, 8)
+    program = neutrond.quantize(Sine().eval(), (x,), [(x,)] * 4)
+    assert "quantize_per" not in str(program.graph)
+    with pytest.warns(UserWarning, match="nothing runs on the NPU"):
+        result = neutrond.compile(program)
+    torch.testing.assert_close(neutrond.run(result, x), [x.sin()])

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
+from neutrond import _accuracy
 from neutrond._checks import require_inference, require_static_inputs
 from neutrond._edge.serialize import GraphWriter, stored_tensors
 from neutrond._errors import ModelError
@@ -66,7 +67,10 @@ def _require_quantized(*programs: ExportedProgram) -> None:
         for program in programs
         for node in program.graph.nodes
     )
-    if not any(name.startswith("quantized_decomposed::") for name in names):
+    if any(name.startswith("quantized_decomposed::") for name in names):
+        return
+    # A measurement shows that the quantizer itself left everything in float, and the report says why.
+    if all(_accuracy.attached(program) is None for program in programs):
         raise ModelError(
             "The model is not quantized, and the NPU computes only in int8. "
             "Pass it through neutrond.quantize(model, example_inputs, calibration) first."
