@@ -17,6 +17,8 @@ _FIRST_STEP_SIZE = 0.25
 _FIRST_NORM, _LAST_NORM = 8, 64
 # A few probes may miss what a channel is for, so each matters at least this much of the average.
 _LEAST_SHARE = 0.05
+# Weight decay leaves channels of 1e-40, and factors to match would overflow float32.
+_LARGEST_FACTOR = 1e10
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def best_factors(terms: Sequence[Term], least: Tensor, most: Tensor) -> Tensor:
     numbers = torch.cat([term.numbers for term in terms], 1)
     powers = torch.tensor([float(term.power) for term in terms], dtype=torch.float64)[owners]
     reaches, gains = (torch.cat(parts, -1).log() for parts in zip(*map(_padded, terms), strict=True))
-    bounds = least.log(), most.log()
+    bounds = least.clamp(min=1 / _LARGEST_FACTOR).log(), most.clamp(max=_LARGEST_FACTOR).log()
 
     def pooled(logarithms: Tensor) -> tuple[Tensor, Tensor]:
         """Each term's log-sum-exp, and each entry's share in it."""
@@ -72,10 +74,10 @@ def _by_sign(for_gain: Tensor, for_range: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _padded(term: Term) -> tuple[Tensor, Tensor]:
-    """A channel that calibration never woke is taken to be a typical one."""
+    """A dead channel, or one that calibration never woke, is taken to be a typical one."""
     reaches = term.reaches.double().clone()
     sizes = reaches.amax(0)
-    is_dead = sizes == 0
+    is_dead = sizes < sizes.max() / _LARGEST_FACTOR
     sizes[is_dead] = sizes[~is_dead].median()
     reaches[int(not reaches[0].any()), is_dead] = sizes[is_dead]
     return reaches, term.gains + _LEAST_SHARE * (term.gains * sizes.square()).mean() / sizes.square()
