@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node, map_arg
+from torch.fx import Node
 
 from neutrond._errors import OptionError
 from neutrond._quantization.editing import is_float, operator_name, shape_of, size_of
-from neutrond._quantization.operators import Kind, kind_of
+from neutrond._units import labels_of
 
 DEFAULT_MIN_SNR_DB = 6.0
 
@@ -18,9 +17,6 @@ DEFAULT_MIN_SNR_DB = 6.0
 _JUDGED_APART = 16
 # A channel's magnitude is chance if it is taken from fewer values.
 _FEWEST_VALUES = 16
-# How an exported program names its buffers, constants and parameters.
-_STORED = ("b_", "c_", "p_")
-_MOVED = {"permute", "select", "slice", "squeeze", "stack", "unsqueeze", "view"}
 
 
 def require_floor(min_snr_db: float | None) -> None:
@@ -48,7 +44,7 @@ class Fidelity:
 
     def __init__(self, result: Node) -> None:
         shape, dtype = shape_of(result), result.meta["val"].dtype
-        self._labels = _labels(result)
+        self._labels = labels_of(result) if size_of(result) else None
         self._signal = torch.zeros(shape, dtype=torch.float64)
         self._noise = torch.zeros(shape, dtype=torch.float64)
         self._count = self._decisions = self._agreements = 0
@@ -100,6 +96,8 @@ class Fidelity:
 
     def _parts(self, ratio: float) -> list[Part]:
         """Pools pieces and channels by magnitude, in bands `ratio` wide. The top band is no part."""
+        if self._labels is None:
+            return []
         pieces, channels = (labels.flatten() for labels in self._labels)
         is_known = torch.bincount(channels)[channels] * self._count >= _FEWEST_VALUES
         units = torch.where(is_known, channels, pieces)
@@ -112,66 +110,6 @@ class Fidelity:
 def error_between(expected: Tensor, actual: Tensor) -> Tensor:
     alike = (expected == actual) | (expected.isnan() & actual.isnan())
     return torch.where(alike, 0.0, expected - actual).abs().nan_to_num(math.inf, math.inf)
-
-
-def _labels(result: Node) -> list[Tensor]:
-    """Numbers each element by the node that computed it, and by its channel there."""
-    starts: dict[Node, int] = {}
-    count = 0
-
-    def trace(node: Node, by_channel: bool, known: dict[Node, Tensor]) -> Tensor:
-        nonlocal count
-        node = _unquantized(node)
-        if node in known:
-            return known[node]
-        name = operator_name(node).removesuffix("_copy")
-        target: Any = node.target
-        if (kind_of(node) is Kind.MOVEMENT or name in _MOVED) and "pad" not in name:
-            arguments: Any = map_arg(
-                (node.args, node.kwargs), lambda n: trace(n, by_channel, known).contiguous()
-            )
-            known[node] = target(*arguments[0], **arguments[1])
-        else:
-            shape = torch.Size(_channel_shape(node))
-            if node not in starts:
-                starts[node], count = count, count + 1 + shape.numel()
-            own = 1 + torch.arange(shape.numel()).reshape(shape) if by_channel else torch.tensor(0)
-            known[node] = (starts[node] + own).expand(shape_of(node))
-        return known[node]
-
-    return [trace(result, by_channel, {}) for by_channel in (False, True)]
-
-
-def _unquantized(node: Node) -> Node:
-    while "quantize_per" in str(node.target) or "dim_order" in str(node.target):
-        node = node.all_input_nodes[0]
-    return node
-
-
-def _is_stored(node: Node) -> bool:
-    while kind_of(node) is Kind.MOVEMENT or operator_name(node) == "view":
-        node = node.all_input_nodes[0]
-    return node.op == "get_attr" or (node.op == "placeholder" and node.name.startswith(_STORED))
-
-
-def _channel_shape(node: Node) -> list[int]:
-    """A layer's channels may be in any units, and so may those that a constant scales or shifts.
-
-    An activation's channels share theirs, and a rare class or a quiet feature among them is no fault.
-    """
-    while (name := operator_name(node)) in ("add", "div", "mul", "sub"):
-        operands = sorted(map(_unquantized, node.all_input_nodes), key=size_of)
-        if given := [o for o in operands if size_of(o) > 1 and _is_stored(o)]:
-            return shape_of(given[0])
-        if name == "mul" and sum(size_of(operand) > 1 for operand in operands) > 1:
-            return []
-        node = operands[-1]
-    if name in ("addmm", "linear", "matmul", "mm"):
-        return shape_of(node)[-1:]
-    if name.startswith("conv"):
-        spatial = len(shape_of(node.all_input_nodes[1])) - 2
-        return [shape_of(node)[-spatial - 1]] + [1] * spatial
-    return shape_of(node)[1:2] + [1] * (len(shape_of(node)) - 2) if "batch_norm" in name else []
 
 
 def _name_of(mask: Tensor) -> str:

@@ -148,7 +148,12 @@ def _nodes_around(job: Job, scheme: Scheme, entry: Loss) -> list[Node]:
     while pending:
         source = pending.pop()
         readers = [user for user in source.users if user in scheme.kinds and user not in nodes]
-        gains = {user: job.statistics[source].gain_through(user) for user in source.users}
+        # A float tensor is rounded only for its int8 readers, so the others take no part in its loss.
+        gains = {
+            user: job.statistics[source].gain_through(user)
+            for user in source.users
+            if source in scheme.kinds or user in scheme.kinds
+        }
         for reader in readers:
             if not statistics.is_finite or gains[reader] >= max(gains.values()) / 16:
                 nodes.append(reader)

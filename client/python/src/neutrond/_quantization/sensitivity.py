@@ -15,11 +15,12 @@ from torch.utils import _pytree as pytree
 
 from neutrond._fidelity import Fidelity
 from neutrond._quantization.calibration import spread
-from neutrond._quantization.editing import Editor, is_float, operator_name, written_argument
+from neutrond._quantization.editing import Editor, is_float, operator_name, shape_of, written_argument
 from neutrond._quantization.exactness import STEP_FUNCTIONS
 from neutrond._quantization.execution import Runner, outputs_of
 from neutrond._quantization.job import Job
 from neutrond._quantization.operators import kind_of
+from neutrond._units import moves_data
 
 # Parts of an output that differ this much in magnitude each count as much as the whole.
 _WEIGHED_APART = 4
@@ -36,21 +37,50 @@ Visitor = Callable[[Node, Tensor, Tensor], None]
 def weigh_outputs(job: Job) -> None:
     """Before the rewrites, which fold away the constants that a model adds to its outputs."""
     runner, outputs = Runner(job.edit), outputs_of(job.edit)
-    tallies = {node: Fidelity(node) for node in outputs if is_float(node) and not job.edit.is_constant(node)}
+    origins = _origins(job.edit)
+    # An output must be good both as it is and without its origin, since either may be the small one.
+    tallies = {
+        node: [(Fidelity(node), origin) for origin in ((0, origins[node]) if node in origins else (0,))]
+        for node in outputs
+        if is_float(node) and not job.edit.is_constant(node)
+    }
     with torch.no_grad():
         for chunk in runner.chunks(sorted(set(probes(job, runner)))):
             for node, values in runner.trace(job.samples.stacked(chunk)):
-                for value in values - _origin(job.edit, node) if node in tallies else ():
-                    tallies[node].add(value, value)
-    job.output_weights = [tallies[n].weights(_WEIGHED_APART) if n in tallies else None for n in outputs]
+                for tally, origin in tallies.get(node, ()):
+                    for value in values - origin:
+                        tally.add(value, value)
+    weights = {
+        node: torch.stack([tally.weights(_WEIGHED_APART) for tally, _ in own]).amax(0)
+        for node, own in tallies.items()
+    }
+    job.output_weights = [weights.get(node) for node in outputs]
 
 
-def _origin(edit: Editor, output: Node) -> Any:
-    """A pressure of 101325 Pa plus what the network says is only as good as the second term."""
-    term: Any = output.args[1] if operator_name(output) == "add" and not output.kwargs else 0
-    if isinstance(term, Node):
-        return edit.evaluate(term) if edit.is_constant(term) else 0
-    return term
+def _origins(edit: Editor) -> dict[Node, Tensor]:
+    """The constants that have been added to tensors since the last layer.
+
+    A pressure of 101325 Pa plus what the network says is only as good as the second term.
+    """
+    origins: dict[Node, Tensor] = {}
+
+    def origin_of(source: Node) -> Any:
+        if edit.is_constant(source):
+            return edit.evaluate(source)
+        return origins.get(source, torch.zeros(())).expand(shape_of(source)).contiguous()
+
+    for node in filter(is_float, edit.graph.nodes):
+        name, sources = operator_name(node), [s for s in node.all_input_nodes if not edit.is_constant(s)]
+        if (len(sources) != 1 and not moves_data(node)) or not all(map(is_float, node.all_input_nodes)):
+            continue
+        is_scaled = name in ("div", "mul") and not any(a in sources for a in node.args[1:])
+        is_scaled |= name == "mul" and node.args[0] not in sources
+        passes = (is_scaled or moves_data(node)) and not origins.keys().isdisjoint(sources)
+        if passes or name in ("add", "rsub", "sub"):
+            target: Any = node.target
+            arguments: Any = map_arg((node.args, node.kwargs), origin_of)
+            origins[node] = target(*arguments[0], **arguments[1]).nan_to_num(0.0, 0.0, 0.0)
+    return origins
 
 
 def probes(job: Job, runner: Runner) -> list[int]:
