@@ -133,7 +133,7 @@ def test_parameters_cover_both_ends_and_zero(low, high):
 
 def test_the_tail_of_a_large_tensor_is_clipped_unless_the_user_says_no():
     torch.manual_seed(0)
-    model, samples = nn.Conv2d(1, 1, 1).eval(), [(torch.randn(1, 1, 256, 256),) for _ in range(32)]
+    model, samples = nn.Conv2d(1, 1, 1).eval(), [(torch.randn(1, 1, 256, 256),) for _ in range(160)]
     ends = {}
     for observer in ("histogram", "minmax"):
         program = neutrond.quantize(

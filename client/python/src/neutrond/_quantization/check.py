@@ -48,11 +48,10 @@ def compare(
     accuracy = report_pb2.Accuracy()
     with torch.no_grad():
         for sample in samples:
-            # A model may write to its inputs.
-            expected, actual = (
-                pytree.tree_leaves(run(*pytree.tree_map_only(torch.Tensor, torch.clone, sample)))
-                for run in (model, quantized)
-            )
+            # Both draw the same random numbers, if they draw any.
+            with torch.random.fork_rng([]):
+                expected = _outputs(model, sample)
+            actual = _outputs(quantized, sample)
             for position, tally in tallies.items():
                 tally.add(expected[position], actual[position])
             accuracy.samples += 1
@@ -68,6 +67,11 @@ def compare(
     return accuracy
 
 
+def _outputs(model: Callable[..., Any], sample: Sequence[Any]) -> list[Any]:
+    # A model may write to its inputs.
+    return pytree.tree_leaves(model(*pytree.tree_map_only(torch.Tensor, torch.clone, sample)))
+
+
 def describe_layers(job: Job, plan: Plan, rounded: Rounded) -> dict[Node, report_pb2.LayerAccuracy]:
     """In the graph's order. Rounding a float tensor counts for the first node that computes with it."""
     kinds = plan.scheme.kinds
@@ -80,9 +84,12 @@ def describe_layers(job: Job, plan: Plan, rounded: Rounded) -> dict[Node, report
             owner = reader
         losses[owner] += min(entry.loss, 1e30)
     in_float = dict(job.in_float)
-    for node in job.edit.graph.nodes:
-        if kind_of(node) is Kind.MOVEMENT and node not in kinds and node.all_input_nodes[0] in in_float:
-            in_float.setdefault(node, in_float[node.all_input_nodes[0]])
+    # Data movement is left in float for the sake of a node before it, or else of one after it.
+    moves = [node for node in job.edit.graph.nodes if kind_of(node) is Kind.MOVEMENT and node not in kinds]
+    for node in (*moves, *reversed(moves)):
+        cause = next((other for other in (*node.all_input_nodes, *node.users) if other in in_float), None)
+        if cause is not None and not job.edit.is_constant(node):
+            in_float.setdefault(node, in_float[cause])
     remedies = job.remedies | {reader: "a range of its own" for _, reader in plan.apart} | in_float
     total = sum(losses.values()) or 1.0
     return {

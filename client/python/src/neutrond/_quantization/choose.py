@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from torch.fx import Node
 
+from neutrond._checks import named_arguments
 from neutrond._quantization.channels import Edge
 from neutrond._quantization.cost import (
     CYCLES_PER_ELEMENT_WRITTEN,
@@ -12,7 +13,7 @@ from neutrond._quantization.cost import (
     Budget,
     cycles_of,
 )
-from neutrond._quantization.editing import operator_name, size_of
+from neutrond._quantization.editing import operator_name, shape_of, size_of
 from neutrond._quantization.harm import Loss, find_regions, tensor_losses
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, layers_of
@@ -20,6 +21,8 @@ from neutrond._quantization.operators import PICKING, Kind, adds_values
 from neutrond._quantization.ranges import Parameters, Ranges, rounded_members
 from neutrond._quantization.scheme import Group, Scheme
 from neutrond._quantization.weights import may_have_channel_scales, weight_loss, weight_scales
+
+_LARGEST_FILTER_VOLUME = 65535
 
 
 @dataclass
@@ -121,8 +124,21 @@ def _cycles_apart(job: Job, source: Node, node: Node, kind: Kind) -> float | Non
     if job.settings.no_rewrites:
         return None
     if kind is Kind.AVERAGE and "upsample" not in operator_name(node):
-        return CYCLES_PER_MULTIPLY_ACCUMULATE * size_of(source)
+        written = CYCLES_PER_ELEMENT_WRITTEN * _is_transposed_first(source, node)
+        return (CYCLES_PER_MULTIPLY_ACCUMULATE + written) * size_of(source)
     return CYCLES_PER_ELEMENT_WRITTEN * size_of(source) if kind in PICKING and adds_values(node) else None
+
+
+def _is_transposed_first(source: Node, average: Node) -> bool:
+    """A mean that no depthwise filter covers becomes a fully connected layer, on a transposed copy."""
+    shape, window = shape_of(source), size_of(source) // size_of(average)
+    if operator_name(average) == "mean":
+        axes = {axis % max(len(shape), 1) for axis in named_arguments(average).get("dim") or ()}
+        if axes != set(range(len(shape) - len(axes), len(shape))):
+            return True
+    elif "adaptive" not in operator_name(average):
+        return False
+    return len(shape) > 2 and window * 8 * math.ceil(shape[1] / 8) > _LARGEST_FILTER_VOLUME
 
 
 def _choose_weight_scales(job: Job, plan: Plan) -> None:

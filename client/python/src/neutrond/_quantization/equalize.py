@@ -168,7 +168,11 @@ class _Equalizer:
                 loss += ROUNDING_NOISE * statistics[reader].gain
             else:
                 least, most = SATURATING.get(operator_name(reader), (-math.inf, math.inf))
-                low, high = statistics[tensor].extremes
+                # By the measure of `loss`, or a branch would seem to gain on the very tensor that it copies.
+                low, high = (
+                    -float(statistics[tensor].reach(1).max()),
+                    float(statistics[tensor].reach(0).max()),
+                )
                 loss += (
                     ROUNDING_NOISE
                     * (min(high, most) - max(low, least)) ** 2
