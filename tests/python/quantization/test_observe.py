@@ -59,7 +59,7 @@ def test_extremes_come_from_all_samples():
     [
         (F.relu6, (0, 6)),
         (F.silu, (-6.5, math.inf)),
-        (lambda y: y * F.relu6(y + 3) / 6, (-3, math.inf)),
+        (lambda y: y * F.relu6(y + 3) / 6, (-3 - 2 * 3 / 255, math.inf)),
         (lambda y: (y * 2).flatten().sigmoid(), (-3.25, 3.25)),
         (lambda y: y * (y.sigmoid() + 1), (-math.inf, math.inf)),
         (lambda y: y * (-y).sigmoid(), (-math.inf, math.inf)),

@@ -21,10 +21,13 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
 def each_sample(samples: Iterable[Any], example: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
     """Yields arguments like `example`. A larger batch is cut into samples, and its remainder is dropped."""
     wanted, nesting = pytree.tree_flatten(tuple(example))
+    paths = [path for path, _ in pytree.tree_leaves_with_path(tuple(example))]
     if isinstance(samples, torch.Tensor | np.ndarray):
         samples = [samples]
     for number, sample in enumerate(samples):
-        given = pytree.tree_leaves(as_arguments(sample))
+        found = dict(pytree.tree_leaves_with_path(as_arguments(sample)))
+        # A dictionary's keys may come in any order.
+        given = [found[path] for path in paths] if found.keys() == set(paths) else list(found.values())
         if len(given) != len(wanted):
             raise OptionError(
                 f"Sample {number} has {len(given)} items, but the model takes {len(wanted)}. If a loader "

@@ -171,14 +171,15 @@ class Layer:
         # Rows become pixels of one image, not a batch, and the daemon's layout absorbs the transposes.
         is_swapped = not is_image and before > 1
         x = self.source
+        # The batch size is left open, since a trained model may be converted with another.
         if is_swapped:
-            x = edit(aten.transpose.int, edit.reshape(x, [1, before, shape[axis], after]), 1, 2)
+            x = edit(aten.transpose.int, edit(aten.reshape.default, x, [1, -1, shape[axis], after]), 1, 2)
         elif not is_image:
-            x = edit.reshape(x, [1, shape[axis], 1, after])
+            x = edit(aten.reshape.default, x, [-1, shape[axis], 1, after])
         result = edit(aten.conv2d.default, x, weight, bias, [1, 1], [0, 0], [1, 1], self.groups)
-        return edit.reshape(
-            edit(aten.transpose.int, result, 1, 2) if is_swapped else result, shape_of(self.node)
-        )
+        if is_swapped:
+            result = edit(aten.transpose.int, result, 1, 2)
+        return result if is_image else edit(aten.reshape.default, result, [-1, *shape_of(self.node)[1:]])
 
     def as_arithmetic(self) -> Node:
         """Adds an affine map in the form for the CPU."""

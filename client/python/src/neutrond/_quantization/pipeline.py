@@ -57,6 +57,8 @@ def make_plan(job: Job) -> Plan:
     return choose(job, may_float_layers=True)
 
 
+# A caller's inference mode would silence the gradients that all choices rest on.
+@torch.inference_mode(False)
 def run(
     exported: ExportedProgram,
     example: tuple[Any, ...],
@@ -82,8 +84,17 @@ def run(
             accuracy.layers.append(layer)
             layer.loss_share = 0
     accuracy.warnings.extend(warnings_about(inputs, [node.name for node in sources_of(job.edit)]))
+    if not plan.scheme.kinds:
+        accuracy.warnings.append(_why_all_is_float(job))
     _accuracy.attach(program, accuracy)
     return program, accuracy
+
+
+def _why_all_is_float(job: Job) -> str:
+    reason = next(
+        iter(job.in_float.values()), "it has no float32 operator that the NPU runs and may be given"
+    )
+    return f"Nothing in the model was quantized, so none of it will run on the NPU: {reason}."
 
 
 def start(

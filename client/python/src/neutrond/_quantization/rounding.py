@@ -74,10 +74,12 @@ class _Walk:
         for done, node in enumerate(runner.steps):
             self._job.progress("rounding", done, len(runner.steps))
             sources = [source for source in node.all_input_nodes if source in self._exact]
-            self._exact[node] = [
-                runner.call(node, {source: self._exact[source][i] for source in sources}, len(chunk))
-                for i, chunk in enumerate(self._chunks)
-            ]
+            # A random operator must give both models the same numbers, or the fit takes them for errors.
+            with torch.random.fork_rng([]):
+                self._exact[node] = [
+                    runner.call(node, {source: self._exact[source][i] for source in sources}, len(chunk))
+                    for i, chunk in enumerate(self._chunks)
+                ]
             constants = self._rounded_constants(node)
             self._rough[node] = [
                 self._write(

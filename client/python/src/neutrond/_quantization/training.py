@@ -14,6 +14,7 @@ from neutrond._quantization import observers
 from neutrond._quantization.annotation import Annotator, spell_out_layers, windows_of
 from neutrond._quantization.calibration import NO_CALIBRATION
 from neutrond._quantization.choose import Plan
+from neutrond._quantization.editing import Editor
 from neutrond._quantization.job import Job
 from neutrond._quantization.lifting import to_program
 from neutrond._quantization.scheme import Scheme
@@ -26,6 +27,7 @@ def with_fake_quantizers(job: Job, plan: Plan, *, keeps_ranges: bool) -> GraphMo
 
 
 def trained_program(prepared: GraphModule, example: tuple[Any, ...]) -> ExportedProgram:
+    _observe_constants(prepared)
     for observer in prepared.modules():
         if isinstance(observer, pt2e.MinMaxObserver):
             if observers.has_seen_nothing(observer):
@@ -36,6 +38,16 @@ def trained_program(prepared: GraphModule, example: tuple[Any, ...]) -> Exported
                     "the data, or keep that part in float with Quantizer(excluded_modules=...)."
                 )
     return to_program(convert_pt2e(prepared), example)[0]
+
+
+def _observe_constants(prepared: GraphModule) -> None:
+    """The optimizer's last step has moved the weights, and without training they were never seen."""
+    edit = Editor(prepared)
+    for node in prepared.graph.nodes:
+        if node.op == "call_module":
+            observer = observers.inner(prepared.get_submodule(node.target))
+            if isinstance(observer, observers.BiasRoom) and edit.is_constant(node.args[0]):
+                prepared.get_submodule(node.target)(edit.evaluate(node.args[0]))
 
 
 class _Planned(TorchaoQuantizer):  # type: ignore[misc]

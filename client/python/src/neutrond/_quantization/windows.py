@@ -31,6 +31,7 @@ SATURATING: dict[str, Bounds] = {
     "sigmoid": (-_SIGMOID_REACH, _SIGMOID_REACH),
     "tanh": (-3.5, 3.5),
 }
+_TWO_STEPS = 2 / 255
 _DISCARDING = ("amax", "amin", "max_pool1d", "max_pool2d", "maximum", "minimum", "narrow", "select", "slice")
 
 
@@ -109,7 +110,10 @@ def _needed_by(
         return window.within(extent_of(reader)) if extent_of and name in _DISCARDING else window
     if terms := _rising_terms(edit, reader):
         _, factors, offsets = terms
-        return Window((windows[reader].low - offsets) / factors, (windows[reader].high - offsets) / factors)
+        # A range holds the offset too. Beside a large one, a value at the window's end would round into it.
+        room = offsets.abs() * _TWO_STEPS
+        low, high = windows[reader].low - room, windows[reader].high + room
+        return Window((low - offsets) / factors, (high - offsets) / factors)
     if name == "mul" and len(reader.all_input_nodes) == 2:
         (gate,) = set(reader.all_input_nodes) - {tensor}
         if (low := _closes_below(edit, gate, tensor)) is not None:

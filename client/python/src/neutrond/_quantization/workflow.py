@@ -71,12 +71,12 @@ def prepare(
         for sample in each_sample(() if calibration is None else calibration, example):
             recorder.samples.append(_tensors(sample))
         return recorder
-    with listener_for(progress) as listener, pipeline.repeatable(example):
+    with listener_for(progress) as listener, pipeline.repeatable(example), torch.inference_mode(False):
         exported = export(model, example, settings, for_training=True)
         inputs = _kept([example] if calibration is None else calibration, example)
         job = pipeline.start(exported, example, inputs, settings, listener)
         plan = pipeline.make_plan(job)
-    return training.with_fake_quantizers(job, plan, keeps_ranges=calibration is not None)
+        return training.with_fake_quantizers(job, plan, keeps_ranges=calibration is not None)
 
 
 def convert(

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
 
 from neutrond._errors import ModelError, OptionError
 from neutrond._fidelity import DEFAULT_MIN_SNR_DB, Fidelity, require_floor
@@ -59,7 +60,8 @@ def verify(
     graph = quantized or compiled_graph
     if graph is None:
         raise OptionError(f"The quantized graph of {method!r} is not known. Pass it as `quantized`.")
-    given = [list(sample) for sample in each_sample(samples, reference.example_inputs(graph))]
+    arguments, keywords = graph.call_spec.in_spec.unflatten(reference.example_inputs(graph))
+    given = list(map(pytree.tree_leaves, each_sample(samples, (*arguments, *keywords.values()))))
     if not given:
         raise OptionError("There are no samples to compare on. A generator is empty after its first use.")
 
