@@ -101,3 +101,12 @@ def test_factors_weigh_a_tensor_against_the_weights_that_read_it():
     assert alone[0] / alone[1] == pytest.approx(100, rel=0.05)
     # The minimum of 1e4 / r^2 + 1e3 r^2.
     assert both[0] / both[1] == pytest.approx(10**0.25, rel=0.05)
+
+
+def test_channels_that_weight_decay_has_taken_to_nothing(server):
+    model, samples = seeded(lambda: nn.Sequential(conv(4, 8), nn.BatchNorm2d(8), nn.ReLU(), conv(8)), IMAGE)
+    with torch.no_grad():
+        model[1].weight[:2] = model[1].bias[:2] = torch.tensor([1e-40, 1e-20])
+    program = neutrond.quantize(model, samples[0], samples)
+    assert fidelity(model, program.module(), samples) > 28
+    assert all("quantize_per" in node.op for node in neutrond.compile(program).report.cpu_nodes)
