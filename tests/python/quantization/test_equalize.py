@@ -16,6 +16,7 @@ from tests.python.quantization.support import (
     IMAGE,
     conv,
     fidelity,
+    float_operators,
     function,
     observed,
     quantized,
@@ -110,3 +111,19 @@ def test_channels_that_weight_decay_has_taken_to_nothing(server):
     program = neutrond.quantize(model, samples[0], samples)
     assert fidelity(model, program.module(), samples) > 28
     assert all("quantize_per" in node.op for node in neutrond.compile(program).report.cpu_nodes)
+
+
+def test_factors_start_at_an_uneven_input_that_runs_on_through_gates():
+    def body(first, second, last, x):
+        x = x * first(x).sigmoid()
+        return last(x * second(x).sigmoid())
+
+    model, samples = seeded(function(body, conv, conv, conv), IMAGE, count=32)
+    sizes = torch.logspace(0, 1.5, 4)[:, None, None]
+    with torch.no_grad():
+        for layer in model.layers:
+            layer.weight /= sizes
+    samples = [(x * sizes,) for (x,) in samples]
+    program = neutrond.quantize(model, samples[0], samples)
+    assert fidelity(model, program.module(), samples) > 28
+    assert float_operators(program) == {"mul": 1}

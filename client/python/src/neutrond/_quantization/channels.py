@@ -65,8 +65,13 @@ class _Follower:
         for node in self._edit.graph.nodes:
             if node.op != "output" and not self._edit.is_constant(node):
                 self._visit(node)
-        self._pinned += [self._numbers[node] for node in outputs_of(self._edit) if node in self._numbers]
         found = self._found
+        for node in filter(self._numbers.__contains__, dict.fromkeys(outputs_of(self._edit))):
+            # A feature map that is also returned must not keep the factors from the rest of its stream.
+            if len(node.users) > 1:
+                found.blocked.append((node, self._edit.graph.output_node()))
+            else:
+                self._pinned.append(self._numbers[node])
         roots = torch.tensor([self._root(number) for number in range(len(self._parents))], dtype=torch.int64)
         found.numbers = {node: roots[numbers] for node, numbers in self._numbers.items()}
         found.count = len(roots)

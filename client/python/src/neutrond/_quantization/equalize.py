@@ -15,9 +15,11 @@ from neutrond._quantization import rewrites
 from neutrond._quantization.channels import Edge, ceiling_of, follow_channels, varying_axes
 from neutrond._quantization.cost import CYCLES_PER_ELEMENT_WRITTEN, Budget, cycles_of
 from neutrond._quantization.editing import operator_name, shape_of, size_of
+from neutrond._quantization.entrances import open_entrances
 from neutrond._quantization.factors import Term, best_factors
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, affine
+from neutrond._quantization.observe import observe
 from neutrond._quantization.operators import PICKING, kind_of
 from neutrond._quantization.statistics import ROUNDING_NOISE
 from neutrond._quantization.weights import weight_loss, weight_scales
@@ -42,6 +44,8 @@ class _Family:
 
 
 def equalize(job: Job) -> None:
+    if open_entrances(job):
+        observe(job, for_ranges=False)
     equalizer = _Equalizer(job)
     families, factors = equalizer.families, equalizer.best_factors()
     plain = [equalizer.loss(family, torch.ones_like(factors)) for family in families]
@@ -76,7 +80,7 @@ class _Equalizer:
         gated = [(node.all_input_nodes[0], node) for node in numbers if operator_name(node) == "hardswish"]
         branches = []
         for tensor, reader in self._channels.blocked + gated:
-            is_on_npu = kind_of(reader) and not job.stays_in_float(reader)
+            is_on_npu = reader.op == "output" or (kind_of(reader) and not job.stays_in_float(reader))
             if is_on_npu and len(varying_axes(numbers[tensor])) == 1:
                 branches.append((tensor, reader))
             else:

@@ -14,6 +14,7 @@ from neutrond._quantization.harm import Region, find_regions
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, affine, tied_layers
 from neutrond._quantization.statistics import ROUNDING_NOISE
+from neutrond._quantization.weights import SMALLEST_SCALE
 
 _MOST_SAMPLES = 256
 # If the loss stays above the bar, it must at least fall this much.
@@ -84,12 +85,14 @@ def _units(job: Job, side: _Side, low: Tensor, high: Tensor) -> tuple[Tensor, Te
     radii = (high - centres).maximum(centres - low)
     loss = 4 * ROUNDING_NOISE * float((gains * radii.double().square()).sum())
     region = side.region
-    if not radii.any() or (
+    # What weight decay has left of a channel is too small to divide by.
+    is_alive = radii > SMALLEST_SCALE
+    if not is_alive.any() or (
         loss > region.bar and ((region.is_cheap and loss > 0.1) or loss > region.cause.loss / _LEAST_GAIN)
     ):
         return None
     # A constant channel keeps a range in which it may yet move a little.
-    return centres, torch.where(radii > 0, radii, radii[radii > 0].min().maximum(centres.abs() / 64))
+    return centres, torch.where(is_alive, radii, radii[is_alive].min().maximum(centres.abs() / 64))
 
 
 def _standardize_input(job: Job, layer: Layer, centres: Tensor, radii: Tensor) -> Node:

@@ -1,0 +1,76 @@
+"""Lets factors start at an input whose uneven channels run on into the model, through sums and gates."""
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+
+from neutrond._quantization.calibration import spread
+from neutrond._quantization.editing import is_float, operator_name, shape_of
+from neutrond._quantization.execution import sources_of
+from neutrond._quantization.job import Job
+from neutrond._quantization.layers import affine, layers_of
+from neutrond._quantization.operators import kind_of
+from neutrond._quantization.statistics import ROUNDING_NOISE
+from neutrond._quantization.weights import SMALLEST_SCALE
+
+# Each tensor of the stream loses as much again, so this is well below what a model may lose.
+_LEAST_LOSS = 1e-3
+_LEAST_UNEVENNESS = 4
+_MOST_SAMPLES = 64
+
+
+def open_entrances(job: Job) -> bool:
+    """Evens such an input out in float, and undoes that in a layer, whose weights can then take any factors.
+
+    Returns whether it changed the graph.
+    """
+    edit, is_changed = job.edit, False
+    for column, source in enumerate(sources_of(edit)):
+        if not is_float(source) or edit.is_state(source) or (axis := _stream_axis(job, source)) is None:
+            continue
+        statistics = job.statistics[source]
+        low, high = statistics.extremes
+        if not statistics.is_finite or ROUNDING_NOISE * (high - low) ** 2 * statistics.gain < _LEAST_LOSS:
+            continue
+        lows, highs = _extremes(job, column, axis)
+        radii = highs.maximum(-lows)
+        # Factors do nothing for a channel that hardly moves from a large offset.
+        are_moving = (radii > SMALLEST_SCALE).all() and (radii < 2 * (highs - lows)).all()
+        if are_moving and radii.max() > _LEAST_UNEVENNESS * radii.min():
+            readers = [reader for reader in source.users if reader.op != "output"]
+            with edit.after(source):
+                evened = affine(edit, source, axis, 1 / radii)
+                restored = affine(edit, evened, axis, radii)
+            for reader in readers:
+                reader.replace_input_with(source, restored)
+            job.in_float[evened] = f"the channels of {source.name} differ too much in size for one scale"
+            is_changed = True
+    return is_changed
+
+
+def _stream_axis(job: Job, source: Node) -> int | None:
+    """That of the channels, if the input is joined with another tensor and then read by a layer."""
+    edit, layers = job.edit, layers_of(job.edit)
+    if any(job.stays_in_float(reader) or not kind_of(reader) for reader in source.users):
+        return None
+    pending, seen = [(source, False)], {source}
+    while pending:
+        tensor, is_joined = pending.pop()
+        for reader in tensor.users:
+            layer = layers.get(reader)
+            if layer and is_joined:
+                return layer.axis if len(shape_of(tensor)) == len(shape_of(source)) else None
+            if not layer and kind_of(reader) and reader not in seen:
+                operands = [operand for operand in reader.all_input_nodes if not edit.is_constant(operand)]
+                joins = operator_name(reader) in ("add", "maximum", "mul", "sub") and len(operands) == 2
+                seen.add(reader)
+                pending.append((reader, is_joined or joins))
+    return None
+
+
+def _extremes(job: Job, column: int, axis: int) -> tuple[Tensor, Tensor]:
+    """Each channel's least and largest value."""
+    rows = (job.samples[index][column] for index in spread(range(len(job.samples)), _MOST_SAMPLES))
+    pairs = [row.movedim(axis, 0).reshape(row.shape[axis], -1).aminmax(dim=1) for row in rows]
+    lows, highs = map(torch.stack, zip(*pairs, strict=True))
+    return lows.amin(0), highs.amax(0)
