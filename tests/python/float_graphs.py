@@ -18,8 +18,17 @@ from tests.python.models import Function, signal_to_noise
 _PROBES = 64
 _ROBUST_DB = 27
 _NOTHING = 1e-15
-_HOMOGENEOUS = (nn.ReLU, nn.ReLU, nn.LeakyReLU, nn.PReLU, lambda: Function(torch.abs))
-_SATURATING = (nn.ReLU6, nn.Hardswish, nn.SiLU, nn.GELU, nn.Tanh, nn.Sigmoid, nn.Hardsigmoid, nn.Hardtanh)
+_HOMOGENEOUS: tuple[Any, ...] = (nn.ReLU, nn.ReLU, nn.LeakyReLU, nn.PReLU, lambda: Function(torch.abs))
+_SATURATING: tuple[Any, ...] = (
+    nn.ReLU6,
+    nn.Hardswish,
+    nn.SiLU,
+    nn.GELU,
+    nn.Tanh,
+    nn.Sigmoid,
+    nn.Hardsigmoid,
+    nn.Hardtanh,
+)
 
 
 class Graph(nn.Module):
@@ -131,11 +140,11 @@ class _Builder:
             trunk.append(block(trunk[-1]))
         ends = [self._head(trunk[-1])]
         for tap in chance.sample(trunk[1:], chance.choice([0, 0, 1, 2])):
-            ends.append(chance.choice([self._head, lambda tap: tap])(tap))
+            ends.append(tap if chance.choice([False, True]) else self._head(tap))
         graph.results = [end.number for end in ends]
         return graph
 
-    def _add(self, step: Callable[..., Tensor], *operands: _Value) -> _Value:
+    def _add(self, step: Any, *operands: _Value) -> _Value:
         module = (step if isinstance(step, nn.Module) else Function(step)).eval()
         self._graph.steps.append(module)
         self._graph.operands.append([operand.number for operand in operands])
@@ -159,6 +168,7 @@ class _Builder:
         kernel, dilation = chance.choice([1, 3, 3]), chance.choice([1, 1, 2])
         stride = chance.choice([1, 1, 2]) if resizes else 1
         layer: Any
+        step: nn.Module
         if kind == "linear":
             layer, groups = nn.Linear(inputs, outputs, bias), 1
             step = Function(lambda f, x: f(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2), layer)

@@ -116,8 +116,8 @@ def _needed_by(
         return Window((low - offsets) / factors, (high - offsets) / factors)
     if name == "mul" and len(reader.all_input_nodes) == 2:
         (gate,) = set(reader.all_input_nodes) - {tensor}
-        if (low := _closes_below(edit, gate, tensor)) is not None:
-            return Window(low, torch.tensor(math.inf))
+        if (closed := _closes_below(edit, gate, tensor)) is not None:
+            return Window(closed, torch.tensor(math.inf))
     return Window.of(UNBOUNDED)
 
 
