@@ -76,9 +76,15 @@ void add_budgets(const board::Profile& board, report::Gates& gates) {
 }
 
 /// The daemon rewrites or refuses a call to a kernel that the firmware lacks.
-void describe_firmware(const board::Profile& board, v1::Options& options) {
+Result<> describe_firmware(const board::Profile& board, v1::Options& options) {
+  if (!options.executorch().empty() || !options.extra_kernels().empty()) {
+    return fail(ErrorCode::invalid_option,
+                "--board describes the firmware, so leave out --executorch and --extra-kernel, and set the "
+                "profile's `executorch` and `kernels`");
+  }
   options.set_executorch(board.executorch);
   if (board.kernels) options.mutable_extra_kernels()->Add(board.kernels->begin(), board.kernels->end());
+  return {};
 }
 
 Violations judge(const report::Gates& gates, const v1::Report& report) {
@@ -124,7 +130,7 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
   v1::Options& options = *job.mutable_options();
   if (board) {
     ASSIGN_OR_RETURN(*options.mutable_toolchain(), board::toolchain_for(*board, options.toolchain()));
-    describe_firmware(*board, options);
+    RETURN_IF_ERROR(describe_firmware(*board, options));
   }
   if (!arguments.header_file.empty()) {
     ASSIGN_OR_RETURN(*options.mutable_toolchain(), header::toolchain_for(options.toolchain()));
@@ -290,7 +296,7 @@ Ending<> analyze(const Arguments& arguments) {
                   "the board has SDK {}, and --rules names {}; leave out one of them", board->sdk, rules);
     }
     job.mutable_options()->set_rules(board->sdk);
-    describe_firmware(*board, *job.mutable_options());
+    RETURN_IF_ERROR(describe_firmware(*board, *job.mutable_options()));
     gates.kernels = board->kernels;
     add_budgets(*board, gates);
   }

@@ -1,6 +1,7 @@
 """Exported models meet the same rewrites and refusals on every way to a .pte file."""
 
 import inspect
+import re
 
 import pytest
 import torch
@@ -219,6 +220,8 @@ def test_a_refusal_names_the_node_and_its_line(session_daemon, tmp_path):
         with pytest.raises(neutrond.ModelError, match=place) as refusal:
             attempt(program)
         assert "erfinv" in refusal.value.node
+    neutrond.save(program, tmp_path / "saved.pte")
+    assert re.search(place, session_daemon.cli.run("analyze", tmp_path / "saved.pte", status=1).stderr)
     (tmp_path / "in.pte").write_bytes(edge_of(program).to_executorch().buffer)
     outcome = session_daemon.cli.compile(tmp_path / "in.pte", tmp_path / "out.pte", status=1)
     assert "node erfinv_0 calls aten::erfinv.out" in outcome.stderr and not (tmp_path / "out.pte").exists()

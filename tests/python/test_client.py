@@ -308,11 +308,11 @@ def test_a_board_profile_is_read_as_neutronc_reads_it(encoding, tmp_path, monkey
     profile = tmp_path / "board.toml"
     text = "\ufeff" * ("16" in encoding) + "# Gerät" + PROFILE.replace('"3.2.0"', '" v3.2.0+0X1"')
     profile.write_text(text, encoding, newline="\r\n")
-    assert _board.toolchain_for(profile, None) == "neutron@3.2.0"
-    assert _board.firmware_options(profile)["executorch"] == "1.4.1"
+    options = _board.options_for(profile, {})
+    assert (options["toolchain"], options["executorch"]) == ("neutron@3.2.0", "1.4.1")
     profile.write_text(text + "kernel = []\n", encoding)
     with pytest.raises(neutrond.OptionError, match=r"board\.toml:11: unknown key 'kernel'"):
-        _board.toolchain_for(profile, None)
+        _board.options_for(profile, {})
 
 
 def test_a_forked_child_and_its_parent_both_go_on(daemon, example_model):

@@ -8,6 +8,7 @@ import pytest
 import neutrond
 from tests.e2e.models import chain, write_program
 from tests.harness import Daemon
+from tests.harness.paths import NEUTRONC
 from tests.numerics.graph import UNIT
 from tests.numerics.layers import view
 from tests.numerics.quantized import call, q, sample
@@ -34,6 +35,13 @@ def cli(session_daemon):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     return chain(tmp_path_factory.mktemp("model") / "model.pte", "mm", "mm")
+
+
+@pytest.fixture
+def board(tmp_path):
+    pools = "".join(f'{pool}_bytes = "1 MiB"\n' for pool in ("program", "method_pool", "temp_pool"))
+    (tmp_path / "board.toml").write_text(f'sdk = "3.2.1"\nexecutorch = "1.4.1"\n{pools}')
+    return tmp_path / "board.toml"
 
 
 def test_a_file_for_a_host_says_so_unless_it_was_asked_for(session_daemon, sdk_daemon, model, tmp_path):
@@ -76,7 +84,7 @@ def test_a_header_needs_a_program_that_some_board_runs(cli, sdk_daemon, model, t
     assert not header.exists()
 
 
-def test_rules_and_a_toolchain_must_agree(cli, sdk_daemon, model, tmp_path):
+def test_rules_and_a_toolchain_must_agree(cli, sdk_daemon, model, board, tmp_path):
     words = ["analyze", model, "--rules=3.1.3"]
     assert "unknown toolchain" in cli.run(*words, "--toolchain=nope", status=2).stderr
     assert "has none" in cli.run(*words, "--toolchain=neutron", status=1).stderr
@@ -86,10 +94,21 @@ def test_rules_and_a_toolchain_must_agree(cli, sdk_daemon, model, tmp_path):
         assert "not those of the toolchain" in sdk_daemon.cli.run(*command, status=2).stderr
     sdk_daemon.cli.run("analyze", model, "--rules=3.2", "--toolchain=neutron")
 
-    board = tmp_path / "board.toml"
-    pools = "".join(f'{pool}_bytes = "1 MiB"\n' for pool in ("program", "method_pool", "temp_pool"))
-    board.write_text(f'sdk = "3.2.1"\nexecutorch = "1.4.1"\n{pools}')
     assert "--rules names 3.1.3" in cli.run(*words, "--board", board, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "keyword"),
+    [("--executorch=1.6", {"executorch": "1.6"}), ("--extra-kernel=sort", {"extra_kernels": ["sort"]})],
+)
+def test_only_the_profile_describes_a_boards_firmware(sdk_daemon, model, board, monkeypatch, flag, keyword):
+    monkeypatch.setenv("NEUTROND_BIN_DIR", str(NEUTRONC.parent))
+    for command in (["analyze"], ["compile", "-o", board.with_name("out.pte")]):
+        error = sdk_daemon.cli.run(*command, model, "--board", board, flag, status=2).stderr
+        assert "--board describes the firmware" in error
+    with pytest.raises(neutrond.OptionError, match="`board` describes the firmware"):
+        neutrond.compile(model, server=sdk_daemon.address, board=board, **keyword)
+    neutrond.compile(model, server=sdk_daemon.address, board=board, **dict.fromkeys(keyword))
 
 
 @pytest.mark.parametrize(

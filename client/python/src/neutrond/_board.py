@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +15,26 @@ from neutrond._result import Result
 _GATE_FAILED = 3
 
 
-def _read(profile: PathLike) -> dict[str, Any]:
+def options_for(profile: PathLike, given: Mapping[str, Any]) -> Any:
+    """The options of `compile` that the profile decides."""
+    if given.get("executorch") or given.get("extra_kernels"):
+        raise OptionError(
+            "`board` describes the firmware, so leave out `executorch` and `extra_kernels`, and set the "
+            "profile's `executorch` and `kernels`."
+        )
     done = _neutronc.run("board", os.path.abspath(profile))
     if done.returncode != 0:
         raise OptionError(done.stderr.strip())
-    settings: dict[str, Any] = json.loads(done.stdout)
-    return settings
-
-
-def firmware_options(profile: PathLike) -> dict[str, Any]:
-    """What the profile says of the firmware's CPU kernels, as options of `compile`."""
-    settings = _read(profile)
-    return {"executorch": settings["executorch"], "extra_kernels": settings["kernels"] or []}
-
-
-def toolchain_for(profile: PathLike, requested: str | None) -> str:
-    sdk = _read(profile)["sdk"]
+    settings = json.loads(done.stdout)
     # A request for another SDK goes through, and `check` then refuses its microcode.
-    return f"neutron@{sdk.partition('+')[0]}" if requested in (None, "", "neutron") else str(requested)
+    toolchain = given.get("toolchain")
+    if toolchain in (None, "", "neutron"):
+        toolchain = f"neutron@{settings['sdk'].partition('+')[0]}"
+    return {
+        "toolchain": toolchain,
+        "executorch": settings["executorch"],
+        "extra_kernels": settings["kernels"] or [],
+    }
 
 
 def check(profile: PathLike, result: Result) -> None:

@@ -60,10 +60,7 @@ def compile(
     """
     gates = Gates(options)
     if board is not None:
-        options["toolchain"] = _board.toolchain_for(board, options.get("toolchain"))
-        firmware = _board.firmware_options(board)
-        options["executorch"] = firmware["executorch"]
-        options["extra_kernels"] = [*options.get("extra_kernels", ()), *firmware["extra_kernels"]]
+        options.update(_board.options_for(board, options))
     job = service_pb2.Job(options=to_message(options), no_cache=no_cache)
     job.artifacts.extend(
         [
