@@ -127,3 +127,13 @@ def test_factors_start_at_an_uneven_input_that_runs_on_through_gates():
     program = neutrond.quantize(model, samples[0], samples)
     assert fidelity(model, program.module(), samples) > 28
     assert float_operators(program) == {"mul": 1}
+
+
+def test_a_returned_feature_map_gets_a_branch_and_its_quiet_channels_are_no_fault(server):
+    def body(layers, x):
+        features = layers[1](layers[0](x))
+        return layers[2](features), features
+
+    model, samples = seeded(function(body, lambda: uneven(nn.ReLU(), 1000)), IMAGE, count=32)
+    program = neutrond.quantize(model, samples[0], samples, min_snr_db=25)
+    assert neutrond.verify(neutrond.compile(program), samples[:4], model=model, min_snr_db=25).ok

@@ -42,6 +42,7 @@ _ARITHMETIC = {
 }
 # An activation's channels share their units, and a rare class or a quiet feature among them is no fault.
 _ACTIVATIONS = {"abs", "clamp_max", "clamp_min", "hardtanh", "leaky_relu", "relu", "relu6"}
+_RESTORES_KEY = "neutrond_restores_units"
 _ODD_MULTIPLIER = 6364136223846793005
 
 
@@ -67,6 +68,16 @@ def labels_of(result: Node) -> Labels:
     return Labels(*(own.unique(return_inverse=True)[1].expand(shape_of(result)) for own in known[result]))
 
 
+def keep_units(node: Node) -> None:
+    """Marks a map that only gives an output its model's units back, and so parts no channels."""
+    node.meta["custom"] = node.meta.get("custom", {}) | {_RESTORES_KEY: True}
+
+
+def _restores(node: Node) -> bool:
+    is_map = _name(node) == "mul" or _name(node).startswith("conv")
+    return is_map and _RESTORES_KEY in (node.meta.get("custom") or {})
+
+
 def moves_data(node: Node) -> bool:
     """Whether it only rearranges its operands' values, whatever their type."""
     return (kind_of(node) is Kind.MOVEMENT or _name(node) in _MOVES) and "pad" not in _name(node)
@@ -82,6 +93,8 @@ def _sources(node: Node) -> list[Node]:
     operands = [_unquantized(n) for n in node.all_input_nodes if isinstance(n.meta.get("val"), Tensor)]
     if not isinstance(node.meta.get("val"), Tensor):
         return []
+    if _restores(node):
+        return operands[:1]
     if moves_data(node):
         return operands
     if name in _ARITHMETIC:
@@ -94,6 +107,8 @@ def _derived(node: Node, known: dict[Node, Labels], own: Tensor) -> Labels:
     name, sources = _name(node), _sources(node)
     if not sources:
         return Labels(own, own + _numbered(_channel_shape(node)))
+    if _restores(node):
+        return known[sources[0]]
     if moves_data(node):
         return Labels(*(_moved(node, {source: known[source][i] for source in sources}) for i in range(2)))
     if name in _ARITHMETIC:

@@ -24,6 +24,7 @@ from neutrond._quantization.operators import PICKING, kind_of
 from neutrond._quantization.statistics import ROUNDING_NOISE
 from neutrond._quantization.weights import weight_loss, weight_scales
 from neutrond._quantization.windows import SATURATING
+from neutrond._units import keep_units
 
 aten = torch.ops.aten
 
@@ -210,6 +211,8 @@ class _Equalizer:
                 reader.target, reader.args = aten.mul.Tensor, (tensor, gate)
             else:
                 reader.replace_input_with(tensor, copies[tensor])
+            if reader.op == "output":
+                keep_units(copies[tensor])
 
 
 def _scale_result(job: Job, node: Node, factors: Tensor) -> None:
