@@ -70,3 +70,11 @@ def test_a_tensor_gets_no_branch_that_only_copies_it():
         model[1].weight /= sizes
     samples = [(x * sizes,) for (x,) in samples]
     assert len(calls(neutrond.quantize(model, samples[0], samples), "conv2d")) == 2
+
+
+def test_what_a_window_clips_does_not_move_a_bias():
+    body = function(lambda f, norm, x: norm(f(x).transpose(1, 2)).relu(), mlp, lambda: nn.BatchNorm1d(4))
+    model, samples = seeded(body, (1, 16, 8))
+    with torch.no_grad():
+        model.layers[1].bias.zero_()
+    assert fidelity(model, neutrond.quantize(model, samples[0], samples).module(), samples) > 28

@@ -16,7 +16,7 @@ from neutrond._quantization.editing import is_float, size_of
 from neutrond._quantization.execution import Runner, elements_of
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, is_affine, layers_of
-from neutrond._quantization.operators import PICKING
+from neutrond._quantization.operators import PICKING, UNBOUNDED
 from neutrond._quantization.ranges import constant_parameters
 from neutrond._quantization.weights import LARGEST_BIAS, weight_scales
 
@@ -146,7 +146,9 @@ class _Walk:
         real = layer.restore((steps * scales.reshape(layer.groups, -1, 1)).reshape(weights.shape))
 
         biases = layer.biases()
-        if self._count * size_of(node) // layer.channels >= _FEWEST_VALUES:
+        # An affine map hands its window on, so its input is clipped on purpose, and that is no error.
+        is_clipped = is_affine(node) and self._job.statistics[layer.source].window.bounds != UNBOUNDED
+        if self._count * size_of(node) // layer.channels >= _FEWEST_VALUES and not is_clipped:
             # A layer is linear, so its mean result is its result for the mean input.
             rough = self._runner.call(node, {layer.source: mean_input}, 1, {layer.weight: real})
             exact = sum(results.sum(0, keepdim=True) for results in self._exact[node]) / self._count
