@@ -44,7 +44,7 @@ def test_rounding_together_beats_rounding_alone_on_related_inputs(block, monkeyp
     torch.manual_seed(0)
     mixing, steps = torch.randn(2, 6, 100), torch.randn(2, 5, 100) * 30
     patches, others = (torch.randn(2, 2000, 6) @ mixing + 0.2 * torch.randn(2, 2000, 100) for _ in range(2))
-    together, alone = regression.round_together(steps, patches), steps.round()
+    together, alone = regression.Regression(patches).round_together(steps), steps.round()
     assert torch.equal(together, together.round().clamp(-127, 127))
     assert (others @ (together - steps).mT).norm() < (others @ (alone - steps).mT).norm() / 2
 
@@ -53,11 +53,16 @@ def test_the_fit_takes_up_an_error_of_earlier_layers_but_not_chance():
     torch.manual_seed(0)
     weights, patches = torch.randn(1, 3, 20), torch.randn(1, 4000, 20)
     torch.testing.assert_close(
-        regression.fit(weights, 0.9 * patches, patches @ weights.mT), weights / 0.9, rtol=0.01, atol=0.01
+        regression.Regression(0.9 * patches).fit(weights, patches @ weights.mT),
+        weights / 0.9,
+        rtol=0.01,
+        atol=0.01,
     )
     few = patches[:, :10]
     assert (
-        signal_to_noise(weights, regression.fit(weights, few + 0.1 * torch.randn_like(few), few @ weights.mT))
+        signal_to_noise(
+            weights, regression.Regression(few + 0.1 * torch.randn_like(few)).fit(weights, few @ weights.mT)
+        )
         > 30
     )
 

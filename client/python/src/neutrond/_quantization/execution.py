@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from neutrond._errors import ModelError
 from neutrond._quantization.editing import Editor, operator_name, written_argument
+from neutrond._quantization.operators import kind_of
 
 # Chunks of samples whose tensors are this large are quick, and stay near the processor's cache.
 _CHUNK_ELEMENTS = 1 << 20
@@ -110,6 +111,8 @@ class Runner:
             # PyTorch's quick kernels are those for channels-last images.
             images = values[0].flatten(0, 1).contiguous(memory_format=torch.channels_last)
             return call_once(images).unflatten(0, (count, -1))
+        if values and _broadcasts_over_samples(node, values):
+            return call_once(*values)
         if values and _has_batching_rule(node):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "There is a performance drop")
@@ -123,6 +126,18 @@ class Runner:
     def _fixed(self, node: Node) -> Any:
         # An input that is no tensor has the value that it was exported with.
         return node.meta.get("val") if node.op == "placeholder" else self.constant(node)
+
+
+def sum_of_samples(values: Tensor) -> Tensor:
+    # PyTorch is slow to reduce an axis of length 1.
+    return values[0] if len(values) == 1 else values.sum(0)
+
+
+def _broadcasts_over_samples(node: Node, values: list[Any]) -> bool:
+    """A scalar does not, since it gives way to the other operand's type, and a row of them would not."""
+    rank = getattr(node.meta.get("val"), "ndim", 0)
+    is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ()) and kind_of(node) is not None
+    return is_pointwise and rank > 0 and all(value.dim() == 1 + rank for value in values)
 
 
 def _has_batching_rule(node: Node) -> bool:

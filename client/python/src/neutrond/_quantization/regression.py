@@ -30,7 +30,7 @@ class Rows:
     def __init__(self, layer: Layer, samples: int) -> None:
         self._layer = layer
         _, _, inputs, taps = layer.weights().shape
-        wanted = max(_FEWEST_ROWS, _ROWS_PER_WEIGHT * inputs * taps)
+        wanted = max(_FEWEST_ROWS // (2 if layer.groups > 1 else 1), _ROWS_PER_WEIGHT * inputs * taps)
         wanted = min(wanted, _MOST_ELEMENTS // (layer.groups * inputs * taps + layer.channels))
         self._per_sample = max(wanted // samples, 1)
         self._patches: list[Tensor] = []
@@ -50,7 +50,7 @@ class Rows:
         """As [groups, rows, weights of a channel] and [groups, rows, channels of a group]."""
         patches, results = (torch.cat(rows) for rows in (self._patches, self._results))
         patches, results = (
-            (rows - rows.mean(0)).unflatten(1, (self._layer.groups, -1)).transpose(0, 1).contiguous()
+            rows.sub_(rows.mean(0)).unflatten(1, (self._layer.groups, -1)).transpose(0, 1).contiguous()
             for rows in (patches, results)
         )
         return patches, results
@@ -90,35 +90,50 @@ def _patches(layer: Layer, images: Tensor) -> Tensor:
     return images
 
 
-def fit(weights: Tensor, patches: Tensor, results: Tensor) -> Tensor:
-    """Ridge regression towards the float weights, which are [groups, channels of a group, weights]."""
-    weights = weights.clone()
-    for block in _blocks(weights):
-        residuals = results - patches @ weights.mT
-        norms, inputs = _normalized(patches[..., block])
-        covariance = _covariance(inputs, _DAMPING_OF_FIT * weights.shape[2] / patches.shape[1])
-        change = torch.cholesky_solve(inputs.mT @ residuals, torch.linalg.cholesky(covariance))
-        weights[..., block] += change.mT / norms
-    return weights
+class Regression:
+    """Over centred patches. Weights are [groups, channels of a group, weights of a channel]."""
 
+    def __init__(self, patches: Tensor) -> None:
+        # Squares of very small or large signals would leave float32.
+        low, high = patches.aminmax()
+        self._peak = high.maximum(-low).clamp(min=1e-30)
+        self._patches = patches / self._peak
+        count = patches.shape[2]
+        self._weights_per_row = count / patches.shape[1]
+        size = math.ceil(count / math.ceil(count / _BLOCK))
+        blocks = (slice(start, start + size) for start in range(0, count, size))
+        self._blocks = [(block, *_correlations(self._patches[..., block])) for block in blocks]
 
-def round_together(steps: Tensor, patches: Tensor) -> Tensor:
-    """Rounds weights that are given in steps."""
-    rounded = torch.empty_like(steps)
-    for block in _blocks(steps):
-        norms, inputs = _normalized(patches[..., block])
-        # Those that matter most go first, while many are left to make up for them.
-        order = norms.mean((0, 1)).argsort(descending=True, stable=True)
-        covariance = _covariance(inputs[..., order], _DAMPING_OF_ROUNDING * steps.shape[2] / patches.shape[1])
-        # The upper Cholesky factor of the inverse, without forming the inverse.
-        root = torch.linalg.cholesky(covariance.flip(1, 2)).flip(1, 2)
-        factor = torch.linalg.solve_triangular(root, torch.eye(len(order)).expand_as(root), upper=True)
-        factor = factor / norms[..., order]
-        spreads = factor / factor.diagonal(dim1=1, dim2=2)[..., None]
-        rounded[..., block.start + order] = _round_in_turn(
-            steps[..., block][..., order].mT.contiguous(), spreads
-        ).mT
-    return rounded
+    def fit(self, weights: Tensor, results: Tensor) -> Tensor:
+        """Ridge regression towards the float weights."""
+        weights, results = weights.clone(), results / self._peak
+        for block, norms, correlations in self._blocks:
+            residuals = torch.baddbmm(results, self._patches, weights.mT, alpha=-1)
+            root = torch.linalg.cholesky(self._damped(correlations, _DAMPING_OF_FIT))
+            change = torch.cholesky_solve(self._patches[..., block].mT @ residuals / norms.mT, root)
+            weights[..., block] += change.mT / norms
+        return weights
+
+    def round_together(self, steps: Tensor) -> Tensor:
+        """Rounds weights that are given in steps."""
+        rounded = torch.empty_like(steps)
+        for block, norms, correlations in self._blocks:
+            # Those that matter most go first, while many are left to make up for them.
+            order = norms.mean((0, 1)).argsort(descending=True, stable=True)
+            backwards = order.flip(0)
+            damped = self._damped(correlations[:, backwards][..., backwards], _DAMPING_OF_ROUNDING)
+            # The upper Cholesky factor of the inverse, without forming the inverse.
+            root = torch.linalg.cholesky(damped).flip(1, 2)
+            factor = torch.linalg.solve_triangular(root, torch.eye(len(order)).expand_as(root), upper=True)
+            factor = factor / norms[..., order]
+            spreads = factor / factor.diagonal(dim1=1, dim2=2)[..., None]
+            columns = steps[..., block][..., order].mT.contiguous()
+            rounded[..., block.start + order] = _round_in_turn(columns, spreads).mT
+        return rounded
+
+    def _damped(self, correlations: Tensor, damping: float) -> Tensor:
+        ridge = max(damping * self._weights_per_row, _LEAST_DAMPING)
+        return correlations + ridge * torch.eye(correlations.shape[2])
 
 
 def _round_in_turn(columns: Tensor, spreads: Tensor) -> Tensor:
@@ -136,19 +151,10 @@ def _round_in_turn(columns: Tensor, spreads: Tensor) -> Tensor:
     return columns
 
 
-def _blocks(weights: Tensor) -> list[slice]:
-    size = math.ceil(weights.shape[2] / math.ceil(weights.shape[2] / _BLOCK))
-    return [slice(start, start + size) for start in range(0, weights.shape[2], size)]
-
-
-def _normalized(patches: Tensor) -> tuple[Tensor, Tensor]:
-    """Inputs that barely varied count as varying a little, so that no error is pushed into their weights."""
-    peak = patches.abs().amax().clamp(min=1e-30)
-    norms = (patches / peak).square().sum(1, keepdim=True)
-    norms = (norms + 0.05 * norms.mean(2, keepdim=True)).sqrt() * peak
-    norms = torch.where(norms > 0, norms, peak)
-    return norms, patches / norms
-
-
-def _covariance(inputs: Tensor, damping: float) -> Tensor:
-    return inputs.mT @ inputs + max(damping, _LEAST_DAMPING) * torch.eye(inputs.shape[2])
+def _correlations(patches: Tensor) -> tuple[Tensor, Tensor]:
+    """Also each input's norm, with a floor, so that no error is pushed onto one that barely varied."""
+    products = patches.mT @ patches
+    powers = products.diagonal(dim1=1, dim2=2)[:, None]
+    norms = (powers + 0.05 * powers.mean(2, keepdim=True)).sqrt()
+    norms = torch.where(norms > 1e-15, norms, 1.0)
+    return norms, products / norms / norms.mT

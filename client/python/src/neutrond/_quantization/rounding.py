@@ -13,7 +13,7 @@ from neutrond._quantization import regression
 from neutrond._quantization.calibration import spread
 from neutrond._quantization.choose import Plan
 from neutrond._quantization.editing import is_float, size_of
-from neutrond._quantization.execution import Runner, elements_of
+from neutrond._quantization.execution import Runner, elements_of, sum_of_samples
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, is_affine, layers_of
 from neutrond._quantization.operators import PICKING, UNBOUNDED
@@ -129,20 +129,22 @@ class _Walk:
         # Tied weights must come out the same for every use.
         is_fitted = len(uses) == 1 and not layer.is_transposed and not is_affine(node)
         rows = regression.Rows(layer, self._count) if is_fitted else None
-        mean_input: Any = 0.0
+        total_input: Any = 0.0
         for i, results in enumerate(self._exact[node]):
             inputs = self._read(layer.source, node, i)
-            mean_input = mean_input + inputs.sum(0, keepdim=True) / self._count
+            total_input = total_input + sum_of_samples(inputs)
             if rows:
                 rows.add(inputs, results)
 
         matrix = weights.flatten(2)
-        patches, results = rows.centred() if rows else (None, None)
-        if patches is not None and results is not None:
-            matrix = regression.fit(matrix, patches, results)
+        fitter = None
+        if rows:
+            patches, results = rows.centred()
+            fitter = regression.Regression(patches)
+            matrix = fitter.fit(matrix, results)
         scales = self._scales(matrix[..., None], uses)
         steps = matrix / scales.reshape(layer.groups, -1, 1)
-        steps = steps.round() if patches is None else regression.round_together(steps, patches)
+        steps = fitter.round_together(steps) if fitter else steps.round()
         real = layer.restore((steps * scales.reshape(layer.groups, -1, 1)).reshape(weights.shape))
 
         biases = layer.biases()
@@ -150,8 +152,10 @@ class _Walk:
         is_clipped = is_affine(node) and self._job.statistics[layer.source].window.bounds != UNBOUNDED
         if self._count * size_of(node) // layer.channels >= _FEWEST_VALUES and not is_clipped:
             # A layer is linear, so its mean result is its result for the mean input.
-            rough = self._runner.call(node, {layer.source: mean_input}, 1, {layer.weight: real})
-            exact = sum(results.sum(0, keepdim=True) for results in self._exact[node]) / self._count
+            rough = self._runner.call(
+                node, {layer.source: total_input[None] / self._count}, 1, {layer.weight: real}
+            )
+            exact = sum(map(sum_of_samples, self._exact[node])) / self._count
             biases = biases + (exact - rough).movedim(1 + layer.axis, 0).flatten(1).mean(1)
         unit = scales.double() * self._plan.read_as(layer.source, node).scale
         stored = (biases / unit).round().clamp(-1.5 * LARGEST_BIAS, 1.5 * LARGEST_BIAS)

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.fx import Node
 
 from neutrond._quantization.editing import operator_name, size_of
-from neutrond._quantization.operators import FIXED_PARAMETERS, UNBOUNDED
+from neutrond._quantization.execution import sum_of_samples
+from neutrond._quantization.operators import FIXED_PARAMETERS, UNBOUNDED, Kind, kind_of
 from neutrond._quantization.weights import LARGEST_SCALE
 from neutrond._quantization.windows import Window
 
@@ -22,7 +23,7 @@ _TAIL_LIGHTNESS = 0.75
 _BINS = 256
 # A gradient of 0 says nothing of large changes, so clipping any element costs this share of the average.
 _LEAST_WEIGHT = 0.1
-_FEWEST_FOR_A_MEAN = 4
+_FEWEST_FOR_A_MEAN, _MOST_FOR_A_MEAN = 4, 32
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,14 @@ class Tail:
 class Statistics:
     def __init__(self, node: Node, channel_shape: torch.Size) -> None:
         self._fixed = FIXED_PARAMETERS.get(operator_name(node))
+        self._feeds_layer = any(kind_of(reader) is Kind.WEIGHTED for reader in node.users)
         self._shape = channel_shape
         self._axes = [1 + axis for axis, size in enumerate(channel_shape) if size == 1]
         channels = channel_shape.numel()
         self.positions = size_of(node) // channels
-        self.samples = self._probes = 0
+        self.samples = self._averaged = 0
         self._largest = torch.empty(0, 2, channels)  # Of the values, and of their negatives.
+        self._extremes: list[tuple[Tensor, Tensor]] = []  # Those that `_largest` does not have yet.
         self._total: Tensor | float = 0.0
         self.is_finite = True  # Also false for a mask of the lowest float, which no scale covers.
         self.extremes = UNBOUNDED
@@ -58,14 +61,25 @@ class Statistics:
         self.histogram = torch.zeros(_BINS)  # Of gains, over `extremes`.
 
     def add_values(self, values: Tensor) -> None:
-        sides = [values.amax(self._axes), -values.amin(self._axes)] if self._axes else [values, -values]
-        both = torch.cat([self._largest, torch.stack([side.reshape(len(values), -1) for side in sides], 1)])
-        self._largest = both.topk(min(len(both), _TAIL_SAMPLES), 0).values
-        self._total = self._total + (values[0] if len(values) == 1 else values.sum(0))
+        self._extremes.append(
+            (values.amax(self._axes), values.amin(self._axes)) if self._axes else (values, values)
+        )
+        if len(self._extremes) == _TAIL_SAMPLES or not self._axes:
+            self._keep_largest()
+        if self._averaged < _MOST_FOR_A_MEAN:
+            self._total = self._total + sum_of_samples(values)
+            self._averaged += len(values)
         self.samples += len(values)
+
+    def _keep_largest(self) -> None:
+        if self._extremes:
+            highs, lows = (torch.cat(side) for side in zip(*self._extremes, strict=True))
+            both = torch.cat([self._largest, torch.stack([highs, -lows], 1).reshape(len(highs), 2, -1)])
+            self._largest, self._extremes = both.topk(min(len(both), _TAIL_SAMPLES), 0).values, []
 
     def set_window(self, window: Window) -> None:
         """After the last `add_values`."""
+        self._keep_largest()
         if torch.broadcast_shapes(window.low.shape, window.high.shape, self._shape) != self._shape:
             window = Window.of(window.bounds)
         self.window, self.tails = window, []
@@ -79,8 +93,12 @@ class Statistics:
     def add_gradients(self, values: Tensor, gradients: Tensor, *, for_ranges: bool) -> None:
         squares = gradients.square()
         self.gains += self._per_channel(squares)
+        if not for_ranges and not self._feeds_layer:
+            return
         has_mean = self.samples >= _FEWEST_FOR_A_MEAN
-        deviations = (values.sub(self._total, alpha=1 / self.samples) if has_mean else values).square()
+        deviations = (
+            values.sub(self._total, alpha=1 / self._averaged) if has_mean else values.clone()
+        ).square_()
         self.variances += self._per_channel(deviations) / self.positions
         low, high = self.extremes
         if not for_ranges or not self.is_finite:
@@ -93,10 +111,22 @@ class Statistics:
                 float(((steps - steps.round()).square_() * squares).sum()) * self._fixed[0] ** 2
             )
         if high > low:
-            windowed = values.clamp(self.window.low.clamp(min=low), self.window.high.clamp(max=high))
-            bins = windowed.sub_(low).mul_((_BINS - 1) / (high - low)).add_(0.5).clamp_(0, _BINS - 1)
+            if self.window.low.dim() or self.window.high.dim():
+                values = values.clamp(
+                    self.window.low.expand(self._shape), self.window.high.expand(self._shape)
+                )
+            bins = (
+                values.clamp(low, high)
+                .sub_(low)
+                .mul_((_BINS - 1) / (high - low))
+                .add_(0.5)
+                .clamp_(0, _BINS - 1)
+            )
             weights = squares.add_(_LEAST_WEIGHT * squares.mean())
-            self.histogram += torch.bincount(bins.to(torch.uint8).flatten(), weights.flatten(), _BINS)
+            # In the order of memory, which needs no copy.
+            order = sorted(range(bins.dim()), key=bins.stride, reverse=True)
+            bins, weights = (tensor.permute(order).flatten() for tensor in (bins.to(torch.int16), weights))
+            self.histogram += torch.bincount(bins, weights, _BINS)
 
     def add_reader_gradients(self, reader: Node, gradients: Tensor) -> None:
         self.reader_gains[reader] = self.reader_gains.get(reader, 0.0) + float(gradients.square().nansum())
