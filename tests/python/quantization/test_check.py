@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from torch import nn
 
 import neutrond
 from neutrond._accuracy import attached
@@ -90,3 +91,12 @@ def test_a_rare_class_is_no_part():
     build = function(lambda c, x: (c(x) - torch.tensor([0, 0, 0, 9.0])[:, None, None]).softmax(1), conv)
     whole, part, name = worst_part(*seeded(build, IMAGE), lambda y: (y * 256).round() / 256)
     assert (whole, name) == (part, "")
+
+
+@pytest.mark.parametrize(("largest", "is_apart"), [(50, False), (1000, True)])
+def test_a_channel_whose_mean_is_near_0_by_chance_is_no_part(largest, is_apart):
+    means = torch.tensor([largest, -largest / 2, 0, largest / 3])
+    model, samples = seeded(lambda: nn.Linear(8, 4), (1, 8), count=32)
+    model.bias.data = means
+    program = neutrond.quantize(model, samples[0], samples)
+    assert any(layer.kept_in_float for layer in attached(program).layers) == is_apart

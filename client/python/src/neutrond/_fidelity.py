@@ -17,6 +17,11 @@ DEFAULT_MIN_SNR_DB = 6.0
 _JUDGED_APART = 16
 # A channel's magnitude is chance if it is taken from fewer values.
 _FEWEST_VALUES = 16
+# A channel that varies about as much as the others of its piece has their units, though its mean be near 0.
+# Among n channels, one is this many times n smaller than the largest only by rare chance.
+_VARIES_ALIKE, _SMALL_BY_CHANCE = 4, 64
+# A piece that varies by less than one of these shows nothing of its channels' units.
+_STEPS = 256
 
 
 def require_floor(min_snr_db: float | None) -> None:
@@ -46,6 +51,7 @@ class Fidelity:
         shape, dtype = shape_of(result), result.meta["val"].dtype
         self._labels = labels_of(result) if size_of(result) else None
         self._signal = torch.zeros(shape, dtype=torch.float64)
+        self._total = torch.zeros(shape, dtype=torch.float64)
         self._noise = torch.zeros(shape, dtype=torch.float64)
         self._count = self._decisions = self._agreements = 0
         is_cast = operator_name(result) in ("to", "_to_copy") or "dim_order" in str(result.target)
@@ -57,6 +63,7 @@ class Fidelity:
         expected, actual = expected.detach().double(), actual.detach().double()
         power = expected.nan_to_num(0.0, 0.0, 0.0).square()
         self._signal += power
+        self._total += expected.nan_to_num(0.0, 0.0, 0.0)
         # A value that a threshold has masked on one side only is as wrong as a typical value is large.
         is_masked_once = (expected.isinf() != actual.isinf()) & ~actual.isnan()
         self._noise += torch.where(is_masked_once, power.mean(), error_between(expected, actual).square())
@@ -98,13 +105,28 @@ class Fidelity:
         """Pools pieces and channels by magnitude, in bands `ratio` wide. The top band is no part."""
         if self._labels is None:
             return []
-        pieces, channels = (labels.flatten() for labels in self._labels)
-        is_known = torch.bincount(channels)[channels] * self._count >= _FEWEST_VALUES
-        units = torch.where(is_known, channels, pieces)
-        power = (torch.bincount(units, self._signal.flatten()) / torch.bincount(units))[units]
+        power = self._power_of_units(*(labels.flatten() for labels in self._labels))
         bands = ((power.max() / power).log() / (2 * math.log(ratio))).floor().reshape(self._signal.shape)
         masks = [bands == band for band in bands[bands.isfinite() & (bands > 0)].unique()]
         return [Part(_name_of(mask), mask) for mask in masks]
+
+    def _power_of_units(self, pieces: Tensor, channels: Tensor) -> Tensor:
+        """For each element: its channel's, or its piece's largest if the channel is small only by chance."""
+        is_known = torch.bincount(channels)[channels] * self._count >= _FEWEST_VALUES
+        units = torch.where(is_known, channels, pieces)
+        sizes = torch.bincount(units)[units].double()
+        power, mean = (
+            torch.bincount(units, total.flatten())[units] / (sizes * self._count)
+            for total in (self._signal, self._total)
+        )
+        variance = power - mean.square()
+        most_power, most_variance = (
+            torch.zeros_like(own).scatter_reduce(0, pieces, own, "amax")[pieces] for own in (power, variance)
+        )
+        varies_alike = variance * _VARIES_ALIKE**2 > most_variance
+        is_constant = most_variance * _STEPS**2 < most_power
+        chance = _SMALL_BY_CHANCE * torch.bincount(pieces, 1 / sizes)[pieces]
+        return torch.where((varies_alike | is_constant) & (power * chance**2 > most_power), most_power, power)
 
 
 def error_between(expected: Tensor, actual: Tensor) -> Tensor:
