@@ -20,8 +20,10 @@ QUICK = ("unet", "tcn", "gru", "transformer", "squeezenet")
 def test_it_runs_on_the_npu_as_well_as_in_pytorch(name, server, request):
     if name not in QUICK:
         request.getfixturevalue("long_run")
-    model, samples = seeded(*ARCHITECTURES[name])
-    program = neutrond.quantize(model, samples[0], samples)
+    model, samples = seeded(*ARCHITECTURES[name], count=16)
+    # On the samples that the weights were fitted on, PyTorch's rounding would have an advantage.
+    calibration, samples = samples[:8], samples[8:]
+    program = neutrond.quantize(model, samples[0], calibration)
     result = neutrond.compile(program)
     assert result.report.warnings == []
     delegated, report = by_partitioner(program)

@@ -18,6 +18,7 @@ from tests.python.quantization.support import (
     fidelity,
     float_operators,
     function,
+    nodes,
     observed,
     quantized,
     uneven,
@@ -137,3 +138,22 @@ def test_a_returned_feature_map_gets_a_branch_and_its_quiet_channels_are_no_faul
     model, samples = seeded(function(body, lambda: uneven(nn.ReLU(), 1000)), IMAGE, count=32)
     program = neutrond.quantize(model, samples[0], samples, min_snr_db=25)
     assert neutrond.verify(neutrond.compile(program), samples[:4], model=model, min_snr_db=25).ok
+
+
+def test_a_norm_at_its_end_leaves_a_residual_stream_its_factors():
+    def body(first, norm, last, *rest):
+        *blocks, x = rest
+        y = first(x)
+        for block in blocks:
+            y = y + block(y)
+        return last(norm(y.permute(0, 2, 3, 1)).permute(0, 3, 1, 2))
+
+    def build():
+        first, _, last = uneven(nn.Identity(), 10)
+        return Function(body, first, nn.LayerNorm(8), last, *(conv(8, 8, groups=8) for _ in range(6)))
+
+    model, samples = seeded(build, IMAGE)
+    job = observed(model, samples)
+    equalize(job)
+    assert job.remedies[nodes(job, "conv2d")[0]] == "channels evened out"
+    assert fidelity(model, job.edit.module, samples) > 90

@@ -20,7 +20,7 @@ from neutrond._quantization.factors import Term, best_factors
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, affine
 from neutrond._quantization.observe import observe
-from neutrond._quantization.operators import PICKING, kind_of
+from neutrond._quantization.operators import PICKING, SHARING, kind_of
 from neutrond._quantization.statistics import ROUNDING_NOISE
 from neutrond._quantization.weights import weight_loss, weight_scales
 from neutrond._quantization.windows import SATURATING
@@ -82,7 +82,9 @@ class _Equalizer:
         branches = []
         for tensor, reader in self._channels.blocked + gated:
             is_on_npu = reader.op == "output" or (kind_of(reader) and not job.stays_in_float(reader))
-            if is_on_npu and len(varying_axes(numbers[tensor])) == 1:
+            # A norm at the end of a residual stream must not keep the factors from all the sums before it.
+            ends_stream = "norm" in operator_name(reader) and _is_sum_on_npu(job, tensor)
+            if (is_on_npu or ends_stream) and len(varying_axes(numbers[tensor])) == 1:
                 branches.append((tensor, reader))
             else:
                 self._pinned[numbers[tensor]] = True
@@ -213,6 +215,12 @@ class _Equalizer:
                 reader.replace_input_with(tensor, copies[tensor])
             if reader.op == "output":
                 keep_units(copies[tensor])
+
+
+def _is_sum_on_npu(job: Job, tensor: Node) -> bool:
+    while kind_of(tensor) in SHARING and len(tensor.users) == 1:
+        tensor = tensor.all_input_nodes[0]
+    return operator_name(tensor) == "add" and len(tensor.users) == 1 and not job.stays_in_float(tensor)
 
 
 def _scale_result(job: Job, node: Node, factors: Tensor) -> None:
