@@ -3,12 +3,12 @@
 import inspect
 import math
 from collections.abc import Iterator, Sequence
-from pathlib import PureWindowsPath
 from typing import Any
 
 from google.protobuf import json_format
 
 from neutrond._files import PathLike, write_atomically
+from neutrond._source import own_line
 from neutrond._text import Page, Table, counted
 from neutrond.v1 import report_pb2
 
@@ -143,10 +143,8 @@ def _describe(accuracy: report_pb2.Accuracy, *, names_method: bool) -> Iterator[
 
 
 def _identify(node: report_pb2.NodeReport) -> list[str]:
-    # The innermost frame is usually in torch.nn, which says little about the user's model.
-    frames = [(PureWindowsPath(frame.file), frame.line) for frame in node.source]
-    own = [(path, line) for path, line in frames if "torch" not in path.parts] or frames
-    return [node.name, *(f"  {path.name}:{line}" for path, line in own[-1:])]
+    line = own_line((frame.file, frame.line) for frame in node.source)
+    return [node.name, f"  {line}"] if line else [node.name]
 
 
 def _explain(node: report_pb2.NodeReport) -> list[str]:

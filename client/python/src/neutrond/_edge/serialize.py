@@ -1,7 +1,6 @@
 """Writes ATen and edge programs, or parts of them, as an EdgeGraph."""
 
 import operator
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,11 +13,11 @@ from torch.fx import Node
 from neutrond import _accuracy
 from neutrond._edge import arguments, kernels
 from neutrond._errors import ModelError
+from neutrond._source import frames_of
 from neutrond._tensors import SCALAR_TYPES, dim_order_of, to_bytes
 from neutrond.v1.graph_pb2 import EdgeGraph
 
 _FORMAT_VERSION = 1
-_FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)(?:\n(?!\s*File ")\s*(.*))?', re.MULTILINE)
 _MUTATIONS = (OutputKind.BUFFER_MUTATION, OutputKind.USER_INPUT_MUTATION)
 
 
@@ -114,8 +113,8 @@ class GraphWriter:
         index = self._stacks.setdefault(trace, len(self._stacks))
         if index == len(self.graph.stacks):
             frames = self.graph.stacks.add().frames
-            for file, line, function, text in _FRAME.findall(trace.encode(errors="replace").decode()):
-                frames.add(file=file, line=int(line), function=function, text=text)
+            for file, line, function, text in frames_of(trace):
+                frames.add(file=file, line=line, function=function, text=text)
         return index
 
     def add_named_data(self, store: Any) -> None:

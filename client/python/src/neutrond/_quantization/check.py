@@ -1,10 +1,8 @@
 """Compares the quantized program with the float model, and says where the loss comes from."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import PureWindowsPath
 from typing import Any
 
 import torch
@@ -18,13 +16,13 @@ from neutrond._quantization.choose import Plan
 from neutrond._quantization.job import Job
 from neutrond._quantization.operators import PICKING, Kind, kind_of
 from neutrond._quantization.rounding import Rounded
+from neutrond._source import frames_of, own_line
 from neutrond._text import Page, Table
 from neutrond.v1 import report_pb2
 
 _MOST_DECIBELS = 200
 _WORST_SHOWN = 5
 _LONGEST_PATH = 128
-_FRAME = re.compile(r'File "(.*)", line (\d+)')
 _ADVICE = (
     "Calibrate with real inputs, prepared as on the device. Keep those modules in float with "
     "Quantizer(excluded_modules=...), or fine-tune with neutrond.prepare and Quantizer(is_qat=True). "
@@ -146,12 +144,7 @@ def _module_of(node: Node) -> str:
 
 
 def _source_line(node: Node) -> str:
-    # The innermost frame is usually in torch.nn, which says little about the user's model.
-    frames = [
-        (PureWindowsPath(file), line) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")
-    ]
-    own = [frame for frame in frames if "torch" not in frame[0].parts] or frames
-    return "".join(f"{path.name}:{line}" for path, line in own[-1:])
+    return own_line(frame[:2] for frame in frames_of(node.meta.get("stack_trace") or ""))
 
 
 def _capped(snr_db: float) -> float:

@@ -20,9 +20,7 @@ from neutrond._quantization.layers import Layer, layers_of
 from neutrond._quantization.operators import PICKING, Kind, adds_values
 from neutrond._quantization.ranges import Parameters, Ranges, rounded_members
 from neutrond._quantization.scheme import Group, Scheme
-from neutrond._quantization.weights import may_have_channel_scales, weight_loss, weight_scales
-
-_LARGEST_FILTER_VOLUME = 65535
+from neutrond._quantization.weights import fits_filter, may_have_channel_scales, weight_loss, weight_scales
 
 
 @dataclass
@@ -138,7 +136,7 @@ def _is_transposed_first(source: Node, average: Node) -> bool:
             return True
     elif "adaptive" not in operator_name(average):
         return False
-    return len(shape) > 2 and window * 8 * math.ceil(shape[1] / 8) > _LARGEST_FILTER_VOLUME
+    return len(shape) > 2 and not fits_filter(window, shape[1])
 
 
 def _choose_weight_scales(job: Job, plan: Plan) -> None:

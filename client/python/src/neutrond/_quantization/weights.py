@@ -1,5 +1,7 @@
 """The scales of a layer's weights, and what rounding to them costs."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -10,13 +12,18 @@ from neutrond._quantization.layers import Layer
 SMALLEST_SCALE, LARGEST_SCALE = 2.0**-59, 2.0**59
 # Half of int32's range, which leaves the other half to the products.
 LARGEST_BIAS = 2**30
-_LARGEST_FILTER = 65528
+_LARGEST_FILTER_VOLUME = 65535
+
+
+def fits_filter(taps: int, channels: int) -> bool:
+    """The NPU rounds the input channels up to 8."""
+    return taps * 8 * math.ceil(channels / 8) <= _LARGEST_FILTER_VOLUME
 
 
 def may_have_channel_scales(layer: Layer) -> bool:
     """They need an axis that holds all channels, and a linear layer must fit a convolution's filter."""
     if layer.is_linear:
-        return layer.channels > 1 and shape_of(layer.source)[-1] <= _LARGEST_FILTER
+        return layer.channels > 1 and fits_filter(1, shape_of(layer.source)[-1])
     return not layer.is_transposed or layer.groups == 1
 
 
