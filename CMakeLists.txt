@@ -6,13 +6,12 @@ option(NEUTROND_TESTS "Build the tests" ON)
 option(NEUTROND_SERVICE "Build the parts that need gRPC" ON)
 
 include(cmake/Targets.cmake)
-include(cmake/QuickStart.cmake)
 
 find_package(fmt CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-add_subdirectory(compiler)
 add_subdirectory(common)
+add_subdirectory(compiler)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)

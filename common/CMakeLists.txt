@@ -1,17 +1,15 @@
-# What the daemon and its clients both need of the host, and the compiler does not.
+# Linking only its headers keeps Abseil's shared libraries out of the programs.
+find_path(ABSEIL_INCLUDE_DIR absl/container/inlined_vector.h REQUIRED)
+
 neutrond_library(
-  neutrond_common
-  SOURCES address.cpp
-          build_id.cpp
-          files.cpp
-          heap.cpp
-          quantities.cpp
-          text.cpp
-  PUBLIC neutrond_support)
-set_source_files_properties(build_id.cpp PROPERTIES COMPILE_DEFINITIONS NEUTROND_VERSION="${PROJECT_VERSION}")
+  neutrond_base
+  SOURCES base/bytes.cpp
+          base/quantities.cpp
+          base/tensor_type.cpp
+          base/text.cpp
+          base/version.cpp
+  PUBLIC fmt::fmt)
+target_include_directories(neutrond_base SYSTEM PUBLIC $<BUILD_INTERFACE:${ABSEIL_INCLUDE_DIR}>)
 
-# toml++ is compiled here from its headers, because its shared library lacks our settings.
-neutrond_library(neutrond_toml SOURCES toml.cpp PRIVATE neutrond_common)
-
-add_library(neutrond_static_fmt OBJECT static_fmt.cpp)
-target_link_libraries(neutrond_static_fmt PRIVATE fmt::fmt)
+add_subdirectory(formats)
+add_subdirectory(host)

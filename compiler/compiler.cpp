@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/formats/payload/payload.h"
 #include "compiler/cpu/legalize.h"
 #include "compiler/describe.h"
 #include "compiler/exclusions.h"
@@ -12,7 +13,7 @@
 #include "compiler/litert/in_place.h"
 #include "compiler/partition/place.h"
 #include "compiler/passes/passes.h"
-#include "compiler/payload/payload.h"
+#include "compiler/payload/compose.h"
 
 namespace neutrond {
 namespace {

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "common/base/error.h"
 #include "compiler/graph/graph.h"
 #include "compiler/options.h"
 #include "compiler/report.h"
-#include "compiler/support/error.h"
 
 // The compiler's two steps. Both are pure. Between them, the caller has a toolchain turn each
 // partition's LiteRT model into a payload (compiler/payload).

@@ -133,7 +133,7 @@ class Describer {
     for (const auto* ports : {&partition.inputs, &partition.outputs}) {
       for (const Port& port : *ports) channels_last.push_back(port.channels_last);
     }
-    partition.runtime_buffer_bytes = cost::runtime_bytes(placed_.graph, call, channels_last);
+    partition.runtime_buffer_bytes = cost::call_bytes(placed_.graph, call, channels_last);
   }
 
   std::unordered_set<std::string_view> requantizing_nodes() const {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/formats/payload/facts.h"
 #include "compiler/target/target.h"
 
 namespace neutrond {
@@ -19,14 +20,14 @@ struct ConverterOptions {
 };
 
 struct Options {
-  std::string target = "imxrt700";
+  std::string target{kDefaultChip};
   /// The SDK whose rules apply. Without one, the newest rules do.
-  std::optional<SdkVersion> sdk;
+  std::optional<Version> sdk;
   /// Whether NXP's converter gets the LiteRT models. Otherwise LiteRT runs them, on a host.
   bool for_board = false;
 
   /// The firmware's ExecuTorch release. Without one, the program may call the kernels of the newest.
-  std::optional<SdkVersion> executorch;
+  std::optional<Version> executorch;
   /// Kernels that the firmware adds to that release's: "aten::sort.values", "sort.values" or "sort".
   std::vector<std::string> extra_kernels;
   /// Changes and refuses no CPU call, and reports those that would go wrong. Only for an analysis.

@@ -5,17 +5,16 @@
 #include <set>
 
 #include "client/board/board.h"
-#include "common/text.h"
-#include "compiler/options.h"
-#include "compiler/target/cpu_kernels.h"
+#include "common/base/text.h"
+#include "common/formats/pte/cpu_kernels.h"
 
 namespace neutrond::board {
 namespace {
 
 // The first ExecuTorch releases whose Neutron runtime reads each thing.
-constexpr SdkVersion kFirstRuntime{1, 0, 0};
-constexpr SdkVersion kReadsPayloadVersion1{1, 1, 0};
-constexpr SdkVersion kReadsStreamingSizes{1, 2, 0};
+constexpr Version kFirstRuntime{1, 0, 0};
+constexpr Version kReadsPayloadVersion1{1, 1, 0};
+constexpr Version kReadsStreamingSizes{1, 2, 0};
 
 /// "3.2.1+0X0bcd547b" as "3.2.1" and "0x0bcd547b". Either may be empty.
 struct SdkName {
@@ -53,11 +52,11 @@ bool has_channels_last_argument(const inspect::Partition& partition) {
 class BoardCheck {
  public:
   BoardCheck(const Profile& profile, std::string_view compiled_with)
-      : profile_(profile), compiled_with_(compiled_with), runtime_(SdkVersion::parse(profile.executorch)) {}
+      : profile_(profile), compiled_with_(compiled_with), runtime_(Version::parse(profile.executorch)) {}
 
   Verdict run(const inspect::Inspection& file) && {
-    if (!file.target.empty() && file.target != Options().target) {
-      refuse("the model was converted for {}, not for {}", file.target, Options().target);
+    if (!file.target.empty() && file.target != kDefaultChip) {
+      refuse("the model was converted for {}, not for {}", file.target, kDefaultChip);
     }
     for (size_t i = 0; i < file.partitions.size(); ++i) check_partition(i, file.partitions[i]);
     if (file.file_bytes > profile_.program_bytes) {
@@ -127,7 +126,7 @@ class BoardCheck {
     if (converter.build.empty()) converter.build = SdkName::of("+" + facts.converter_build).build;
     // SDK 3 writes only payload version 1, and names its release in the microcode.
     const bool is_older = converter.release.empty() && facts.payload_version == 0 &&
-                          SdkVersion::parse(firmware.release) >= SdkVersion{3, 0, 0};
+                          Version::parse(firmware.release) >= Version{3, 0, 0};
     if (firmware.contradicts(converter) || is_older) {
       refuse(
           "the microcode comes from SDK {} (build {}), and the firmware has {}. It may load and give wrong "
@@ -142,7 +141,7 @@ class BoardCheck {
   }
 
   void check_runtime(const inspect::Partition& partition) {
-    const auto needs = [&](bool used, std::string_view feature, SdkVersion first) {
+    const auto needs = [&](bool used, std::string_view feature, Version first) {
       if (!used || !runtime_ || *runtime_ >= first) return;
       refuse("{} needs ExecuTorch {} or later, and the firmware has {}", feature, first.text(),
              profile_.executorch);
@@ -155,7 +154,7 @@ class BoardCheck {
     needs(has_channels_last_argument(partition), "a channels-last delegate argument", kReadsPayloadVersion1);
     needs(streams, "weight streaming", kReadsStreamingSizes);
     needs(partition.facts->profile_bytes > 0, "profiling", kFirstProfilingExecuTorch);
-    if (const auto sdk = SdkVersion::parse(profile_.sdk);
+    if (const auto sdk = Version::parse(profile_.sdk);
         partition.facts->profile_bytes > 0 && sdk && *sdk < kFirstProfilingSdk) {
       refuse("profiling needs SDK {} or later, and the firmware has {}", kFirstProfilingSdk.text(),
              profile_.sdk);
@@ -194,7 +193,7 @@ class BoardCheck {
     if (is_in_executorchs_core(kernel)) return true;
     if (profile_.kernels) return std::ranges::find(*profile_.kernels, kernel) != profile_.kernels->end();
     if (!runtime_ || !is_executorchs_kernel(kernel)) return true;
-    const std::optional<SdkVersion> first = first_executorch_with(kernel);
+    const std::optional<Version> first = first_executorch_with(kernel);
     return first && *first <= *runtime_;
   }
 
@@ -209,7 +208,7 @@ class BoardCheck {
 
   const Profile& profile_;
   std::string compiled_with_;
-  std::optional<SdkVersion> runtime_;  // Unset if any release will do.
+  std::optional<Version> runtime_;  // Unset if any release will do.
   std::string first_build_;
   std::set<std::string> said_;
   Verdict verdict_;

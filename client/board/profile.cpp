@@ -6,10 +6,10 @@
 #include <filesystem>
 
 #include "client/board/board.h"
-#include "common/quantities.h"
-#include "common/text.h"
-#include "common/toml.h"
-#include "compiler/target/target.h"
+#include "common/base/quantities.h"
+#include "common/base/text.h"
+#include "common/base/version.h"
+#include "common/host/toml.h"
 
 namespace neutrond::board {
 namespace {
@@ -101,7 +101,7 @@ class ProfileReader {
     ASSIGN_OR_RETURN(const toml::node* node, required(key, example));
     std::string text(trimmed_text(node->value_exact<std::string>().value_or("")));
     if (text.starts_with('v')) text.erase(0, 1);
-    const std::optional<SdkVersion> parsed = SdkVersion::parse(text);
+    const std::optional<Version> parsed = Version::parse(text);
     const auto in_version = [](uint8_t c) {
       return std::isalnum(c) != 0 || c == '.' || c == '+' || c == '-';
     };

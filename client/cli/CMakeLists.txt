@@ -16,4 +16,3 @@ add_executable(
   unnamed_file.cpp)
 target_link_libraries(neutronc PRIVATE neutrond_client neutrond_html neutrond_inspect neutrond_board neutrond_header
                                        CLI11::CLI11 nlohmann_json::nlohmann_json)
-neutrond_quick_start(neutronc)

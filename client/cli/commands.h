@@ -4,7 +4,7 @@
 #include <string>
 
 #include "client/cli/arguments.h"
-#include "compiler/support/error.h"
+#include "common/base/error.h"
 
 namespace neutrond::cli {
 

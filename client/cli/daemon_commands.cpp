@@ -3,7 +3,7 @@
 #include "client/cli/terminal.h"
 #include "client/cpp/user_daemon.h"
 #include "client/report/json.h"
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 
 namespace neutrond::cli {
 namespace {

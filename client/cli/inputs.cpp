@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/files.h"
+#include "common/host/files.h"
 
 namespace neutrond::cli {
 namespace {

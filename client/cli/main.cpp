@@ -7,8 +7,8 @@
 
 #include "client/cli/syntax.h"
 #include "client/cli/terminal.h"
-#include "common/heap.h"
-#include "common/tuning.h"
+#include "common/host/heap.h"
+#include "common/host/tuning.h"
 
 namespace neutrond::cli {
 

@@ -12,8 +12,8 @@
 #include "client/report/json.h"
 #include "client/report/phrases.h"
 #include "client/report/text.h"
-#include "common/quantities.h"
-#include "common/text.h"
+#include "common/base/quantities.h"
+#include "common/base/text.h"
 
 namespace neutrond::cli {
 namespace {

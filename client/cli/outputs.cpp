@@ -10,7 +10,7 @@
 #include <map>
 #include <random>
 
-#include "common/files.h"
+#include "common/host/files.h"
 
 namespace neutrond::cli {
 namespace {

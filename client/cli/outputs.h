@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "client/cli/unnamed_file.h"
-#include "compiler/support/bytes.h"
-#include "compiler/support/error.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
 
 namespace neutrond::cli {
 

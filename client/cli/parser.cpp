@@ -5,8 +5,8 @@
 
 #include "client/cli/syntax.h"
 #include "client/cli/terminal.h"
-#include "common/build_id.h"
-#include "common/files.h"
+#include "common/host/build_id.h"
+#include "common/host/files.h"
 
 namespace neutrond::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "client/header/header.h"
-#include "common/quantities.h"
-#include "common/text.h"
+#include "common/base/quantities.h"
+#include "common/base/text.h"
 
 namespace neutrond::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <ranges>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/host/files.h"
 
 namespace neutrond::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "client/cpp/client.h"
-#include "common/files.h"
+#include "common/host/files.h"
 
 namespace neutrond::cli {
 

@@ -6,7 +6,7 @@ neutrond_library(
           connection.cpp
           direct_channel.cpp
           user_daemon.cpp
-  PUBLIC neutrond_common neutrond_proto
+  PUBLIC neutrond_host neutrond_proto
   PRIVATE neutrond_grpc OpenSSL::Crypto)
 target_compile_definitions(neutrond_client PRIVATE OPENSSL_SUPPRESS_DEPRECATED)
 # Reading gRPC's headers is nearly all of the build time.

@@ -9,8 +9,7 @@
 #include <future>
 
 #include "client/cpp/connection.h"
-#include "common/input_proof.h"
-#include "compiler/support/memory.h"
+#include "common/host/input_proof.h"
 
 namespace neutrond::client {
 namespace {
@@ -55,7 +54,7 @@ class Download {
       if (sink_ != nullptr && listed.kind() == v1::ARTIFACT_KIND_PROGRAM) {
         sink_->begin(gap.size);
       } else {
-        const auto buffer = allocate_bytes(gap.size);
+        const auto buffer = std::make_shared_for_overwrite<uint8_t[]>(gap.size);
         artifact.bytes = Bytes(buffer, {buffer.get(), gap.size});
         gap.start = buffer.get();
       }

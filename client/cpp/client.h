@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/support/bytes.h"
+#include "common/base/bytes.h"
 #include "neutrond/v1/service.pb.h"
 
 // The C++ client of neutrond. docs/grpc.md has an example.

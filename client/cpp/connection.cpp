@@ -7,9 +7,9 @@
 
 #include "client/cpp/patience.h"
 #include "client/cpp/user_daemon.h"
-#include "common/quantities.h"
-#include "common/text.h"
-#include "common/tuning.h"
+#include "common/base/quantities.h"
+#include "common/base/text.h"
+#include "common/host/tuning.h"
 
 namespace neutrond::client {
 namespace {

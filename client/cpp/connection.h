@@ -9,7 +9,7 @@
 
 #include "client/cpp/client.h"
 #include "client/cpp/direct_channel.h"
-#include "common/address.h"
+#include "common/host/address.h"
 #include "neutrond/v1/service.grpc.pb.h"
 
 namespace neutrond::client {

@@ -8,7 +8,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "common/address.h"
+#include "common/host/address.h"
 
 namespace neutrond::client {
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "common/files.h"
+#include "common/host/files.h"
 
 namespace neutrond::client {
 

@@ -17,8 +17,8 @@
 #include <thread>
 #include <vector>
 
-#include "common/build_id.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/host/build_id.h"
 
 namespace neutrond::client {
 namespace {

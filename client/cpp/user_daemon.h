@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/address.h"
+#include "common/host/address.h"
 
 // The per-user daemon listens on a socket in a private folder, and exits when it is idle. The socket's name
 // covers the daemon's build id, its settings and its resource limits, so a stale daemon never answers.

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/support/bytes.h"
-#include "compiler/support/error.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
 #include "neutrond/v1/report.pb.h"
 
 // A compiled program as a C header for firmware. docs/firmware.md lists what it defines.

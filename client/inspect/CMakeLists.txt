@@ -4,5 +4,5 @@ neutrond_library(
           json.cpp
           program.cpp
           text.cpp
-  PUBLIC neutrond_graph
-  PRIVATE neutrond_common neutrond_cost neutrond_executorch neutrond_payload)
+  PUBLIC neutrond_formats
+  PRIVATE neutrond_host)

@@ -1,8 +1,8 @@
 #include "client/inspect/inspect.h"
 
 #include "client/inspect/readers.h"
-#include "compiler/cost/temp_pool.h"
-#include "compiler/payload/payload.h"
+#include "common/formats/payload/payload.h"
+#include "common/formats/payload/temp_pool.h"
 
 namespace neutrond::inspect {
 namespace {
@@ -61,8 +61,8 @@ Result<Inspection> inspect_by_kind(const Bytes& file) {
 
 int64_t Partition::temp_pool_bytes() const {
   if (!facts) return 0;
-  return cost::runtime_bytes(std::ssize(inputs), std::ssize(outputs), transposition_bytes) +
-         cost::converter_bytes(*facts);
+  return temp_pool::runtime_bytes(std::ssize(inputs), std::ssize(outputs), transposition_bytes) +
+         temp_pool::converter_bytes(*facts);
 }
 
 Result<Partition> inspect_payload(const Bytes& bytes) {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "compiler/graph/types.h"
-#include "compiler/payload/facts.h"
-#include "compiler/support/bytes.h"
-#include "compiler/support/error.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
+#include "common/base/tensor_type.h"
+#include "common/formats/payload/facts.h"
 
 // Explains compiled files from their bytes alone. What a file does not say stays unset.
 namespace neutrond::inspect {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "client/inspect/readers.h"
-#include "compiler/cost/temp_pool.h"
-#include "compiler/executorch/pte_file.h"
+#include "common/formats/payload/temp_pool.h"
+#include "common/formats/pte/pte_file.h"
 
 namespace neutrond::inspect {
 namespace {
@@ -69,8 +69,8 @@ class MethodInspector {
   int64_t temp_pool_bytes(const pte::KernelCall& call) const {
     const pte::Kernel* kernel = table_at(method_.kernels(), call.kernel());
     if (kernel == nullptr) return 0;
-    const auto position = cost::sorted_axis_argument(flatbuffers::GetStringView(kernel->name()),
-                                                     flatbuffers::GetStringView(kernel->overload()));
+    const auto position = temp_pool::sorted_axis_argument(flatbuffers::GetStringView(kernel->name()),
+                                                          flatbuffers::GetStringView(kernel->overload()));
     const auto& arguments = or_empty(call.arguments());
     if (!position || *position >= arguments.size()) return 0;
     const pte::Slot* first = table_at(method_.slots(), arguments[0]);
@@ -79,7 +79,7 @@ class MethodInspector {
     const pte::Integer* axis = second != nullptr ? second->content_as_Integer() : nullptr;
     if (operand == nullptr || axis == nullptr || or_empty(operand->sizes()).size() > GraphLimits().max_rank)
       return 0;
-    return cost::sorting_bytes(numbers_in<Shape>(operand->sizes()), axis->value());
+    return temp_pool::sorting_bytes(numbers_in<Shape>(operand->sizes()), axis->value());
   }
 
   /// Values that are not tensors come back without a type.
@@ -151,8 +151,8 @@ class MethodInspector {
         const std::optional<Quantization> quantization = operand.tensor.quantization;
         operand.tensor = arguments[index];
         operand.tensor.quantization = quantization;
-        if (!cost::is_transposed_on_cpu(operand.tensor.shape, operand.tensor.dim_order,
-                                        operand.channels_last))
+        if (!temp_pool::is_transposed_on_cpu(operand.tensor.shape, operand.tensor.dim_order,
+                                             operand.channels_last))
           continue;
         int64_t bytes = 1;  // The NPU's operands are int8.
         for (const int64_t size : operand.tensor.shape) {
@@ -160,7 +160,7 @@ class MethodInspector {
             return damaged("a delegate's argument has the shape {}", neutrond::to_text(operand.tensor.shape));
           }
         }
-        partition.transposition_bytes += cost::buffer_bytes(bytes);
+        partition.transposition_bytes += temp_pool::buffer_bytes(bytes);
       }
     }
     return {};

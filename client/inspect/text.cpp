@@ -1,11 +1,11 @@
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "client/inspect/inspect.h"
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 
 namespace neutrond::inspect {
 namespace {

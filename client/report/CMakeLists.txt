@@ -10,6 +10,6 @@ neutrond_library(
           page.cpp
           phrases.cpp
           text.cpp
-  PUBLIC neutrond_common neutrond_proto
+  PUBLIC neutrond_host neutrond_proto
   PRIVATE nlohmann_json::nlohmann_json)
 set_target_properties(neutrond_report PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

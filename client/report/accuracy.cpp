@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "client/report/phrases.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace neutrond::report {
 namespace {

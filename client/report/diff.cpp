@@ -8,7 +8,7 @@
 
 #include "client/report/accuracy.h"
 #include "client/report/phrases.h"
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 
 namespace neutrond::report {
 namespace {

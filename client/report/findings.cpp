@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/report/phrases.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace neutrond::report {
 namespace {

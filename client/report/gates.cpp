@@ -8,7 +8,7 @@
 
 #include "client/report/accuracy.h"
 #include "client/report/phrases.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace neutrond::report {
 namespace {

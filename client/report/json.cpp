@@ -2,7 +2,7 @@
 
 #include <google/protobuf/util/json_util.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace neutrond::report {
 namespace {

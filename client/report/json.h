@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/support/error.h"
+#include "common/base/error.h"
 #include "neutrond/v1/report.pb.h"
 
 namespace neutrond::report {

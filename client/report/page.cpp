@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace neutrond::report {
 

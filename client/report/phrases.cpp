@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 
 namespace neutrond::report {
 namespace {

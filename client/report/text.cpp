@@ -9,9 +9,9 @@
 
 #include "client/report/accuracy.h"
 #include "client/report/phrases.h"
-#include "common/quantities.h"
-#include "common/text.h"
-#include "compiler/payload/facts.h"
+#include "common/base/quantities.h"
+#include "common/base/text.h"
+#include "common/formats/payload/facts.h"
 
 namespace neutrond::report {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "common/base/error.h"
 #include "compiler/aten/expansion.h"
 #include "compiler/graph/graph.h"
-#include "compiler/support/error.h"
 
 namespace neutrond::aten {
 

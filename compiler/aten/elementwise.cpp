@@ -1,5 +1,5 @@
+#include "common/base/error.h"
 #include "compiler/aten/expansion.h"
-#include "compiler/support/error.h"
 
 namespace neutrond::aten {
 namespace {

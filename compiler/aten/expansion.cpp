@@ -1,6 +1,6 @@
 #include "compiler/aten/expansion.h"
 
-#include "compiler/support/error.h"
+#include "common/base/error.h"
 
 namespace neutrond::aten {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <span>
 
+#include "common/base/error.h"
 #include "compiler/aten/expansion.h"
-#include "compiler/support/error.h"
 
 namespace neutrond::aten {
 namespace {

@@ -1,1 +1,1 @@
-neutrond_library(neutrond_cost SOURCES temp_pool.cpp PUBLIC neutrond_graph PRIVATE neutrond_payload)
+neutrond_library(neutrond_cost SOURCES temp_pool.cpp PUBLIC neutrond_graph)

@@ -211,7 +211,7 @@ bool counts_in_truths(const Graph& /*graph*/, const Node& node) {
 
 bool always(const Graph& /*graph*/, const Node& /*node*/) { return true; }
 
-constexpr SdkVersion k16{1, 6, 0};
+constexpr Version k16{1, 6, 0};
 constexpr std::string_view kRefusesType = "refuses these element types";
 
 constexpr Fault kFaults[] = {
@@ -262,7 +262,7 @@ constexpr Fault kEmptyResult{.what = "may abort on an empty tensor", .substitute
 
 }  // namespace
 
-const Fault* find_fault(const Graph& graph, const Node& node, SdkVersion executorch) {
+const Fault* find_fault(const Graph& graph, const Node& node, Version executorch) {
   if (node.outputs.empty()) return nullptr;
   if (computes_nothing(graph, node)) return &kEmptyResult;
   const auto* found = std::ranges::find_if(kFaults, [&](const Fault& fault) {

@@ -16,10 +16,10 @@ struct Fault {
   bool (*strikes)(const Graph&, const Node&);
   std::string_view what;  // Follows "ExecuTorch's kernel".
   Substitute substitute = nullptr;
-  std::optional<SdkVersion> fixed_in;
+  std::optional<Version> fixed_in;
 };
 
 /// Null if the call meets none in that release.
-const Fault* find_fault(const Graph& graph, const Node& node, SdkVersion executorch);
+const Fault* find_fault(const Graph& graph, const Node& node, Version executorch);
 
 }  // namespace neutrond::cpu

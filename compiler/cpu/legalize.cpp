@@ -5,6 +5,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "common/formats/pte/cpu_kernels.h"
 #include "compiler/aten/decompose.h"
 #include "compiler/cpu/dim_orders.h"
 #include "compiler/cpu/faults.h"
@@ -12,7 +13,6 @@
 #include "compiler/graph/text/verifier.h"
 #include "compiler/graph/uses.h"
 #include "compiler/passes/passes.h"
-#include "compiler/target/cpu_kernels.h"
 
 namespace neutrond::cpu {
 namespace {
@@ -63,7 +63,7 @@ struct Obstacle {
   std::string what;  // Follows "calls KERNEL, but".
   std::string remedy;
   Substitute substitute = nullptr;
-  std::optional<SdkVersion> gone_in;
+  std::optional<Version> gone_in;
 };
 
 class Firmware {
@@ -76,7 +76,7 @@ class Firmware {
   std::optional<Obstacle> obstacle_to(const Graph& graph, const Node& node) const {
     if (!is_executorchs_kernel(node.op)) return std::nullopt;
     const std::string kernel = kernel_of(node);
-    const std::optional<SdkVersion> first = first_executorch_with(kernel);
+    const std::optional<Version> first = first_executorch_with(kernel);
     const bool is_missing = !first || release_ < *first;
     if (is_missing && has_extra(node)) return std::nullopt;
     if (const Fault* fault = find_fault(graph, node, release_)) {
@@ -108,7 +108,7 @@ class Firmware {
   }
 
   bool is_named_;
-  SdkVersion release_;
+  Version release_;
   std::set<std::string> extra_kernels_;
 };
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include "common/formats/pte/cpu_kernels.h"
 #include "compiler/graph/arguments.h"
-#include "compiler/target/cpu_kernels.h"
 
 namespace neutrond::cpu {
 namespace {

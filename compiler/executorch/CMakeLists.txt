@@ -3,14 +3,11 @@ neutrond_library(
   SOURCES arena.cpp
           delegate_ports.cpp
           file_builder.cpp
-          foreign_files.cpp
           memory_plan.cpp
           method_reader.cpp
           method_writer.cpp
-          pte_file.cpp
           reader.cpp
           tensor_tracker.cpp
           writer.cpp
   PUBLIC neutrond_graph
   PRIVATE neutrond_graph_verifier)
-neutrond_flatbuffer(neutrond_executorch pte.fbs)

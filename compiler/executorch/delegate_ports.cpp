@@ -1,7 +1,7 @@
 #include "compiler/executorch/delegate_ports.h"
 
-#include "compiler/executorch/format.h"
-#include "compiler/executorch/pte_file.h"
+#include "common/formats/pte/format.h"
+#include "common/formats/pte/pte_file.h"
 
 namespace neutrond {
 namespace {

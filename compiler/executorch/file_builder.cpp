@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "compiler/executorch/format.h"
+#include "common/formats/pte/format.h"
 
 namespace neutrond {
 namespace {
@@ -53,8 +53,7 @@ size_t FileData::file_bytes() const {
 }
 
 FileBuilder::FileBuilder(const FileData& data, size_t table_bytes)
-    : builder_(round_up(data.file_bytes() + table_bytes, kSegmentAlignment), &allocator_, false,
-               kBlobAlignment),
+    : builder_(round_up(data.file_bytes() + table_bytes, kSegmentAlignment), nullptr, false, kBlobAlignment),
       has_initial_states_(!data.initial_states.blobs().empty()) {
   for (const Bytes& blob : data.named_data.blobs() | std::views::reverse) prepend_segment({&blob, 1});
   if (has_initial_states_) prepend_segment(data.initial_states.blobs());
@@ -121,7 +120,7 @@ Bytes FileBuilder::finish(const std::vector<flatbuffers::Offset<pte::Method>>& m
       .flatbuffer_bytes = base, .segment_base = base, .segment_bytes = segment_bytes_};
   builder_.PushBytes(reinterpret_cast<const uint8_t*>(&header), sizeof(header));
   pte::FinishFileBuffer(builder_, root);
-  return allocator_.share(builder_);
+  return finished_buffer(builder_);
 }
 
 }  // namespace neutrond

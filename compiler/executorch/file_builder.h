@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/formats/finished_buffer.h"
 #include "compiler/graph/graph.h"
-#include "compiler/support/flatbuffer_allocator.h"
 
 namespace neutrond {
 
@@ -65,7 +65,6 @@ class FileBuilder {
   void prepend_segment(std::span<const Bytes> blobs);
   flatbuffers::Offset<pte::BufferTable> buffer_table(uint32_t segment);
 
-  FlatBufferAllocator allocator_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<Segment> segments_;
   size_t segment_bytes_ = 0;

@@ -4,8 +4,8 @@
 #include <array>
 #include <limits>
 
+#include "common/formats/pte/format.h"
 #include "compiler/executorch/arena.h"
-#include "compiler/executorch/format.h"
 
 namespace neutrond {
 namespace {

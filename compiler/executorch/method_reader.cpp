@@ -4,8 +4,8 @@
 #include <map>
 #include <span>
 
+#include "common/formats/pte/format.h"
 #include "compiler/executorch/delegate_ports.h"
-#include "compiler/executorch/format.h"
 #include "compiler/executorch/tensor_tracker.h"
 #include "compiler/graph/text/verifier.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/executorch/pte_file.h"
+#include "common/formats/pte/pte_file.h"
 #include "compiler/graph/graph.h"
 
 namespace neutrond {

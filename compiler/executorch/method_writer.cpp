@@ -3,7 +3,7 @@
 #include <bit>
 #include <optional>
 
-#include "compiler/executorch/format.h"
+#include "common/formats/pte/format.h"
 
 namespace neutrond {
 namespace {

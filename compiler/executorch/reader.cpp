@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "common/formats/pte/pte_file.h"
 #include "compiler/executorch/method_reader.h"
-#include "compiler/executorch/pte_file.h"
 #include "compiler/graph/text/verifier.h"
 
 namespace neutrond {

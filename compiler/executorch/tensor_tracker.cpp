@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/executorch/format.h"
+#include "common/formats/pte/format.h"
 #include "compiler/graph/text/verifier.h"
 
 namespace neutrond {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/executorch/pte_file.h"
+#include "common/formats/pte/pte_file.h"
 #include "compiler/graph/graph.h"
 
 namespace neutrond {

@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
+#include "common/formats/pte/format.h"
 #include "compiler/executorch/file_builder.h"
-#include "compiler/executorch/format.h"
 #include "compiler/executorch/method_writer.h"
 
 namespace neutrond {

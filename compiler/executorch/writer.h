@@ -1,7 +1,7 @@
 #pragma once
 
+#include "common/base/error.h"
 #include "compiler/graph/graph.h"
-#include "compiler/support/error.h"
 
 namespace neutrond {
 

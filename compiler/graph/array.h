@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "compiler/graph/types.h"
-#include "compiler/support/bytes.h"
+#include "common/base/bytes.h"
+#include "common/base/tensor_type.h"
 
 namespace neutrond {
 

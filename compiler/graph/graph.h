@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
+#include "common/base/bytes.h"
+#include "common/base/tensor_type.h"
 #include "compiler/graph/array.h"
-#include "compiler/graph/types.h"
-#include "compiler/support/bytes.h"
 
 namespace neutrond {
 

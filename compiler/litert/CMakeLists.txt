@@ -1,6 +1,3 @@
-neutrond_library(neutrond_litert_schema SOURCES operator_codes.cpp PUBLIC neutrond_support)
-neutrond_flatbuffer(neutrond_litert_schema tflite.fbs)
-
 neutrond_library(
   neutrond_litert
   SOURCES emit.cpp
@@ -12,4 +9,4 @@ neutrond_library(
           step_layout.cpp
           storage.cpp
           writer.cpp
-  PUBLIC neutrond_graph neutrond_litert_schema)
+  PUBLIC neutrond_graph)

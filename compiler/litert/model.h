@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "common/base/bytes.h"
 #include "compiler/litert/network.h"
-#include "compiler/support/bytes.h"
 
 namespace neutrond::litert {
 

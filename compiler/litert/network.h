@@ -5,9 +5,9 @@
 #include <variant>
 #include <vector>
 
+#include "common/base/tensor_type.h"
+#include "common/formats/tflite/operator_codes.h"
 #include "compiler/graph/array.h"
-#include "compiler/graph/types.h"
-#include "compiler/litert/operator_codes.h"
 
 // The NPU-side graph. Its tensors are int8 and have PyTorch's logical shapes. How each lies in memory is
 // not decided until choose_layouts().

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
 
+#include "common/formats/finished_buffer.h"
 #include "compiler/litert/model.h"
-#include "compiler/support/flatbuffer_allocator.h"
 #include "tflite_generated.h"
 
 namespace neutrond::litert {
@@ -13,7 +13,7 @@ using tflite::Options;
 
 class TfliteWriter {
  public:
-  explicit TfliteWriter(const Model& model) : model_(model), builder_(expected_size(model), &allocator_) {}
+  explicit TfliteWriter(const Model& model) : model_(model), builder_(expected_size(model)) {}
 
   Bytes run(std::span<const uint8_t> prefix) {
     // The converter needs buffer 0 to be empty, and every variable to point at it.
@@ -38,7 +38,7 @@ class TfliteWriter {
     tflite::FinishModelBuffer(
         builder_, tflite::CreateModelDirect(builder_, 3, &codes, &subgraphs, "neutrond", &buffers_));
     if (!prefix.empty()) builder_.PushBytes(prefix.data(), prefix.size());
-    return allocator_.share(builder_);
+    return finished_buffer(builder_);
   }
 
  private:
@@ -152,7 +152,6 @@ class TfliteWriter {
   }
 
   const Model& model_;
-  FlatBufferAllocator allocator_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<Offset<tflite::Buffer>> buffers_;
   std::map<std::vector<int64_t>, uint32_t> buffer_indices_;

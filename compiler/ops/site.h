@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "common/base/error.h"
 #include "compiler/graph/arguments.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/litert/network.h"
 #include "compiler/ops/rule.h"
-#include "compiler/support/error.h"
 
 namespace neutrond::ops {
 

@@ -5,12 +5,12 @@
 #include <set>
 #include <utility>
 
+#include "common/base/error.h"
 #include "compiler/graph/parameters.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/graph/uses.h"
 #include "compiler/passes/copies.h"
 #include "compiler/passes/passes.h"
-#include "compiler/support/error.h"
 
 namespace neutrond::passes {
 namespace {

@@ -3,8 +3,8 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/payload/litert_file.h"
-#include "compiler/payload/neutron_graph.h"
+#include "common/formats/payload/neutron_graph.h"
+#include "common/formats/tflite/litert_file.h"
 
 namespace neutrond {
 

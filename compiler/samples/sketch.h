@@ -2,8 +2,8 @@
 
 #include <string_view>
 
+#include "common/base/error.h"
 #include "compiler/graph/graph.h"
-#include "compiler/support/error.h"
 
 namespace neutrond {
 

@@ -1,1 +1,1 @@
-neutrond_library(neutrond_target SOURCES cpu_kernels.cpp target.cpp PUBLIC neutrond_support)
+neutrond_library(neutrond_target SOURCES target.cpp PUBLIC neutrond_formats)

@@ -1,35 +1,23 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "compiler/support/error.h"
+#include "common/base/error.h"
+#include "common/base/version.h"
 
 namespace neutrond {
 
-struct SdkVersion {
-  int major = 0;
-  int minor = 0;
-  int patch = 0;
-
-  /// Reads the leading "X.Y" or "X.Y.Z" of a version such as "3.2.1+0X0bcd547b".
-  static std::optional<SdkVersion> parse(std::string_view text);
-  std::string text() const;
-
-  friend auto operator<=>(const SdkVersion&, const SdkVersion&) = default;
-};
-
 /// The SDK releases whose limits we hold.
-inline constexpr SdkVersion kOldestSdk{3, 1, 3};
-inline constexpr SdkVersion kNewestSdk{3, 2, 0};
+inline constexpr Version kOldestSdk{3, 1, 3};
+inline constexpr Version kNewestSdk{3, 2, 0};
 
 /// What one chip takes with one SDK release. The figures are those that ExecuTorch's NXP backend checks.
 struct Target {
   std::string chip;
-  SdkVersion rules;     // The release whose rules apply.
+  Version rules;        // The release whose rules apply.
   std::string warning;  // Set if the SDK is newer than any whose rules we hold.
 
   int64_t macs = 8;  // Channels are padded to a multiple of this.
@@ -50,6 +38,6 @@ struct Target {
 };
 
 /// With no SDK version, the newest rules apply. Refuses an unknown chip, and an SDK before kOldestSdk.
-Result<Target> find_target(std::string_view chip, std::optional<SdkVersion> sdk = std::nullopt);
+Result<Target> find_target(std::string_view chip, std::optional<Version> sdk = std::nullopt);
 
 }  // namespace neutrond

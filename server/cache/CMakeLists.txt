@@ -25,8 +25,8 @@ neutrond_library(
           redis/redis_tier.cpp
           sha256.cpp
           tiers.cpp
-  PUBLIC neutrond_support Threads::Threads
-  PRIVATE neutrond_common neutrond_graph OpenSSL::Crypto PkgConfig::HIREDIS PkgConfig::XXHASH)
+  PUBLIC neutrond_base Threads::Threads
+  PRIVATE neutrond_host neutrond_graph OpenSSL::Crypto PkgConfig::HIREDIS PkgConfig::XXHASH)
 
 # It picks the host's widest vector instructions, but not every build of the library has it.
 include(CheckLibraryExists)

@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/support/bytes.h"
-#include "compiler/support/error.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
 #include "server/cache/fingerprint.h"
 #include "server/cache/key.h"
 #include "server/cache/statistics.h"

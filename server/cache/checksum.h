@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "compiler/support/bytes.h"
+#include "common/base/bytes.h"
 
 namespace neutrond::cache {
 

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "common/files.h"
+#include "common/host/files.h"
 
 namespace neutrond::cache {
 namespace {

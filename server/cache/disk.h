@@ -8,7 +8,7 @@
 #include <system_error>
 #include <vector>
 
-#include "compiler/support/bytes.h"
+#include "common/base/bytes.h"
 #include "server/cache/clock.h"
 
 namespace neutrond::cache {

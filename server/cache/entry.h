@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/support/bytes.h"
+#include "common/base/bytes.h"
 #include "server/cache/key.h"
 
 namespace neutrond::cache {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/build_id.h"
-#include "common/files.h"
+#include "common/host/build_id.h"
+#include "common/host/files.h"
 #include "server/daemon/toml_files.h"
 
 namespace neutrond::startup {

@@ -1,8 +1,8 @@
 #include <cstdio>
 
-#include "common/heap.h"
-#include "common/text.h"
-#include "common/tuning.h"
+#include "common/base/text.h"
+#include "common/host/heap.h"
+#include "common/host/tuning.h"
 #include "server/daemon/command_line.h"
 #include "server/daemon/serve.h"
 #include "server/jobs/compile/sdk_check.h"

@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "common/build_id.h"
-#include "common/cores.h"
+#include "common/host/build_id.h"
+#include "common/host/cores.h"
 #include "server/daemon/toml_files.h"
 #include "server/rpc/server.h"
 #include "server/telemetry/http.h"

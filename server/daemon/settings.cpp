@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 
 namespace neutrond::startup {
 namespace {

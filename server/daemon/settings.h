@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/address.h"
-#include "compiler/graph/limits.h"
+#include "common/formats/pte/limits.h"
+#include "common/host/address.h"
 #include "server/cache/cache.h"
 #include "server/jobs/lane.h"
 #include "server/telemetry/log.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/files.h"
-#include "common/toml.h"
+#include "common/host/files.h"
+#include "common/host/toml.h"
 #include "server/daemon/settings.h"
 
 namespace neutrond::startup {

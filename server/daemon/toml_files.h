@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/support/error.h"
+#include "common/base/error.h"
 #include "server/rpc/access.h"
 
 // The daemon's two TOML files. Errors name the file and the line, and never quote it: it may hold secrets.

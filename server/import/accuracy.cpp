@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/support/error.h"
+#include "common/base/error.h"
 
 namespace neutrond {
 namespace {

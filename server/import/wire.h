@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "compiler/graph/limits.h"
-#include "compiler/support/bytes.h"
-#include "compiler/support/error.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
+#include "common/formats/pte/limits.h"
 #include "neutrond/v1/graph.pb.h"
 
 namespace neutrond {

@@ -12,5 +12,5 @@ neutrond_library(
           request.cpp
           upload.cpp
           work.cpp
-  PUBLIC neutrond_common neutrond_compile_job neutrond_proto
-  PRIVATE neutrond_cost neutrond_executorch neutrond_import)
+  PUBLIC neutrond_host neutrond_compile_job neutrond_proto
+  PRIVATE neutrond_executorch neutrond_import)

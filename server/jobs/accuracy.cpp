@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace neutrond::jobs {
 namespace {

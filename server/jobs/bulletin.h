@@ -7,7 +7,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "compiler/support/bytes.h"
+#include "common/base/bytes.h"
 #include "server/cache/sha256.h"
 
 namespace neutrond::jobs {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/graph/limits.h"
+#include "common/formats/pte/limits.h"
 #include "server/cache/cache.h"
 #include "server/toolchain/toolchains.h"
 

@@ -6,8 +6,8 @@
 #include <set>
 #include <vector>
 
-#include "compiler/cost/temp_pool.h"
-#include "compiler/payload/facts.h"
+#include "common/formats/payload/facts.h"
+#include "common/formats/payload/temp_pool.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -89,10 +89,10 @@ v1::MemoryFigure count_temp_pool(v1::Report& report, v1::Provenance provenance) 
                                                               .profile_bytes = reported.profile_bytes(),
                                                               .debug_bytes = reported.debug_bytes(),
                                                               .streaming_bytes = reported.streaming_bytes()};
-      op.set_temp_pool_bytes(partition.runtime_buffer_bytes() + cost::converter_bytes(facts));
+      op.set_temp_pool_bytes(partition.runtime_buffer_bytes() + temp_pool::converter_bytes(facts));
       most = std::max(most, op.temp_pool_bytes());
-      most_without_overhead = std::max(most_without_overhead,
-                                       partition.transposition_buffer_bytes() + cost::unaligned_bytes(facts));
+      most_without_overhead = std::max(
+          most_without_overhead, partition.transposition_buffer_bytes() + temp_pool::unaligned_bytes(facts));
     }
   }
   v1::MemoryFigure figure;

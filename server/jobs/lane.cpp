@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 
 namespace neutrond::jobs {
 

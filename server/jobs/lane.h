@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "compiler/support/error.h"
+#include "common/base/error.h"
 
 namespace neutrond::jobs {
 

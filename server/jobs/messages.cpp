@@ -1,7 +1,7 @@
 #include "server/jobs/messages.h"
 
-#include "common/build_id.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/host/build_id.h"
 
 namespace neutrond::jobs {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/quantities.h"
-#include "compiler/target/cpu_kernels.h"
+#include "common/base/quantities.h"
+#include "common/formats/pte/cpu_kernels.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -51,12 +51,12 @@ v1::Options normalized(v1::Options options) {
 }
 
 Result<Options> compiler_options(const v1::Options& given) {
-  const auto sdk = SdkVersion::parse(given.rules());
+  const auto sdk = Version::parse(given.rules());
   if (!sdk && !given.rules().empty()) {
     return fail(ErrorCode::invalid_option, "the rules '{}' name no SDK release; write one such as {}",
                 given.rules(), kNewestSdk.text());
   }
-  const auto executorch = SdkVersion::parse(given.executorch());
+  const auto executorch = Version::parse(given.executorch());
   if (!executorch && !given.executorch().empty()) {
     return fail(ErrorCode::invalid_option, "'{}' names no ExecuTorch release; write one such as {}",
                 given.executorch(), newest_executorch().text());

@@ -1,11 +1,10 @@
 #include "server/jobs/upload.h"
 
-#include "common/input_proof.h"
-#include "compiler/support/memory.h"
+#include "common/host/input_proof.h"
 
 namespace neutrond::jobs {
 
-Upload::Upload(size_t size) : buffer_(allocate_bytes(size)), size_(size) {}
+Upload::Upload(size_t size) : buffer_(std::make_shared_for_overwrite<uint8_t[]>(size)), size_(size) {}
 
 Result<> Upload::append(std::string_view chunk) {
   if (chunk.size() > size_ - received_) {

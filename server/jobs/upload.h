@@ -6,8 +6,8 @@
 #include <stop_token>
 #include <string_view>
 
-#include "compiler/support/bytes.h"
-#include "compiler/support/error.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
 #include "server/cache/sha256.h"
 
 namespace neutrond::jobs {

@@ -3,7 +3,7 @@
 #include <array>
 #include <random>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "server/telemetry/log.h"
 
 namespace neutrond::rpc {

@@ -1,6 +1,6 @@
 #include <atomic>
 
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 #include "server/rpc/calls.h"
 
 namespace neutrond::rpc {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "compiler/support/error.h"
+#include "common/base/error.h"
 
 namespace neutrond::rpc {
 

@@ -13,7 +13,7 @@
 #include <condition_variable>
 #include <thread>
 
-#include "common/tuning.h"
+#include "common/host/tuning.h"
 #include "server/rpc/service.h"
 #include "server/telemetry/log.h"
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/address.h"
+#include "common/host/address.h"
 #include "server/jobs/dispatcher.h"
 #include "server/rpc/access.h"
 #include "server/rpc/open_calls.h"

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "common/build_id.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/host/build_id.h"
 #include "neutrond/v1/service.grpc.pb.h"
 #include "server/jobs/messages.h"
 #include "server/rpc/calls.h"

@@ -2,7 +2,7 @@
 #include <mutex>
 #include <optional>
 
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 #include "server/rpc/calls.h"
 
 namespace neutrond::rpc {

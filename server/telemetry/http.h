@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "common/address.h"
+#include "common/host/address.h"
 
 namespace neutrond::telemetry {
 

@@ -10,7 +10,7 @@
 
 #include <fstream>
 
-#include "common/build_id.h"
+#include "common/host/build_id.h"
 
 namespace neutrond::telemetry {
 namespace {

@@ -15,4 +15,4 @@ neutrond_library(
           supervisor.cpp
           toolchains.cpp
   PUBLIC neutrond_target Threads::Threads
-  PRIVATE neutrond_common Boost::headers)
+  PRIVATE neutrond_host Boost::headers)

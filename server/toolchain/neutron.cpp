@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "common/text.h"
-#include "compiler/payload/facts.h"
+#include "common/base/text.h"
+#include "common/formats/payload/facts.h"
 #include "server/toolchain/supervisor.h"
 #include "toolchain_scripts.h"
 
@@ -164,7 +164,7 @@ Result<ToolchainInfo> probe_sdk(Worker worker) {
                      .identity = result.identity,
                      .backend = std::string(kNeutronBackend)};
   info.name = "neutron@" + info.version;
-  info.sdk = SdkVersion::parse(info.version);
+  info.sdk = Version::parse(info.version);
   if (!info.sdk)
     return fail(ErrorCode::toolchain_unavailable, "its version, '{}', is not X.Y.Z", info.version);
   RETURN_IF_ERROR(find_target(Options().target, info.sdk));

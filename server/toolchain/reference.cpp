@@ -1,6 +1,6 @@
 #include "server/toolchain/reference.h"
 
-#include "compiler/payload/facts.h"
+#include "common/formats/payload/facts.h"
 
 namespace neutrond {
 namespace {

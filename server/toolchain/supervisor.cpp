@@ -13,7 +13,7 @@
 #include <cstring>
 #include <thread>
 
-#include "common/quantities.h"
+#include "common/base/quantities.h"
 #include "server/toolchain/process_tree.h"
 
 namespace neutrond {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "common/base/bytes.h"
+#include "common/base/error.h"
 #include "compiler/options.h"
-#include "compiler/support/bytes.h"
-#include "compiler/support/error.h"
 
 namespace neutrond {
 
@@ -17,7 +17,7 @@ struct ToolchainInfo {
   /// The version of the SDK's distribution, in full. Empty for `reference`.
   std::string version;
   /// The version whose rules apply. Unset for `reference`, which follows the newest.
-  std::optional<SdkVersion> sdk;
+  std::optional<Version> sdk;
   /// Changes whenever the output may: the version and a digest of the SDK's files. For cache keys.
   std::string identity;
   std::string backend;               // The backend id of its payloads.

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "common/cores.h"
-#include "common/text.h"
-#include "compiler/target/cpu_kernels.h"
+#include "common/base/text.h"
+#include "common/formats/pte/cpu_kernels.h"
+#include "common/host/cores.h"
 #include "server/toolchain/neutron.h"
 #include "server/toolchain/reference.h"
 

@@ -2,12 +2,11 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 
 add_executable(time_plan time_plan.cpp)
-target_link_libraries(time_plan PRIVATE neutrond_compiler neutrond_executorch neutrond_common)
+target_link_libraries(time_plan PRIVATE neutrond_compiler neutrond_executorch neutrond_host)
 
 if(NEUTROND_SERVICE)
   find_package(OpenSSL REQUIRED)
   add_executable(bare_grpc bare_grpc.cpp)
   target_link_libraries(bare_grpc PRIVATE neutrond_client neutrond_grpc_runtime OpenSSL::Crypto)
-  neutrond_quick_start(bare_grpc)
   target_compile_definitions(bare_grpc PRIVATE OPENSSL_SUPPRESS_DEPRECATED)
 endif()

@@ -18,11 +18,11 @@
 #include <vector>
 
 #include "client/cpp/direct_channel.h"
-#include "common/address.h"
-#include "common/files.h"
-#include "common/heap.h"
-#include "common/input_proof.h"
-#include "common/tuning.h"
+#include "common/host/address.h"
+#include "common/host/files.h"
+#include "common/host/heap.h"
+#include "common/host/input_proof.h"
+#include "common/host/tuning.h"
 #include "neutrond/v1/service.pb.h"
 
 namespace neutrond {

@@ -9,8 +9,8 @@
 #include <limits>
 #include <string>
 
-#include "common/files.h"
-#include "common/heap.h"
+#include "common/host/files.h"
+#include "common/host/heap.h"
 #include "compiler/compiler.h"
 #include "compiler/executorch/reader.h"
 

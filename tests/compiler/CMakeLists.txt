@@ -11,7 +11,6 @@ neutrond_test(
           ops/samples_test.cpp
           partition/partition_test.cpp
           passes/passes_test.cpp
-          support/memory_test.cpp
   LIBRARIES neutrond_aten neutrond_compiler neutrond_ops neutrond_passes neutrond_samples)
 # GoogleTest's headers cost more than the tests, so read them once.
 set_target_properties(compiler_test PROPERTIES UNITY_BUILD ON)

@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "client/board/board.h"
-#include "compiler/payload/payload.h"
+#include "common/formats/payload/payload.h"
+#include "compiler/payload/compose.h"
 #include "server/cache/checksum.h"
 #include "server/cache/entry.h"
 #include "tests/fuzz/targets.h"

@@ -8,8 +8,9 @@
 #include <span>
 #include <sstream>
 
+#include "common/formats/payload/payload.h"
 #include "compiler/compiler.h"
-#include "compiler/payload/payload.h"
+#include "compiler/payload/compose.h"
 #include "tests/fuzz/targets.h"
 
 namespace neutrond::fuzz {

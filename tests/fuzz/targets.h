@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "common/base/error.h"
 #include "compiler/graph/graph.h"
-#include "compiler/support/error.h"
 
 // What docs/fuzzing.md calls targets. Each takes any bytes, and aborts if the code under test misbehaves.
 namespace neutrond::fuzz {

@@ -24,7 +24,7 @@ NOT_CALLED = {
 
 
 def listed_kernels(release: str) -> set[str]:
-    table = (ROOT / "compiler/target/cpu_kernels.inc").read_text()
+    table = (ROOT / "common/formats/pte/cpu_kernels.inc").read_text()
     entries = re.findall(r'\{"(.+)", \{(\d+), (\d+), \d+\}\}', table)
     newest = tuple(map(int, release.split(".")[:2]))
     return {name for name, major, minor in entries if (int(major), int(minor)) <= newest}

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "common/formats/pte/limits.h"
 #include "compiler/graph/array.h"
-#include "compiler/graph/limits.h"
 #include "compiler/graph/text/scanner.h"
 
 namespace neutrond {

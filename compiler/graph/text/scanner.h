@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/support/error.h"
+#include "common/base/error.h"
 
 namespace neutrond {
 

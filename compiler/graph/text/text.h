@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
+#include "common/base/error.h"
+#include "common/formats/pte/limits.h"
 #include "compiler/graph/graph.h"
-#include "compiler/graph/limits.h"
-#include "compiler/support/error.h"
 
 // The text form of graphs. docs/graph-text.md has the grammar.
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "common/base/error.h"
+#include "common/formats/pte/limits.h"
 #include "compiler/graph/graph.h"
-#include "compiler/graph/limits.h"
-#include "compiler/support/error.h"
 
 namespace neutrond {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/support/bytes.h"
+#include "common/base/bytes.h"
 #include "server/cache/redis/address.h"
 
 struct redisContext;

@@ -5,10 +5,10 @@ neutrond_library(
           converter.cpp
           diagnosis.cpp
   PUBLIC neutrond_cache neutrond_compiler neutrond_toolchain
-  PRIVATE neutrond_common neutrond_payload)
+  PRIVATE neutrond_host neutrond_payload)
 
 neutrond_library(
   neutrond_sdk_check
   SOURCES sdk_check.cpp
   PUBLIC neutrond_toolchain
-  PRIVATE neutrond_common neutrond_compiler neutrond_payload neutrond_samples)
+  PRIVATE neutrond_host neutrond_compiler neutrond_payload neutrond_samples)

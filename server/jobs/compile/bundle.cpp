@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "server/toolchain/neutron.h"
 
 namespace neutrond::jobs {

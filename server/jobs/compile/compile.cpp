@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "server/jobs/compile/diagnosis.h"
 #include "server/toolchain/neutron.h"
 #include "server/toolchain/toolchains.h"

@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "common/formats/payload/facts.h"
 #include "compiler/graph/graph.h"
 #include "compiler/options.h"
-#include "compiler/payload/facts.h"
 #include "compiler/report.h"
 #include "server/cache/cache.h"
 #include "server/toolchain/toolchain.h"

@@ -6,8 +6,9 @@
 #include <sstream>
 #include <thread>
 
-#include "common/text.h"
-#include "compiler/payload/payload.h"
+#include "common/base/text.h"
+#include "common/formats/payload/payload.h"
+#include "compiler/payload/compose.h"
 #include "server/cache/checksum.h"
 
 namespace neutrond::jobs {

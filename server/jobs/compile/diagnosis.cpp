@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace neutrond::jobs {
 namespace {

@@ -6,9 +6,10 @@
 #include <future>
 #include <set>
 
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/formats/payload/payload.h"
 #include "compiler/compiler.h"
-#include "compiler/payload/payload.h"
+#include "compiler/payload/compose.h"
 #include "compiler/samples.h"
 #include "server/toolchain/toolchains.h"
 

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "common/address.h"
-#include "common/quantities.h"
-#include "common/text.h"
+#include "common/base/quantities.h"
+#include "common/base/text.h"
+#include "common/host/address.h"
 
 // What neutronc cannot show of the library. tests/e2e has the rest.
 namespace neutrond {

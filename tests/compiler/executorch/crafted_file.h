@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "compiler/support/bytes.h"
+#include "common/base/bytes.h"
 
 namespace neutrond {
 

@@ -55,9 +55,9 @@ TEST(OlderSdk, HasItsOwnRules) {
 TEST(Sdk, TooOldIsRefusedAndNewerIsWarnedOf) {
   const Program program =
       value_of(parse_sketch("%x = input f32[4] -> 0.05, -3; %y = aten::abs.out(%x) : f32[4] -> 0.05, 0"));
-  EXPECT_THAT(analyze(program, {.sdk = SdkVersion{3, 1, 2}}).error().message, testing::HasSubstr("too old"));
-  EXPECT_THAT(analyze(program, {.sdk = SdkVersion{3, 2, 2}})->warnings, testing::IsEmpty());
-  EXPECT_THAT(analyze(program, {.sdk = SdkVersion{3, 3, 0}})->warnings,
+  EXPECT_THAT(analyze(program, {.sdk = Version{3, 1, 2}}).error().message, testing::HasSubstr("too old"));
+  EXPECT_THAT(analyze(program, {.sdk = Version{3, 2, 2}})->warnings, testing::IsEmpty());
+  EXPECT_THAT(analyze(program, {.sdk = Version{3, 3, 0}})->warnings,
               testing::ElementsAre(testing::HasSubstr("newer")));
 }
 

@@ -1,4 +1,5 @@
-#include "compiler/payload/payload.h"
+#include "common/formats/payload/payload.h"
+#include "compiler/payload/compose.h"
 
 #include <gtest/gtest.h>
 

@@ -1,1 +1,0 @@
-neutrond_library(neutrond_support SOURCES bytes.cpp memory.cpp PUBLIC fmt::fmt)
