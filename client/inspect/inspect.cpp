@@ -3,6 +3,7 @@
 #include "client/inspect/readers.h"
 #include "common/formats/payload/payload.h"
 #include "common/formats/payload/temp_pool.h"
+#include "common/formats/tflite/litert_file.h"
 
 namespace neutrond::inspect {
 namespace {
