@@ -1,9 +1,9 @@
 #include "client/inspect/inspect.h"
 
 #include "client/inspect/readers.h"
+#include "common/formats/payload/neutron_graph.h"
 #include "common/formats/payload/payload.h"
 #include "common/formats/payload/temp_pool.h"
-#include "common/formats/tflite/litert_file.h"
 
 namespace neutrond::inspect {
 namespace {

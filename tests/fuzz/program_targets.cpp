@@ -1,4 +1,5 @@
 #include "common/formats/payload/payload.h"
+#include "common/formats/tflite/litert_file.h"
 #include "compiler/compiler.h"
 #include "compiler/executorch/reader.h"
 #include "compiler/executorch/writer.h"
