@@ -91,7 +91,7 @@ std::string why_nothing_is_delegated(const Program& program, const Report& repor
       first->reasons[0].rule, first->name, first->reasons[0].seen);
 }
 
-Result<Draft> draft(const Program& program, const Options& options, std::span<const Ban> bans) {
+Result<Draft> draft(const Program& program, const Options& options, std::span<const RefusedNode> refused) {
   ASSIGN_OR_RETURN(const Target target, find_target(options.target, options.sdk));
   Draft result{.program = {.named_data = program.named_data},
                .report = {.target = target.chip,
@@ -105,7 +105,7 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
     MethodReport method = prepare(graph, options, report.warnings);
     RETURN_IF_ERROR(verify_after("simplification", graph));
 
-    const ops::Exclusions exclusions = exclusions_in(original, options, bans);
+    const ops::Exclusions exclusions = exclusions_in(original, options, refused);
     partition::Placed placed =
         partition::place(graph, {target, exclusions, options.rewrites}, options.layout_conversion);
     RETURN_IF_ERROR(verify_after("partitioning", placed.graph));
@@ -132,8 +132,8 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
 
 }  // namespace
 
-Result<Plan> plan(const Program& program, const Options& options, std::span<const Ban> bans) {
-  ASSIGN_OR_RETURN(Draft drafted, draft(program, options, bans));
+Result<Plan> plan(const Program& program, const Options& options, std::span<const RefusedNode> refused) {
+  ASSIGN_OR_RETURN(Draft drafted, draft(program, options, refused));
   // A flatbuffer cannot reach 2 GiB, and the chip has a few MiB.
   constexpr int64_t kMostWeightBytes = int64_t{1} << 30;
   int64_t weight_bytes = 0;
@@ -157,8 +157,8 @@ Result<Plan> plan(const Program& program, const Options& options, std::span<cons
   return result;
 }
 
-Result<Report> analyze(const Program& program, const Options& options, std::span<const Ban> bans) {
-  ASSIGN_OR_RETURN(Draft drafted, draft(program, options, bans));
+Result<Report> analyze(const Program& program, const Options& options, std::span<const RefusedNode> refused) {
+  ASSIGN_OR_RETURN(Draft drafted, draft(program, options, refused));
   return std::move(drafted.report);
 }
 

@@ -25,10 +25,11 @@ struct Plan {
 };
 
 /// Decides what runs on the NPU, and converts those partitions. `program` must be verified.
-Result<Plan> plan(const Program& program, const Options& options, std::span<const Ban> bans = {});
+Result<Plan> plan(const Program& program, const Options& options, std::span<const RefusedNode> refused = {});
 
 /// The report of plan(), without the cost of writing the LiteRT models.
-Result<Report> analyze(const Program& program, const Options& options, std::span<const Ban> bans = {});
+Result<Report> analyze(const Program& program, const Options& options,
+                       std::span<const RefusedNode> refused = {});
 
 /// The compile specs that ExecuTorch's own backend gives a delegate.
 std::vector<CompileSpec> compile_specs(const Options& options);

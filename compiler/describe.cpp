@@ -4,8 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "compiler/cost/temp_pool.h"
-#include "compiler/graph/arguments.h"
+#include "compiler/cost/cost.h"
 #include "compiler/graph/quantizers.h"
 
 namespace neutrond {
@@ -14,22 +13,6 @@ namespace {
 template <typename T>
 void add_once(std::vector<T>& items, T item) {
   if (std::ranges::find(items, item) == items.end()) items.push_back(std::move(item));
-}
-
-int64_t multiply_accumulates(const Graph& graph, const Node& node) {
-  const auto type = [&](size_t i) -> const TensorType& { return graph.type(tensor_at(node, i)); };
-  const auto per_result = [&](int64_t terms) { return graph.type(node.outputs[0]).elements() * terms; };
-  if (node.op == "aten::convolution" && has_signature(node, "TT____b__") && type(1).elements() > 0 &&
-      type(1).rank() > 0) {
-    const int64_t taps = type(1).elements() / type(1).shape[0];
-    return flag_at(node, 6) ? type(0).elements() * taps : per_result(taps);
-  }
-  const bool is_addmm = node.op == "aten::addmm" && has_signature(node, "_TT__");
-  const bool is_product = ((node.op == "aten::mm" || node.op == "aten::bmm") && has_signature(node, "TT")) ||
-                          (node.op == "aten::linear" && has_signature(node, "TT_"));
-  if (!is_addmm && !is_product) return 0;
-  const TensorType& left = type(is_addmm ? 1 : 0);
-  return left.elements() == 0 || left.rank() == 0 ? 0 : per_result(left.shape.back());
 }
 
 class Describer {
@@ -153,7 +136,7 @@ class Describer {
                      .name = node.name,
                      .op = node.delegate ? node.delegate->backend : node.op,
                      .placement = Placement::removed,
-                     .multiply_accumulates = multiply_accumulates(graph, node)};
+                     .multiply_accumulates = cost::multiply_accumulates(graph, node)};
     for (const ValueId id : node.outputs) entry.results.push_back(graph.type(id));
     if (node.source) entry.source = *node.source;
     report_.nodes.push_back(std::move(entry));
@@ -173,7 +156,7 @@ class Describer {
       NodeReport* entry = entry_of(node);
       for (const ValueId id : node.outputs) writer[index_of(id)] = entry;
       if (entry || placed_.verdicts[i].rewrites.empty()) continue;
-      NodeReport* before = writer[index_of(tensor_at(node, 0))];
+      NodeReport* before = writer[index_of(tensors_in(node.arguments)[0])];
       for (const std::string_view rewrite : placed_.verdicts[i].rewrites) {
         if (before) add_once(before->rewrites, std::string(rewrite));
       }

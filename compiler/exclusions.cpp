@@ -20,11 +20,12 @@ std::array<std::string, 2> spellings_of_node(const Graph& method, const Node& no
 
 }  // namespace
 
-ops::Exclusions exclusions_in(const Graph& method, const Options& options, std::span<const Ban> bans) {
+ops::Exclusions exclusions_in(const Graph& method, const Options& options,
+                              std::span<const RefusedNode> refused) {
   ops::Exclusions exclusions;
-  for (const Ban& ban : bans) {
-    if (ban.method == method.name)
-      exclusions.emplace(ban.node, ops::reason_for(ops::kConverterAccepts, ban.why));
+  for (const RefusedNode& node : refused) {
+    if (node.method == method.name)
+      exclusions.emplace(node.node, ops::reason_for(ops::kConverterAccepts, node.why));
   }
   if (options.excluded_operators.empty() && options.excluded_nodes.empty()) return exclusions;
 

@@ -12,7 +12,8 @@
 namespace neutrond {
 
 /// The nodes of a method that the options or the converter keep on the CPU.
-ops::Exclusions exclusions_in(const Graph& method, const Options& options, std::span<const Ban> bans);
+ops::Exclusions exclusions_in(const Graph& method, const Options& options,
+                              std::span<const RefusedNode> refused);
 
 /// A warning for each exclusion that matches no node of the program.
 std::vector<std::string> idle_exclusions(const Program& program, const Options& options);

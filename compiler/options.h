@@ -51,7 +51,7 @@ struct Options {
 };
 
 /// A node that the converter refused, and that the next plan must leave on the CPU.
-struct Ban {
+struct RefusedNode {
   std::string method;
   std::string node;
   std::string why;

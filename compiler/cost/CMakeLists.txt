@@ -1,1 +1,1 @@
-neutrond_library(neutrond_cost SOURCES temp_pool.cpp PUBLIC neutrond_graph)
+neutrond_library(neutrond_cost SOURCES cost.cpp PUBLIC neutrond_graph_analysis)

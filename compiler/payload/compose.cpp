@@ -34,9 +34,9 @@ Result<std::vector<uint8_t>> reference_header(const PartitionReport& partition) 
   return write_header(header);
 }
 
-Result<Bytes> neutron_payload(const PartitionReport& partition, const Taken& taken) {
-  const NeutronGraph& graph = taken.graph;
-  ASSIGN_OR_RETURN(PayloadHeader header, header_for(partition, taken.input_ports, taken.output_ports));
+Result<Bytes> neutron_payload(const PartitionReport& partition, const Accepted& accepted) {
+  const NeutronGraph& graph = accepted.graph;
+  ASSIGN_OR_RETURN(PayloadHeader header, header_for(partition, accepted.input_ports, accepted.output_ports));
   header.version = graph.facts.payload_version;
   const size_t room =
       graph.microcode.size() + graph.weights.size() + graph.kernels.size() + 3 * kPartAlignment;

@@ -117,7 +117,7 @@ Result<Refused> trace_leftovers(const LiteRtFile& ours, const LiteRtFile& theirs
 
 }  // namespace
 
-Result<std::variant<Taken, Refused>> judge_conversion(const Bytes& original, const Bytes& converted) {
+Result<std::variant<Accepted, Refused>> judge_conversion(const Bytes& original, const Bytes& converted) {
   ASSIGN_OR_RETURN(const LiteRtFile ours, read_litert_file(original));
   if (ours.operators.empty()) return fail(ErrorCode::internal, "the partition has no operators");
   if (converted.empty()) return fail(ErrorCode::invalid_model, "it is empty");
@@ -136,12 +136,12 @@ Result<std::variant<Taken, Refused>> judge_conversion(const Bytes& original, con
   }
 
   ASSIGN_OR_RETURN(std::vector<NeutronGraph> graphs, read_neutron_graphs(theirs));
-  Taken taken{.graph = std::move(graphs[0])};
-  ASSIGN_OR_RETURN(taken.input_ports,
-                   match_ports(ours, theirs, taken.graph.inputs, {"input", &LiteRtFile::inputs}));
-  ASSIGN_OR_RETURN(taken.output_ports,
-                   match_ports(ours, theirs, taken.graph.outputs, {"output", &LiteRtFile::outputs}));
-  return taken;
+  Accepted accepted{.graph = std::move(graphs[0])};
+  ASSIGN_OR_RETURN(accepted.input_ports,
+                   match_ports(ours, theirs, accepted.graph.inputs, {"input", &LiteRtFile::inputs}));
+  ASSIGN_OR_RETURN(accepted.output_ports,
+                   match_ports(ours, theirs, accepted.graph.outputs, {"output", &LiteRtFile::outputs}));
+  return accepted;
 }
 
 }  // namespace neutrond

@@ -9,7 +9,7 @@
 namespace neutrond {
 
 /// The converter made one sound NeutronGraph of the whole model.
-struct Taken {
+struct Accepted {
   NeutronGraph graph;
   /// For each of the NPU's operands, the port of the original model that it is.
   std::vector<int> input_ports;
@@ -23,6 +23,6 @@ struct Refused {
 
 /// Compares the converter's output with the model that it was given. An error says why the output is
 /// unusable, in a clause that may quote the converter's own text.
-Result<std::variant<Taken, Refused>> judge_conversion(const Bytes& original, const Bytes& converted);
+Result<std::variant<Accepted, Refused>> judge_conversion(const Bytes& original, const Bytes& converted);
 
 }  // namespace neutrond

@@ -120,7 +120,7 @@ void fill(const ConverterFacts& facts, v1::ConverterFacts& out) {
   out.set_streaming_bytes(facts.streaming_bytes);
 }
 
-void fill(const Ban& ban, v1::Recovery& out) {
+void fill(const RefusedNode& ban, v1::Recovery& out) {
   out.set_method(valid_utf8(ban.method));
   out.set_node(valid_utf8(ban.node));
   out.set_why(valid_utf8(ban.why));
@@ -179,7 +179,7 @@ v1::Report to_message(const Compiled& compiled) {
   }
   out.mutable_summary()->set_payload_bytes(payload_bytes);
   out.mutable_summary()->set_program_bytes(compiled.program.size());
-  for (const Ban& ban : compiled.moved_to_cpu) fill(ban, *out.add_recoveries());
+  for (const RefusedNode& ban : compiled.moved_to_cpu) fill(ban, *out.add_recoveries());
   return out;
 }
 

@@ -27,7 +27,7 @@ void judge(const Bytes& input) {
   const size_t split = second == std::string_view::npos ? 0 : second - 4;
   const Bytes converted = input.slice(split, input.size() - split);
   const auto verdict = judge_conversion(split > 0 ? input.slice(0, split) : input, converted);
-  const auto* taken = verdict ? std::get_if<Taken>(&*verdict) : nullptr;
+  const auto* taken = verdict ? std::get_if<Accepted>(&*verdict) : nullptr;
   if (taken == nullptr) return;
   const PartitionReport partition{.inputs = std::vector<Port>(taken->input_ports.size()),
                                   .outputs = std::vector<Port>(taken->output_ports.size())};

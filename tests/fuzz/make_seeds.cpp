@@ -76,7 +76,7 @@ class SeedMaker {
     for (const NeutronGraph& graph : graphs.value_or(std::vector<NeutronGraph>())) {
       const Axes inputs = identity_order(graph.inputs.size());
       const Axes outputs = identity_order(graph.outputs.size());
-      const Taken taken{graph, {inputs.begin(), inputs.end()}, {outputs.begin(), outputs.end()}};
+      const Accepted taken{graph, {inputs.begin(), inputs.end()}, {outputs.begin(), outputs.end()}};
       const PartitionReport partition{.inputs = std::vector<Port>(graph.inputs.size()),
                                       .outputs = std::vector<Port>(graph.outputs.size())};
       if (const Result<Bytes> payload = neutron_payload(partition, taken)) add("payload", *payload);

@@ -26,7 +26,7 @@ std::string brief_list(const std::vector<std::string>& names) {
 
 /// What the converter left unconverted in one round.
 struct Refusals {
-  std::vector<Ban> nodes;
+  std::vector<RefusedNode> nodes;
   /// Set if all that it left are the transposes between NCHW and NHWC, which stand for no node.
   bool only_layout = true;
   std::optional<Incident> first;
@@ -117,7 +117,7 @@ class CompileJob {
   Result<> recover(Refusals refusals) {
     incident_ = std::move(refusals.first);
     if (policy_.strict) {
-      const Ban& first = refusals.nodes.at(0);
+      const RefusedNode& first = refusals.nodes.at(0);
       auto refused =
           fail(ErrorCode::toolchain_failed,
                "the converter refused {}: {}. Exclude what it refused, or compile without --strict to have "
@@ -198,10 +198,10 @@ class CompileJob {
     return compiled;
   }
 
-  std::string names_of(const std::vector<Ban>& bans) const {
+  std::string names_of(const std::vector<RefusedNode>& bans) const {
     std::vector<std::string> names;
     names.reserve(bans.size());
-    for (const Ban& ban : bans) names.push_back(exclusion_for(program_, ban.method, ban.node));
+    for (const RefusedNode& ban : bans) names.push_back(exclusion_for(program_, ban.method, ban.node));
     return brief_list(names);
   }
 
@@ -211,7 +211,7 @@ class CompileJob {
   const CompileContext& context_;
   Converter converter_{options_, context_};
 
-  std::vector<Ban> bans_;
+  std::vector<RefusedNode> bans_;
   std::vector<std::string> warnings_;
   std::optional<Incident> incident_;  // The converter's latest refusal or fault.
   std::vector<std::string> exclusions_;

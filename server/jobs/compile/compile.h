@@ -63,7 +63,7 @@ struct Compiled {
   Report report;
   std::vector<CompiledPartition> partitions;  // They follow `report.partitions`.
   /// The nodes that the converter refused. The report gives each a reason and a warning too.
-  std::vector<Ban> moved_to_cpu;
+  std::vector<RefusedNode> moved_to_cpu;
   std::string kernel_selection;  // With `dump_kernel_selection_code`: one C file for all partitions.
 };
 

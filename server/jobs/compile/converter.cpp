@@ -117,7 +117,7 @@ Result<ConvertedPartition> compose(const ConversionOrder& order, const Plan& pla
                              .convert_time = entry.compute_time};
   if (order.toolchain->info().for_board()) {
     const auto judgement = judge_conversion(order.model, entry.parts[kModelPart]);
-    const Taken* taken = judgement ? std::get_if<Taken>(&*judgement) : nullptr;
+    const Accepted* taken = judgement ? std::get_if<Accepted>(&*judgement) : nullptr;
     if (taken == nullptr) return bad_entry();
     ASSIGN_OR_RETURN(compiled.payload, neutron_payload(plan.report.partitions[partition], *taken));
     compiled.facts = taken->graph.facts;

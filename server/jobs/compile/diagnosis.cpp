@@ -46,8 +46,8 @@ std::string shell_word(const std::string& name) {
 
 class FaultSearch {
  public:
-  FaultSearch(const Program& program, Options options, std::span<const Ban> bans, Converter& converter,
-              const CompileContext& context)
+  FaultSearch(const Program& program, Options options, std::span<const RefusedNode> bans,
+              Converter& converter, const CompileContext& context)
       : program_(program),
         options_(std::move(options)),
         bans_(bans.begin(), bans.end()),
@@ -132,7 +132,7 @@ class FaultSearch {
 
   Result<Plan> plan_only(std::span<const Suspect> kept, std::set<Suspect> delegated) const {
     for (const Suspect& node : kept) delegated.erase(node);
-    std::vector<Ban> bans = bans_;
+    std::vector<RefusedNode> bans = bans_;
     for (const Suspect& node : delegated) bans.push_back({node.method, node.name, "diagnosis"});
     return plan(program_, options_, bans);
   }
@@ -171,7 +171,7 @@ class FaultSearch {
 
   const Program& program_;
   Options options_;
-  std::vector<Ban> bans_;
+  std::vector<RefusedNode> bans_;
   Converter& converter_;
   const CompileContext& context_;
 
@@ -184,7 +184,7 @@ class FaultSearch {
 
 }  // namespace
 
-Result<Diagnosis> diagnose(const Program& program, const Options& options, std::span<const Ban> bans,
+Result<Diagnosis> diagnose(const Program& program, const Options& options, std::span<const RefusedNode> bans,
                            const Plan& failed, size_t partition, Converter& converter,
                            const CompileContext& context) {
   return FaultSearch(program, options, bans, converter, context).run(failed, partition);

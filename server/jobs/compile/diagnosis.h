@@ -21,7 +21,7 @@ struct Diagnosis {
 
 /// Searches the partitions of `failed`, starting with `partition`, for the nodes that make the converter
 /// fail. `options` and `bans` are those that gave the plan.
-Result<Diagnosis> diagnose(const Program& program, const Options& options, std::span<const Ban> bans,
+Result<Diagnosis> diagnose(const Program& program, const Options& options, std::span<const RefusedNode> bans,
                            const Plan& failed, size_t partition, Converter& converter,
                            const CompileContext& context);
 

@@ -39,7 +39,7 @@ Result<SampleResult> convert_sample(const Toolchain& toolchain, const Options& o
     for (const int op : refusal->operators) names.insert(partition.operators.at(op).name);
     return SampleResult{kRefused, fmt::format("the converter left {} unconverted", fmt::join(names, ", "))};
   }
-  ASSIGN_OR_RETURN(Bytes payload, neutron_payload(partition, std::get<Taken>(*judgement)));
+  ASSIGN_OR_RETURN(Bytes payload, neutron_payload(partition, std::get<Accepted>(*judgement)));
   return SampleResult{.payload = std::move(payload)};
 }
 

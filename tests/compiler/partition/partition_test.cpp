@@ -28,8 +28,8 @@ TEST(Partition, ExclusionsMatchExactly) {
 }
 
 TEST(Partition, ABanKeepsItsReason) {
-  const std::vector<Ban> bans = {{"forward", "b", "EXP was left over"}};
-  const Report report = value_of(analyze(value_of(parse_sketch(fmt::format(kDiamond, "exp"))), {}, bans));
+  const std::vector<RefusedNode> refused = {{"forward", "b", "EXP was left over"}};
+  const Report report = value_of(analyze(value_of(parse_sketch(fmt::format(kDiamond, "exp"))), {}, refused));
   EXPECT_EQ(verdict(report, "b"), Names{"converter.refused"});
   EXPECT_EQ(node_named(report, "b").reasons[0].seen, "EXP was left over");
 }

@@ -12,7 +12,7 @@ namespace neutrond {
 namespace {
 
 /// A header of payload version 1 with nothing behind it: enough for the layout, and not microcode.
-Taken taken_with(std::vector<int> inputs, std::vector<int> outputs) {
+Accepted accepted_with(std::vector<int> inputs, std::vector<int> outputs) {
   std::vector<uint32_t> words(17);
   words[0] = 0x64434D6E;
   words[1] = 0x0BCD547B;
@@ -52,13 +52,14 @@ std::vector<uint8_t> start_of(const Bytes& bytes, size_t count) {
 TEST(Payload, FlagsFollowTheOperandsAndPartsArePadded) {
   PartitionReport partition = partition_with(3, 2);
   partition.inputs[0].channels_last = partition.outputs[1].channels_last = true;
-  const Bytes payload = neutron_payload(partition, taken_with({1, 2, 0}, {1, 0})).value();
+  const Bytes payload = neutron_payload(partition, accepted_with({1, 2, 0}, {1, 0})).value();
   EXPECT_EQ(start_of(payload, 16), (std::vector<uint8_t>{3, 2, 3, 0, 0, 1, 1, 0, 1, 2, 0, 1, 0, 1, 0, 0}));
   EXPECT_EQ(payload.view().substr(16 + 80), "www" + std::string(13, '\0') + "k" + std::string(15, '\0'));
 }
 
 TEST(Payload, ReadsTheWordsOfVersion1) {
-  const auto facts = read_payload(neutron_payload(partition_with(1, 1), taken_with({0}, {0})).value())->facts;
+  const auto facts =
+      read_payload(neutron_payload(partition_with(1, 1), accepted_with({0}, {0})).value())->facts;
   EXPECT_EQ(facts->converter_version, "3.2.1+0X0bcd547b");
   EXPECT_EQ(
       std::tuple(facts->scratch_bytes, facts->profile_bytes, facts->debug_bytes, facts->streaming_bytes),
@@ -68,23 +69,23 @@ TEST(Payload, ReadsTheWordsOfVersion1) {
 TEST(Payload, TheBodyStartsWhereRuntimesWithAndWithoutTheVersionByteLook) {
   for (size_t inputs = 1; inputs <= 255; ++inputs) {
     const Bytes payload =
-        neutron_payload(partition_with(inputs, 1), taken_with(in_order(inputs), {0})).value();
+        neutron_payload(partition_with(inputs, 1), accepted_with(in_order(inputs), {0})).value();
     const Payload read = read_payload(payload).value();
     EXPECT_EQ(read.body.data() - payload.data(), round_up<size_t>(3 + 2 * (inputs + 1), 16));
     EXPECT_EQ(read.header.inputs.back().position, inputs - 1);
   }
-  EXPECT_FALSE(neutron_payload(partition_with(256, 1), taken_with(in_order(256), {0})));
+  EXPECT_FALSE(neutron_payload(partition_with(256, 1), accepted_with(in_order(256), {0})));
 }
 
 TEST(Payload, IsRefusedWhereverItIsCutBeforeItsKernels) {
-  const Bytes payload = neutron_payload(partition_with(1, 1), taken_with({0}, {0})).value();
+  const Bytes payload = neutron_payload(partition_with(1, 1), accepted_with({0}, {0})).value();
   for (size_t size = 0; size < payload.size() - 16; ++size) {
     EXPECT_FALSE(read_payload(Bytes(start_of(payload, size)))) << size;
   }
 }
 
 TEST(Payload, RefusesAHeaderThatTheRuntimeWouldMisread) {
-  const Bytes payload = neutron_payload(partition_with(1, 1), taken_with({0}, {0})).value();
+  const Bytes payload = neutron_payload(partition_with(1, 1), accepted_with({0}, {0})).value();
   for (const size_t at : {3, 4, 5, 6, 7, 16 + 4 * 13, 16 + 4 * 14}) {
     std::vector<uint8_t> damaged = start_of(payload, payload.size());
     damaged[at] = 2;
@@ -109,10 +110,10 @@ TEST(PublishedConversions, BecomePayloadsThatReadBack) {
         read_litert_file(Bytes(std::string(std::istreambuf_iterator(stream), {}))).value();
     const std::vector<NeutronGraph> graphs = read_neutron_graphs(model).value();
     for (const NeutronGraph& graph : graphs) {
-      const Taken taken{graph, in_order(graph.inputs.size()), in_order(graph.outputs.size())};
+      const Accepted accepted{graph, in_order(graph.inputs.size()), in_order(graph.outputs.size())};
       const Payload read =
           read_payload(
-              neutron_payload(partition_with(graph.inputs.size(), graph.outputs.size()), taken).value())
+              neutron_payload(partition_with(graph.inputs.size(), graph.outputs.size()), accepted).value())
               .value();
       EXPECT_TRUE(read.body.slice(round_up<size_t>(read.facts->microcode_bytes, 16),
                                   read.facts->weight_bytes) == graph.weights);
