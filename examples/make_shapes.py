@@ -1,18 +1,16 @@
-"""Makes shapes.pte: a small CNN that tells discs, squares, rings and crosses apart in 32x32 RGB images.
+"""Makes a model like shapes.pte: a small CNN that tells discs, squares, rings and crosses apart.
 
-It trains the network on images that it draws, quantizes it with ExecuTorch's Neutron quantizer and
-writes it undelegated, which is the form that `neutronc compile` takes. It needs the executorch wheel.
+It trains the network on 32x32 RGB images that it draws, quantizes it and writes it undelegated, as
+`neutronc compile` takes it. shapes.pte itself is this network after ExecuTorch's own Neutron quantizer.
 """
 
 import argparse
-import sys
-from collections.abc import Iterable
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+import neutrond
 
 CLASSES = ("disc", "square", "ring", "cross")
 SIDE = 32
@@ -62,56 +60,20 @@ def train(model: nn.Module, steps: int = 150) -> None:
     model.eval()
 
 
-def neutron_quantizer() -> Any:
-    """ExecuTorch's quantizer imports NXP's SDK, but only to ask for the chip's dimensions."""
-    chip = SimpleNamespace(name="imxrt700", subsystem=False, hwVersion=2, numUnits=1, numPipes=8, numMacs=8)
-    sdk: Any = SimpleNamespace(
-        neutron_compiler=SimpleNamespace(getNeutronTarget=lambda _: chip),
-        neutron_library_utils=SimpleNamespace(isNeutronTarget=lambda name: name == chip.name),
-    )
-    sys.modules.setdefault("eiq_neutron_sdk", sdk)
-    from executorch.backends.nxp.backend.neutron_target_spec import NeutronTargetSpec
-    from executorch.backends.nxp.quantizer.neutron_quantizer import NeutronQuantizer
-
-    return NeutronQuantizer(NeutronTargetSpec(chip.name))
-
-
-def quantize(model: nn.Module, example: tuple[Tensor, ...], calibration: Iterable[tuple[Tensor, ...]]) -> Any:
-    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
-
-    observed = prepare_pt2e(torch.export.export(model, example).module(), neutron_quantizer())
-    for inputs in calibration:
-        observed(*inputs)
-    return convert_pt2e(observed)
-
-
-def register_quantized_kernels() -> None:
-    """to_executorch needs the out variants of quantize and dequantize."""
-    import executorch.extension.pybindings.portable_lib
-    import executorch.kernels.quantized  # noqa: F401
-
-
-def to_pte(model: nn.Module, example: tuple[Tensor, ...]) -> bytes:
-    from executorch.exir import EdgeCompileConfig, to_edge
-
-    register_quantized_kernels()
-    config = EdgeCompileConfig(_check_ir_validity=False)
-    return bytes(to_edge(torch.export.export(model, example), compile_config=config).to_executorch().buffer)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", nargs="?", type=Path, default=Path(__file__).with_name("shapes.pte"))
+    parser.add_argument("output", type=Path)
     output = parser.parse_args().output
 
     torch.manual_seed(0)
     model = ShapeNet()
     train(model)
     samples = [(image,) for image in draw(64)[0].split(1)]
-    quantized = quantize(model, samples[0], samples)
+    program = neutrond.quantize(model, samples[0], samples)
+    quantized = program.module()
     images, labels = draw(200)
     guesses = torch.cat([quantized(image) for image in images.split(1)]).argmax(1)
-    output.write_bytes(to_pte(quantized, samples[0]))
+    neutrond.save(program, output)
     print(f"{output}: {output.stat().st_size} bytes; {(guesses == labels).sum()} of 200 new images right")
 
 

@@ -18,11 +18,12 @@ from typing import Any
 from unittest import mock
 
 import torch
+from executorch import exir
 
-from examples import make_shapes
 from tests.bench.networks import NETWORKS
 from tests.bench.timing import Clock, Figures, Stopwatch, now
 from tests.harness import Daemon
+from tests.sdk_double import quantizer
 
 
 def quantize(name: str) -> tuple[torch.nn.Module, tuple[torch.Tensor]]:
@@ -31,7 +32,7 @@ def quantize(name: str) -> tuple[torch.nn.Module, tuple[torch.Tensor]]:
     model, example = NETWORKS[name].build(), (torch.randn(NETWORKS[name].input_shape),)
     # Without real statistics in the batch norms, the activations die out.
     torch.optim.swa_utils.update_bn([torch.randn(2, *example[0].shape[1:])], model)
-    return make_shapes.quantize(model.eval(), example, [example]), example
+    return quantizer.quantize(model.eval(), example, [example]), example
 
 
 def _timed(function: Callable[..., Any], stopwatch: Stopwatch) -> Callable[..., Any]:
@@ -44,7 +45,6 @@ def _timed(function: Callable[..., Any], stopwatch: Stopwatch) -> Callable[..., 
 
 def time_upstream(program: torch.export.ExportedProgram, clock: Clock) -> Figures:
     """Its payload is the LiteRT model, as the reference toolchain's is. No converter or child runs."""
-    from executorch import exir
     from executorch.backends.nxp import nxp_backend as backend
     from executorch.backends.nxp.backend.neutron_target_spec import NeutronTargetSpec
     from executorch.backends.nxp.edge_passes.neutron_edge_pass_manager import NeutronEdgePassManager
@@ -111,12 +111,13 @@ def main() -> None:
 
     torch.set_num_threads(1)
     model, example = quantize(arguments.network)
-    if arguments.job == "export":
-        with output:
-            output.write(make_shapes.to_pte(model, example))
-        return
-    make_shapes.register_quantized_kernels()
+    quantizer.register_quantized_kernels()
     program = torch.export.export(model, example)
+    if arguments.job == "export":
+        edge = exir.to_edge(program, compile_config=exir.EdgeCompileConfig(_check_ir_validity=False))
+        with output:
+            output.write(edge.to_executorch().buffer)
+        return
     measure = time_upstream if arguments.job == "upstream" else time_neutrond
     os.write(output.fileno(), b"ready\n")
     for _ in sys.stdin:

@@ -12,17 +12,18 @@ from tests.numerics import layers
 from tests.numerics.exported import read_graph
 from tests.numerics.graph import Graph
 from tests.numerics.quantized import sample
+from tests.sdk_double import quantizer
 
 
 def quantized(model, shape):
     calibration = [(torch.randn(shape) + 1,) for _ in range(3)]
-    return make_shapes.quantize(model.eval(), calibration[0], calibration)
+    return quantizer.quantize(model.eval(), calibration[0], calibration)
 
 
 def edge(programs):
     from executorch.exir import EdgeCompileConfig, to_edge
 
-    make_shapes.register_quantized_kernels()
+    quantizer.register_quantized_kernels()
     return to_edge(programs, compile_config=EdgeCompileConfig(_check_ir_validity=False))
 
 
