@@ -7,8 +7,12 @@ option(NEUTROND_SERVICE "Build the parts that need gRPC" ON)
 
 include(cmake/Targets.cmake)
 
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS url)
 find_package(fmt CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(Threads REQUIRED)
+find_package(utf8cpp CONFIG REQUIRED)
 
 add_subdirectory(common)
 add_subdirectory(compiler)

@@ -8,7 +8,8 @@ neutrond_library(
           base/tensor_type.cpp
           base/text.cpp
           base/version.cpp
-  PUBLIC fmt::fmt)
+  PUBLIC fmt::fmt
+  PRIVATE Boost::headers utf8cpp)
 target_include_directories(neutrond_base SYSTEM PUBLIC $<BUILD_INTERFACE:${ABSEIL_INCLUDE_DIR}>)
 
 add_subdirectory(formats)

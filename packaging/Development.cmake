@@ -1,7 +1,6 @@
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 
 find_package(gRPC CONFIG REQUIRED)
-find_package(OpenSSL REQUIRED)
 find_package(Protobuf MODULE REQUIRED)
 
 # One archive, so that our inner targets stay out of the interface. It uses the shared gRPC, as the

@@ -34,5 +34,5 @@ function(install_notices)
     unset(notice)
   endforeach()
 endfunction()
-install_notices(libabsl-dev libc-ares-dev libcli11-dev libflatbuffers-dev libfmt-dev libgrpc-dev
-                libprotobuf-dev libre2-dev libxxhash-dev nlohmann-json3-dev)
+install_notices(libabsl-dev libboost1.81-dev libc-ares-dev libcli11-dev libflatbuffers-dev libfmt-dev libgrpc-dev
+                libprotobuf-dev libre2-dev libtoml11-dev libutfcpp-dev libxxhash-dev nlohmann-json3-dev)

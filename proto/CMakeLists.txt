@@ -36,7 +36,6 @@ if(NEUTROND_SERVICE)
   add_library(neutrond_grpc_runtime INTERFACE)
   if(NEUTROND_STATIC_GRPC)
     # Debian's CMake files describe only the shared libraries. OpenSSL stays shared, to get its updates.
-    find_package(OpenSSL REQUIRED)
     find_library(GRPC_ARCHIVE libgrpc.a REQUIRED)
     get_filename_component(folder ${GRPC_ARCHIVE} DIRECTORY)
     set(archives grpc++_reflection grpc++ grpc gpr upb address_sorting re2 cares protobuf)

@@ -1,4 +1,4 @@
-foreach(folder cache toolchain import jobs)
+foreach(folder admission cache toolchain import jobs)
   add_subdirectory(${folder})
 endforeach()
 

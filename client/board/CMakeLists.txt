@@ -2,4 +2,4 @@ neutrond_library(
   neutrond_board
   SOURCES check.cpp profile.cpp
   PUBLIC neutrond_inspect
-  PRIVATE neutrond_host neutrond_toml)
+  PRIVATE neutrond_toml utf8cpp)

@@ -1,9 +1,11 @@
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <filesystem>
+#include <toml/get.hpp>
 
 #include "client/board/board.h"
 #include "common/base/quantities.h"
@@ -21,27 +23,20 @@ constexpr std::array<std::string_view, 9> kProfileKeys{
     "executorch",      "program_bytes", "method_pool_bytes",
     "temp_pool_bytes", "kernels",       "weight_streaming"};
 
-/// Windows PowerShell writes UTF-16. A character outside Unicode's basic plane becomes U+FFFD.
+/// Windows PowerShell writes UTF-16. Throws utf8::exception.
 std::string as_utf8(std::string_view text) {
   const bool little_endian = text.starts_with("\xFF\xFE");
   if (!little_endian && !text.starts_with("\xFE\xFF")) return std::string(text);
-  std::string result;
-  for (size_t at = 2; at + 1 < text.size(); at += 2) {
-    const auto byte = [&](bool second) { return static_cast<uint8_t>(text[second ? at + 1 : at]); };
-    unsigned code = byte(little_endian) << 8 | byte(!little_endian);
-    if (code >= 0xD800 && code <= 0xDFFF) code = 0xFFFD;
-    const int extra_bytes = code < 0x80 ? 0 : code < 0x800 ? 1 : 2;
-    constexpr std::array<unsigned, 3> kLeads{0, 0xC0, 0xE0};
-    result += static_cast<char>(kLeads[extra_bytes] | code >> (6 * extra_bytes));
-    for (int i = extra_bytes - 1; i >= 0; --i) result += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-  }
-  return result;
+  std::u16string units;
+  for (size_t at = 0; at + 1 < text.size(); at += 2)
+    units +=
+        static_cast<uint8_t>(text[at + little_endian]) << 8 | static_cast<uint8_t>(text[at + !little_endian]);
+  return utf8::utf16to8(units);
 }
 
 class ProfileReader {
  public:
-  ProfileReader(const toml::table& table, std::string_view file_name)
-      : table_(table), file_name_(file_name) {}
+  ProfileReader(const Toml& table, std::string_view file_name) : table_(table), file_name_(file_name) {}
 
   Result<Profile> read() const {
     RETURN_IF_ERROR(check_keys());
@@ -54,20 +49,20 @@ class ProfileReader {
     ASSIGN_OR_RETURN(profile.method_pool_bytes, size("method_pool_bytes"));
     ASSIGN_OR_RETURN(profile.temp_pool_bytes, size("temp_pool_bytes"));
     ASSIGN_OR_RETURN(profile.weight_streaming, value_or("weight_streaming", false, "true or false"));
-    if (const toml::node* listed = table_.get("kernels")) {
+    if (const Toml* listed = find_key(table_, "kernels")) {
       ASSIGN_OR_RETURN(profile.kernels, kernels(*listed));
     }
     return profile;
   }
 
  private:
-  std::unexpected<Error> wrong(const toml::node& node, std::string_view key, std::string_view wanted) const {
-    return fail(ErrorCode::invalid_option, "{}:{}: {} must be {}", file_name_, node.source().begin.line, key,
+  std::unexpected<Error> wrong(const Toml& node, std::string_view key, std::string_view wanted) const {
+    return fail(ErrorCode::invalid_option, "{}:{}: {} must be {}", file_name_, node.location().line(), key,
                 wanted);
   }
 
-  Result<const toml::node*> required(std::string_view key, std::string_view example) const {
-    if (const toml::node* node = table_.get(key)) return node;
+  Result<const Toml*> required(const std::string& key, std::string_view example) const {
+    if (const Toml* node = find_key(table_, key)) return node;
     return fail(ErrorCode::invalid_option, "{}: the board profile needs a line such as {} = \"{}\"",
                 file_name_, key, example);
   }
@@ -80,26 +75,26 @@ class ProfileReader {
                   "{}: the board profile has format {}, and this neutronc reads format {}", file_name_,
                   format, kProfileFormat);
     }
-    for (const auto& [key, node] : table_) {
-      if (std::ranges::find(kProfileKeys, key.str()) == kProfileKeys.end()) {
+    for (const auto& [key, node] : table_.as_table()) {
+      if (std::ranges::find(kProfileKeys, key) == kProfileKeys.end()) {
         return fail(ErrorCode::invalid_option, "{}:{}: unknown key '{}'; a board profile has {}", file_name_,
-                    node.source().begin.line, terminal_line(key.str()), fmt::join(kProfileKeys, ", "));
+                    node.location().line(), terminal_line(key), fmt::join(kProfileKeys, ", "));
       }
     }
     return {};
   }
 
   template <typename T>
-  Result<T> value_or(std::string_view key, T absent, std::string_view wanted) const {
-    const toml::node* node = table_.get(key);
+  Result<T> value_or(const std::string& key, T absent, std::string_view wanted) const {
+    const Toml* node = find_key(table_, key);
     if (node == nullptr) return absent;
-    if (const std::optional<T> value = node->value_exact<T>()) return *value;
+    if (node->type() == Toml(absent).type()) return toml::get<T>(*node);
     return wrong(*node, key, wanted);
   }
 
-  Result<std::string> version(std::string_view key, std::string_view example) const {
-    ASSIGN_OR_RETURN(const toml::node* node, required(key, example));
-    std::string text(trimmed_text(node->value_exact<std::string>().value_or("")));
+  Result<std::string> version(const std::string& key, std::string_view example) const {
+    ASSIGN_OR_RETURN(const Toml* node, required(key, example));
+    std::string text(trimmed_text(text_of(node).value_or("")));
     if (text.starts_with('v')) text.erase(0, 1);
     const std::optional<Version> parsed = Version::parse(text);
     const auto in_version = [](uint8_t c) {
@@ -109,19 +104,19 @@ class ProfileReader {
     return wrong(*node, key, fmt::format("a version with three numbers, in quotes, such as \"{}\"", example));
   }
 
-  Result<int64_t> size(std::string_view key) const {
-    ASSIGN_OR_RETURN(const toml::node* node, required(key, "512 KiB"));
-    if (const auto bytes = node->value_exact<int64_t>(); bytes && *bytes >= 0) return *bytes;
-    if (const auto bytes = parse_size(node->value_exact<std::string>().value_or(""))) return *bytes;
+  Result<int64_t> size(const std::string& key) const {
+    ASSIGN_OR_RETURN(const Toml* node, required(key, "512 KiB"));
+    if (node->is_integer() && node->as_integer() >= 0) return node->as_integer();
+    if (const auto bytes = parse_size(text_of(node).value_or(""))) return *bytes;
     return wrong(*node, key, "a number of bytes, or a size in quotes such as \"512 KiB\"");
   }
 
-  Result<std::vector<std::string>> kernels(const toml::node& listed) const {
+  Result<std::vector<std::string>> kernels(const Toml& listed) const {
     constexpr std::string_view kWanted = R"(a list of names such as ["aten::add.out", "aten::mul.out"])";
     if (!listed.is_array()) return wrong(listed, "kernels", kWanted);
     std::vector<std::string> names;
-    for (const toml::node& item : *listed.as_array()) {
-      const std::string name(trimmed_text(item.value_exact<std::string>().value_or("")));
+    for (const Toml& item : listed.as_array()) {
+      const std::string name(trimmed_text(text_of(&item).value_or("")));
       if (name.empty() || name.find_first_of(", ") != std::string::npos)
         return wrong(item, "kernels", kWanted);
       // ExecuTorch's own kernel lists leave out this namespace.
@@ -130,13 +125,13 @@ class ProfileReader {
     return names;
   }
 
-  const toml::table& table_;
+  const Toml& table_;
   std::string_view file_name_;
 };
 
 }  // namespace
 
-Result<Profile> parse_profile(std::string_view text, std::string_view file_name) {
+Result<Profile> parse_profile(std::string_view text, std::string_view file_name) try {
   if (text.size() > kMaxProfileBytes) {
     return fail(ErrorCode::invalid_option,
                 "{}: a board profile is a TOML file of at most {}, and this has {}", file_name,
@@ -144,10 +139,12 @@ Result<Profile> parse_profile(std::string_view text, std::string_view file_name)
   }
   const auto table = parse_toml(as_utf8(text));
   if (!table) {
-    return fail(ErrorCode::invalid_option, "{}:{}: the board profile is not valid TOML: {}", file_name,
-                table.error().position.line, terminal_line(table.error().description));
+    return fail(ErrorCode::invalid_option, "{}:{}: the board profile is not valid TOML; {}", file_name,
+                table.error().line, table.error().advice);
   }
   return ProfileReader(*table, file_name).read();
+} catch (const utf8::exception&) {
+  return fail(ErrorCode::invalid_option, "{}: the board profile is not valid UTF-16", file_name);
 }
 
 }  // namespace neutrond::board

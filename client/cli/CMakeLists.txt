@@ -12,7 +12,6 @@ add_executable(
   outputs.cpp
   parser.cpp
   syntax.cpp
-  terminal.cpp
-  unnamed_file.cpp)
+  terminal.cpp)
 target_link_libraries(neutronc PRIVATE neutrond_client neutrond_html neutrond_inspect neutrond_board neutrond_header
                                        CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -7,7 +7,6 @@
 
 #include "client/cli/syntax.h"
 #include "client/cli/terminal.h"
-#include "common/host/heap.h"
 #include "common/host/tuning.h"
 
 namespace neutrond::cli {
@@ -43,7 +42,6 @@ int main(int count, char** words) try {
   cli::occupy_closed_streams();
   client::silence_library_logs();
   skip_deadlock_detection();
-  tune_heap_for_transfer();
 
   const auto ending = cli::run_command_line(count, words);
   if (!ending && !ending.error().message.empty()) cli::print_error(ending.error().message);

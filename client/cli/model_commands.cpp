@@ -40,11 +40,11 @@ std::string label_for(const std::string& path) {
 }
 
 Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path,
-                               const Bytes& model, client::ProgramSink* program_sink = nullptr) {
+                               const Bytes& model) {
   if (job.label().empty()) job.set_label(label_for(path));
   ASSIGN_OR_RETURN(const client::Client daemon, daemon_for(arguments));
   ProgressLine progress(!arguments.quiet);
-  client::CallOptions options{.program_sink = program_sink};
+  client::CallOptions options;
   if (progress.is_enabled()) options.progress = std::bind_front(&ProgressLine::show, &progress);
   auto product = daemon.compile(std::move(job), model, options);
   if (product) return *std::move(product);
@@ -236,10 +236,7 @@ Ending<> compile(const Arguments& arguments) {
                     {path, arguments.board_file}));
 
   const bool reads_program = board || !arguments.header_file.empty();
-  std::optional<UnnamedFile> program_file =
-      reads_program ? std::nullopt : unnamed_file_for(arguments.output_file);
-  UnnamedFile* const sink = program_file ? &*program_file : nullptr;
-  ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model, sink));
+  ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model));
   Violations violations = judge(gates, product.report);
   if (reads_program)
     RETURN_IF_ERROR(check_board(board.value_or(roomiest_board(job, product.report)), product, violations));
@@ -247,8 +244,7 @@ Ending<> compile(const Arguments& arguments) {
   std::vector<Output> outputs = report_outputs(arguments, board, product.report, violations);
   for (const auto& [kind, partition, bytes] : product.artifacts) {
     const std::string place = path_for(arguments, kind, partition.value_or(0));
-    if (violations.empty() && !place.empty())
-      outputs.push_back({place, bytes, kind == v1::ARTIFACT_KIND_PROGRAM ? sink : nullptr});
+    if (violations.empty() && !place.empty()) outputs.push_back({place, bytes});
   }
   if (violations.empty() && !arguments.header_file.empty()) {
     ASSIGN_OR_RETURN(std::string text,

@@ -69,14 +69,13 @@ class Staging {
   Result<> add(const Output& output) {
     const fs::path target = destination(output.path);
     const fs::path temporary = target.parent_path() / fmt::format(".neutronc-{}-{:08x}", getpid(), random_());
-    if (output.written != nullptr) {
-      if (!output.written->link_as(temporary)) return unwritable(output.path);
-      return adopt(temporary, target, output);
-    }
     const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!file) return unwritable(output.path);
-    RETURN_IF_ERROR(adopt(temporary, target, output));
-    reserve_room(file.get(), output.contents.size());
+    files_.push_back({temporary, target});
+    if (struct stat existing{}; stat(target.c_str(), &existing) == 0) {
+      if (S_ISDIR(existing.st_mode)) return fail(ErrorCode::invalid_option, "{} is a folder", output.path);
+      fchmod(file.get(), existing.st_mode & 0777);
+    }
     if (!write_all(file.get(), output.contents.view()) || !confirm_writes(file.get()))
       return unwritable(output.path);
     return {};
@@ -126,15 +125,6 @@ class Staging {
     }
   }
 
-  Result<> adopt(const fs::path& temporary, const fs::path& target, const Output& output) {
-    files_.push_back({temporary, target});
-    if (struct stat existing{}; stat(target.c_str(), &existing) == 0) {
-      if (S_ISDIR(existing.st_mode)) return fail(ErrorCode::invalid_option, "{} is a folder", output.path);
-      chmod(temporary.c_str(), existing.st_mode & 0777);
-    }
-    return {};
-  }
-
   std::vector<File> files_;
   std::random_device random_;
   std::map<int, void (*)(int)> handlers_{{SIGINT, nullptr}, {SIGTERM, nullptr}, {SIGHUP, nullptr}};
@@ -142,11 +132,6 @@ class Staging {
 };
 
 }  // namespace
-
-std::optional<UnnamedFile> unnamed_file_for(const std::string& path) {
-  if (path.empty() || is_stream(path)) return std::nullopt;
-  return UnnamedFile::create_in(destination(path).parent_path());
-}
 
 bool same_file(const std::string& a, const std::string& b) {
   if (a.empty() || b.empty() || is_stream(a) || is_stream(b)) return false;

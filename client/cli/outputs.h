@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/unnamed_file.h"
 #include "common/base/bytes.h"
 #include "common/base/error.h"
 
@@ -12,11 +11,7 @@ namespace neutrond::cli {
 struct Output {
   std::string path;
   Bytes contents;
-  const UnnamedFile* written = nullptr;  // In place of `contents`.
 };
-
-/// A file that write_outputs() can put at `path`. Unset for a device or a pipe, and on some file systems.
-std::optional<UnnamedFile> unnamed_file_for(const std::string& path);
 
 /// Whether two paths name one regular file, or would once it is written.
 bool same_file(const std::string& a, const std::string& b);

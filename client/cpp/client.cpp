@@ -2,40 +2,18 @@
 
 #include <google/protobuf/stubs/logging.h>
 #include <grpc/support/log.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <future>
 
 #include "client/cpp/connection.h"
-#include "common/host/input_proof.h"
+#include "common/host/process.h"
+#include "common/host/sha256.h"
 
 namespace neutrond::client {
 namespace {
 
 constexpr uint64_t kMaxResultBytes = uint64_t{8} << 30;
-constexpr size_t kFitsInASocket = 128 << 10;
-
-struct Digests {
-  std::string sha256;
-  std::string proof;
-};
-
-/// OpenSSL 3's newer interface spends longer loading its providers than hashing a model takes.
-Digests digests_of(const Bytes& bytes) {
-  const auto finish = [](SHA256_CTX copy) {
-    std::string digest(SHA256_DIGEST_LENGTH, 0);
-    SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &copy);
-    return digest;
-  };
-  SHA256_CTX context;
-  SHA256_Init(&context);
-  SHA256_Update(&context, bytes.data(), bytes.size());
-  std::string sha256 = finish(context);
-  SHA256_Update(&context, kInputProofSuffix.data(), kInputProofSuffix.size());
-  return {std::move(sha256), finish(context)};
-}
 
 /// Deals the chunks that follow a result into its artifacts.
 class Download {
@@ -99,10 +77,7 @@ class Download {
 
 using Stream = grpc::ClientReaderWriter<v1::CompileRequest, v1::CompileResponse>;
 
-void upload(Stream& stream, std::string_view input, size_t chunk_bytes, const CallOptions& options,
-            const std::optional<DirectChannel>& direct) {
-  std::optional<StallGuard> guard;
-  if (direct && input.size() > kFitsInASocket) guard.emplace(*direct);
+void upload(Stream& stream, std::string_view input, size_t chunk_bytes, const CallOptions& options) {
   chunk_bytes = std::clamp<size_t>(chunk_bytes, 16 << 10, 4 << 20);
   v1::CompileRequest request;
   v1::Progress progress;
@@ -112,23 +87,19 @@ void upload(Stream& stream, std::string_view input, size_t chunk_bytes, const Ca
     if (options.progress) options.progress(progress);
     request.mutable_chunk()->assign(input.substr(at, chunk_bytes));
     if (!stream.Write(request)) return;  // The reads that follow tell why.
-    if (guard) guard->note_progress();
     progress.set_done(progress.done() + 1);
   }
 }
 
-grpc::Status converse(Connection::Line& line, const v1::CompileRequest& first, const Bytes& input,
+grpc::Status converse(Connection::Rpc& rpc, const v1::CompileRequest& first, const Bytes& input,
                       const CallOptions& options, Download& download) {
-  grpc::ClientContext& context = line.context;
-  context.set_initial_metadata_corked(true);  // The headers leave with the job.
-  if (!options.progress) context.AddMetadata("x-progress", "late");
-  const auto stream = line.stub.Compile(&context);
+  grpc::ClientContext& context = rpc.context;
+  const auto stream = rpc.stub.Compile(&context);
   stream->Write(first);
   bool orderly = true;
   for (v1::CompileResponse response; orderly && stream->Read(&response);) {
-    line.heard = true;
-    if (response.has_upload())
-      upload(*stream, input.view(), response.upload().chunk_bytes(), options, line.direct);
+    rpc.heard = true;
+    if (response.has_upload()) upload(*stream, input.view(), response.upload().chunk_bytes(), options);
     if (response.has_progress() && options.progress) options.progress(response.progress());
     if (response.has_result()) {
       orderly = download.begin(std::move(*response.mutable_result()));
@@ -151,24 +122,20 @@ Outcome<Response> call_unary(Connection& connection,
                              const Request& request) {
   Response response;
   RETURN_IF_ERROR(connection.call(
-      [&](Connection::Line& line) { return (line.stub.*method)(&line.context, request, &response); }));
+      [&](Connection::Rpc& rpc) { return (rpc.stub.*method)(&rpc.context, request, &response); }));
   return response;
 }
 
 }  // namespace
 
 Settings Settings::from_environment() {
-  const auto variable = [](const char* name) -> std::string {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
-  };
-  const std::string insecure = variable("NEUTROND_INSECURE_TOKEN");
-  return {.server = variable("NEUTROND_SERVER"),
-          .token = variable("NEUTROND_TOKEN"),
-          .token_file = variable("NEUTROND_TOKEN_FILE"),
-          .server_ca_file = variable("NEUTROND_SERVER_CA"),
-          .client_certificate_file = variable("NEUTROND_CLIENT_CERT"),
-          .client_key_file = variable("NEUTROND_CLIENT_KEY"),
+  const std::string insecure = environment_value("NEUTROND_INSECURE_TOKEN");
+  return {.server = environment_value("NEUTROND_SERVER"),
+          .token = environment_value("NEUTROND_TOKEN"),
+          .token_file = environment_value("NEUTROND_TOKEN_FILE"),
+          .server_ca_file = environment_value("NEUTROND_SERVER_CA"),
+          .client_certificate_file = environment_value("NEUTROND_CLIENT_CERT"),
+          .client_key_file = environment_value("NEUTROND_CLIENT_KEY"),
           .insecure_token = insecure == "1" || insecure == "true" || insecure == "yes"};
 }
 
@@ -184,24 +151,18 @@ Outcome<Client> Client::create(Settings settings) {
 }
 
 Outcome<Product> Client::compile(v1::Job job, const Bytes& input, const CallOptions& options) const {
-  // A first call starts gRPC, which takes about as long as hashing a few megabytes does.
-  constexpr size_t kWorthAThread = 512 << 10;
-  auto hashing = std::async(input.size() < kWorthAThread ? std::launch::deferred : std::launch::async,
-                            digests_of, input);
+  const InputDigests digests = InputDigests::of(input.view());
+  job.mutable_input()->set_sha256(std::string(digests.sha256.raw()));
   job.mutable_input()->set_size(input.size());
   job.set_closes_on_result(true);
   v1::CompileRequest first;
   *first.mutable_job() = std::move(job);
+  first.set_input_proof(std::string(digests.proof.raw()));
 
   Download download(options.program_sink);
   auto called = connection_->call(
-      [&](Connection::Line& line) {
-        if (hashing.valid()) {
-          const Digests digests = hashing.get();
-          first.mutable_job()->mutable_input()->set_sha256(digests.sha256);
-          first.set_input_proof(digests.proof);
-        }
-        return converse(line, first, input, options, download = Download(options.program_sink));
+      [&](Connection::Rpc& rpc) {
+        return converse(rpc, first, input, options, download = Download(options.program_sink));
       },
       options);
   if (!called) {

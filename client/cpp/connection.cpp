@@ -3,12 +3,12 @@
 #include <grpcpp/create_channel.h>
 
 #include <algorithm>
-#include <condition_variable>
 
-#include "client/cpp/patience.h"
+#include "client/cpp/backoff.h"
 #include "client/cpp/user_daemon.h"
 #include "common/base/quantities.h"
 #include "common/base/text.h"
+#include "common/host/process.h"
 #include "common/host/tuning.h"
 
 namespace neutrond::client {
@@ -110,12 +110,6 @@ Result<std::pair<Address, bool>> parse_server(std::string_view server) {
               "'{}' is not an address; write unix:PATH, HOST:PORT or grpcs://HOST:PORT", server);
 }
 
-void sleep_unless_stopped(std::chrono::nanoseconds time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
-}
-
 }  // namespace
 
 Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
@@ -149,30 +143,24 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
   return connection;
 }
 
-Result<std::shared_ptr<Connection::Link>> Connection::link() {
+Result<std::shared_ptr<Connection::Channel>> Connection::channel() {
   const std::lock_guard lock(mutex_);
   // Only a new channel looks a name up again, and so finds the replicas that were added.
-  if (link_ && std::chrono::steady_clock::now() - link_->opened > 5min) link_.reset();
-  if (link_ && !(link_->direct && link_->direct->is_closed())) return link_;
+  if (channel_ && std::chrono::steady_clock::now() - channel_->opened > 5min) channel_.reset();
+  if (channel_) return channel_;
   ASSIGN_OR_RETURN(const Address address, address_ ? *address_ : start_user_daemon());
-  const grpc::ChannelArguments arguments = channel_arguments(address);
-  auto direct =
-      address.is_socket() && !tls_ ? DirectChannel::open(address.socket_path, arguments) : std::nullopt;
   // Without a scheme, gRPC would take a host called "dns" or "unix" for one.
   const std::string target = (address.is_socket() ? "" : "dns:///") + address.target();
-  const auto channel =
-      direct ? direct->channel()
-             : grpc::CreateCustomChannel(target, tls_ ? tls_ : grpc::InsecureChannelCredentials(), arguments);
-  link_ = std::make_shared<Link>();
-  link_->server = address.text();
-  link_->direct = std::move(direct);
-  link_->stub = v1::CompilerService::NewStub(channel);
-  return link_;
+  channel_ = std::make_shared<Channel>();
+  channel_->server = address.text();
+  channel_->stub = v1::CompilerService::NewStub(grpc::CreateCustomChannel(
+      target, tls_ ? tls_ : grpc::InsecureChannelCredentials(), channel_arguments(address)));
+  return channel_;
 }
 
-void Connection::forget(const std::shared_ptr<Link>& link) {
+void Connection::forget(const std::shared_ptr<Channel>& channel) {
   const std::lock_guard lock(mutex_);
-  if (link_ == link) link_.reset();
+  if (channel_ == channel) channel_.reset();
 }
 
 /// A daemon refuses a stranger's stream while it is still open, and a proxy may drop such an answer. A unary
@@ -188,26 +176,28 @@ std::optional<Failure> Connection::probe(Stub& stub) {
   return Failure{Kind::denied, status.error_message()};
 }
 
-std::string Connection::explain(const grpc::Status& status, const Failure& failure, const Link& link) const {
+std::string Connection::explain(const grpc::Status& status, const Failure& failure,
+                                const Channel& channel) const {
   if (status.error_code() == grpc::UNIMPLEMENTED)
-    return fmt::format("the server at {} is not neutrond, or is too old for this", link.server);
+    return fmt::format("the server at {} is not neutrond, or is too old for this", channel.server);
   if (!failure.request_id.empty()) return status.error_message();
   if (failure.kind == Kind::timeout && settings_.timeout)
-    return fmt::format("{} gave no result within {}", link.server, duration_text(*settings_.timeout));
+    return fmt::format("{} gave no result within {}", channel.server, duration_text(*settings_.timeout));
   if (failure.kind != Kind::unreachable) return status.error_message();
-  if (has_answered_) return fmt::format("lost the connection to {}: {}", link.server, status.error_message());
-  return fmt::format("cannot reach {}: {}", link.server,
+  if (has_answered_)
+    return fmt::format("lost the connection to {}: {}", channel.server, status.error_message());
+  return fmt::format("cannot reach {}: {}", channel.server,
                      connection_advice(status.error_message(), tls_ != nullptr));
 }
 
-Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& options) {
+Outcome<void> Connection::call(const Invoke& invoke, const CallOptions& options) {
   using Time = std::chrono::system_clock::time_point;  // The clock of gRPC's deadlines.
   const Time deadline = settings_.timeout ? Time::clock::now() + *settings_.timeout : Time::max();
-  Patience patience;
+  Backoff backoff;
   for (bool is_first = true;; is_first = false) {
-    const auto current = link();
+    const auto current = channel();
     if (!current) return std::unexpected(Failure{Kind::unreachable, current.error().message});
-    Link& used = **current;
+    Channel& used = **current;
     const bool may_be_stale = is_first && used.has_served;
 
     grpc::ClientContext context;
@@ -215,14 +205,14 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
     add_token(context, settings_.token);
     const std::stop_callback cancel(options.stop, [&] { context.TryCancel(); });
     const auto began = std::chrono::steady_clock::now();
-    Line line{*used.stub, context, used.direct};
-    const grpc::Status status = attempt(line);
+    Rpc rpc{*used.stub, context};
+    const grpc::Status status = invoke(rpc);
 
     Failure failure;
     // A proxy's reset may follow the daemon's trailers, and replace their status.
     if (status.error_code() != grpc::CANCELLED) failure.request_id = trailer(context, "x-request-id");
     const bool from_daemon = !failure.request_id.empty();
-    const bool heard = line.heard || from_daemon || status.ok();
+    const bool heard = rpc.heard || from_daemon || status.ok();
     if (heard) has_answered_ = used.has_served = true;
     if (status.ok()) return {};
     if (options.stop.stop_requested())
@@ -237,12 +227,12 @@ Outcome<void> Connection::call(const Attempt& attempt, const CallOptions& option
     if (!heard) {
       if (may_be_stale) continue;  // The daemon may have restarted since the last call.
       if (auto refusal = probe(*used.stub)) return std::unexpected(*refusal);
-      patience.waited_in_vain(std::chrono::steady_clock::now() - began);
+      backoff.waited_in_vain(std::chrono::steady_clock::now() - began);
     } else if (!from_daemon && failure.kind == Kind::unreachable) {
-      patience.lost_connection();
+      backoff.lost_connection();
     }
-    const auto pause = patience.next_pause(has_answered_ ? settings_.retry : settings_.first_contact,
-                                           milliseconds(hint.value_or(0)));
+    const auto pause = backoff.next_pause(has_answered_ ? settings_.retry : settings_.first_contact,
+                                          milliseconds(hint.value_or(0)));
     if (!pause || *pause >= deadline - Time::clock::now()) return std::unexpected(failure);
     if (options.progress) {
       v1::Progress waiting;

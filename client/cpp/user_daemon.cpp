@@ -1,7 +1,6 @@
 #include "client/cpp/user_daemon.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -13,12 +12,12 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
-#include <ranges>
 #include <thread>
 #include <vector>
 
 #include "common/base/text.h"
 #include "common/host/build_id.h"
+#include "common/host/process.h"
 
 namespace neutrond::client {
 namespace {
@@ -43,43 +42,16 @@ constexpr std::array<std::string_view, 12> kClientVariables{"NEUTROND_SERVER",
                                                             "TEMP",
                                                             "TEMPDIR"};
 
-std::string environment_value(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-std::vector<std::string> colon_list(std::string_view text) {
-  std::vector<std::string> items;
-  for (const auto item : std::views::split(text, ':')) {
-    if (!item.empty()) items.emplace_back(item.begin(), item.end());
-  }
-  return items;
-}
-
-/// Symbolic links stay: a virtual environment's interpreter is one.
-std::string absolute_path(const fs::path& path) {
-  std::error_code ignored;
-  return fs::absolute(expand_home(path.string()), ignored).string();
-}
-
-std::optional<std::string> find_program(const std::string& name, const std::vector<std::string>& folders) {
-  for (const std::string& folder : folders) {
-    const fs::path path = fs::path(expand_home(folder)) / name;
-    std::error_code ignored;
-    if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return absolute_path(path);
-  }
-  return std::nullopt;
-}
-
 Result<std::string> find_daemon() {
   if (const std::string folder = environment_value("NEUTROND_BIN_DIR"); !folder.empty()) {
-    if (auto found = find_program("neutrond", {folder})) return *found;
+    if (auto found = find_program(expand_home(folder) + "/neutrond")) return *found;
     return fail(ErrorCode::internal, "NEUTROND_BIN_DIR is {}, which has no neutrond", folder);
   }
   std::error_code ignored;
-  auto folders = colon_list(environment_value("PATH"));
-  folders.insert(folders.begin(), fs::read_symlink("/proc/self/exe", ignored).parent_path());
-  if (auto found = find_program("neutrond", folders)) return *found;
+  for (const fs::path& name :
+       {fs::read_symlink("/proc/self/exe", ignored).parent_path() / "neutrond", fs::path("neutrond")}) {
+    if (auto found = find_program(name)) return *found;
+  }
   return fail(
       ErrorCode::internal,
       "neutrond is neither beside this program nor in PATH; install it, or name a server with --server");
@@ -160,10 +132,8 @@ Result<Launch> plan_launch() {
     launch.words.insert(launch.words.end(), {flag, value});
   };
   std::string installations;
-  for (const std::string& name : colon_list(environment_value("NEUTROND_SDK"))) {
-    const std::string python = name.contains('/')
-                                   ? absolute_path(name)
-                                   : find_program(name, colon_list(environment_value("PATH"))).value_or(name);
+  for (const std::string& name : environment_list("NEUTROND_SDK")) {
+    const std::string python = name.contains('/') ? absolute_path(name) : find_program(name).value_or(name);
     add("--sdk", python);
     installations += sdk_installation(python);
   }
@@ -195,41 +165,6 @@ Result<Launch> plan_launch() {
   return launch;
 }
 
-std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
-}
-
-/// In its own session and without our descriptors, so that it holds up no terminal, pipe or `make`.
-Result<pid_t> spawn_detached(Launch launch, const std::string& log) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawn_file_actions_addchdir_np(&files, "/");
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t no_signals;
-  sigemptyset(&no_signals);
-  posix_spawnattr_setsigmask(&attributes, &no_signals);
-  sigset_t all_signals;
-  sigfillset(&all_signals);
-  posix_spawnattr_setsigdefault(&attributes, &all_signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t process = 0;
-  const int error = posix_spawn(&process, launch.words.front().c_str(), &files, &attributes,
-                                c_strings(launch.words).data(), c_strings(launch.environment).data());
-  posix_spawn_file_actions_destroy(&files);
-  posix_spawnattr_destroy(&attributes);
-  if (error == 0) return process;
-  errno = error;
-  return fail(ErrorCode::internal, "cannot run {}: {}", launch.words.front(), system_error_text());
-}
-
 /// Returns whether a daemon listened there.
 Result<bool> stop_daemon_at(const std::string& socket_path) {
   const Descriptor connection = connect_to_socket(socket_path);
@@ -258,7 +193,11 @@ Result<Address> start_user_daemon() {
   if (connect_to_socket(address.socket_path)) return address;
 
   const std::string log = launch.stem + ".log";
-  ASSIGN_OR_RETURN(const pid_t process, spawn_detached(launch, log));
+  const Descriptor input(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  const Descriptor output(open(log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  if (!output) return fail(ErrorCode::internal, "cannot write {}: {}", log, system_error_text());
+  ASSIGN_OR_RETURN(const pid_t process,
+                   spawn_in_session(launch.words, launch.environment, "/", input.get(), output.get()));
   // Each step of the daemon's start has a time limit of its own.
   for (int waited = 0; !connect_to_socket(address.socket_path); ++waited) {
     if (waitpid(process, nullptr, WNOHANG) != 0) {

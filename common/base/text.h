@@ -10,7 +10,7 @@ namespace neutrond {
 /// Whether a byte of UTF-8 is not the first of its character.
 inline bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
 
-/// `text` with U+FFFD for each byte that is not UTF-8. Protobuf refuses a message with such a string.
+/// `text` with U+FFFD in place of whatever is not UTF-8. Protobuf refuses a message with such a string.
 std::string valid_utf8(std::string_view text);
 
 /// The longest start of `text` that fits in `bytes` and splits no character.

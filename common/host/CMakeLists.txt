@@ -4,9 +4,11 @@ neutrond_library(
   SOURCES address.cpp
           build_id.cpp
           files.cpp
-          heap.cpp
-  PUBLIC neutrond_base)
+          process.cpp
+          sha256.cpp
+  PUBLIC neutrond_base
+  PRIVATE Boost::headers OpenSSL::Crypto)
 set_source_files_properties(build_id.cpp PROPERTIES COMPILE_DEFINITIONS NEUTROND_VERSION="${PROJECT_VERSION}")
 
-# toml++ is compiled here from its headers, because its shared library lacks our settings.
-neutrond_library(neutrond_toml SOURCES toml.cpp PRIVATE neutrond_host)
+find_package(toml11 3.7 CONFIG REQUIRED)
+neutrond_library(neutrond_toml SOURCES toml.cpp PUBLIC neutrond_base toml11::toml11 PRIVATE Boost::headers utf8cpp)

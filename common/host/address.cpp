@@ -6,6 +6,8 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 #include <cctype>
 #include <optional>
 
@@ -79,20 +81,17 @@ bool Address::leads_here() const {
 
 std::string Address::target() const {
   if (!is_socket()) return text();
-  std::string target = "unix:";
-  for (const char c : socket_path)
-    target += is_plain(c) || c == '/' ? std::string(1, c) : fmt::format("%{:02X}", static_cast<uint8_t>(c));
-  return target;
+  return "unix:" + boost::urls::encode(socket_path, boost::urls::unreserved_chars + '/');
 }
 
 std::string Address::text() const {
   return is_socket() ? "unix:" + socket_path : fmt::format("{}:{}", host, port);
 }
 
-Descriptor connect_to_socket(const std::string& path, bool may_wait) {
+Descriptor connect_to_socket(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, kMaxSocketPath);
-  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (may_wait ? 0 : SOCK_NONBLOCK), 0));
+  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
     return Descriptor();
   return connection;

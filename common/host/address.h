@@ -26,7 +26,7 @@ struct Address {
   std::string target() const;
 };
 
-/// Unset if nothing listens at `path`. Without `may_wait`, also if the listener's backlog is full.
-Descriptor connect_to_socket(const std::string& path, bool may_wait = true);
+/// Unset if nothing listens at `path`.
+Descriptor connect_to_socket(const std::string& path);
 
 }  // namespace neutrond

@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <new>
 #include <system_error>
@@ -34,6 +35,11 @@ std::string expand_home(std::string_view path) {
     home = found != nullptr ? account.pw_dir : "~";
   }
   return home + std::string(path.substr(1));
+}
+
+std::string absolute_path(std::string_view path) {
+  std::error_code ignored;
+  return std::filesystem::absolute(expand_home(path), ignored);
 }
 
 Result<Bytes> read_file(const std::string& path, int64_t max_bytes) try {
@@ -67,11 +73,6 @@ Result<Bytes> read_file(const std::string& path, int64_t max_bytes) try {
   }
 } catch (const std::bad_alloc&) {
   return fail(ErrorCode::limit_exceeded, "{} does not fit in memory", path);
-}
-
-void reserve_room(int descriptor, size_t bytes) {
-  constexpr size_t kWorthACall = 256 << 10;
-  if (bytes >= kWorthACall) fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes));
 }
 
 bool write_all(int descriptor, std::string_view bytes) {

@@ -34,12 +34,11 @@ std::string system_error_text();
 /// "~" or "~/cache" as a shell would pass it on. No shell sees a path in a file, or one after "--flag=".
 std::string expand_home(std::string_view path);
 
+/// Expands the home folder too. Symbolic links stay.
+std::string absolute_path(std::string_view path);
+
 /// Reads a file or a pipe to its end, but never beyond `max_bytes`. Errors name the path.
 Result<Bytes> read_file(const std::string& path, int64_t max_bytes);
-
-/// Call it before writing a new file of known size. On ext4 it makes a large write several times faster,
-/// and spares a rename the flush. It is only a hint: the write reports any lack of room.
-void reserve_room(int descriptor, size_t bytes);
 
 /// Sets `errno` if it fails.
 [[nodiscard]] bool write_all(int descriptor, std::string_view bytes);

@@ -1,71 +1,28 @@
-#define TOML_IMPLEMENTATION
 #include "common/host/toml.h"
 
-#include <algorithm>
-#include <cstdint>
-#include <vector>
+#include <utf8.h>
 
-#include "common/base/text.h"
-
-// toml++ runs into undefined behaviour when it asks whether certain characters other than ASCII are white
-// space. It asks outside strings and comments, and at the start of a string's continued line. So it sees such
-// characters only after a masked copy has shown that they stand elsewhere.
+#include <boost/algorithm/string/replace.hpp>
+#include <sstream>
+#include <toml.hpp>
 
 namespace neutrond {
-namespace {
 
-/// A text with '?' for each character other than ASCII. TOML allows '?' only in strings and comments.
-struct Masked {
-  std::string text;
-  std::vector<toml::source_position> positions;
-};
-
-std::expected<Masked, TomlMistake> mask(std::string_view text) {
-  Masked masked;
-  toml::source_position position{.line = 1, .column = 1};
-  toml::source_index backslash_line = 0;  // Of a backslash that only white space has followed.
-  for (const char c : text) {
-    if (is_continuation(c)) continue;
-    const auto byte = static_cast<uint8_t>(c);
-    const bool is_ascii = byte < 0x80;
-    if (!is_ascii) {
-      if (backslash_line != 0 && backslash_line < position.line) {
-        return std::unexpected(TomlMistake{
-            position, "a line that continues another after a backslash must begin with an ASCII character"});
-      }
-      masked.positions.push_back(position);
-    }
-    masked.text += is_ascii ? c : '?';
-    if (byte > ' ') backslash_line = c == '\\' ? position.line : 0;
-    ++position.column;
-    if (c == '\n') position = {.line = position.line + 1, .column = 1};
+std::expected<Toml, TomlMistake> parse_toml(std::string_view text) try {
+  // toml11 survives neither broken UTF-8 nor deep nesting.
+  constexpr int kMaxDepth = 256;
+  const char* const invalid = utf8::find_invalid(text.begin(), text.end());
+  int depth = 0;
+  for (size_t line = 1; const char& c : text) {
+    if (&c == invalid) return std::unexpected(TomlMistake{line, "save the file as UTF-8"});
+    depth = std::max(0, depth + (c == '[' || c == '{') - (c == ']' || c == '}'));
+    if (depth > kMaxDepth) return std::unexpected(TomlMistake{line, "too many brackets are open"});
+    line += c == '\n';
   }
-  return masked;
-}
-
-std::expected<toml::table, TomlMistake> parse(std::string_view text) {
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    return std::unexpected(TomlMistake{.position = error.source().begin,
-                                       .description = std::string(error.description()),
-                                       .quotes_text = true});
-  }
-}
-
-}  // namespace
-
-std::expected<toml::table, TomlMistake> parse_toml(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  const auto masked = mask(text);
-  if (!masked) return std::unexpected(masked.error());
-  if (auto trial = parse(masked->text); !trial) {
-    const toml::source_position position = trial.error().position;
-    if (std::ranges::find(masked->positions, position) == masked->positions.end()) return trial;
-    return std::unexpected(
-        TomlMistake{position, "a character other than ASCII must be in straight quotes or in a comment"});
-  }
-  return parse(text);
+  std::istringstream stream(boost::replace_all_copy(std::string(text), "\r\n", "\n"));
+  return toml::parse<toml::discard_comments, std::map>(stream);
+} catch (const toml::exception& error) {
+  return std::unexpected(TomlMistake{error.location().line()});
 }
 
 }  // namespace neutrond

@@ -1,30 +1,33 @@
 #pragma once
 
-// Include toml++ only through this file, so that every reader has these settings.
-#define TOML_HEADER_ONLY 0
-#define TOML_ENABLE_FORMATTERS 0
-// The parser asserts on some malformed text that it goes on to report properly. With NDEBUG those
-// assertions would become assumptions, so they are turned off instead.
-#define TOML_ASSERT(condition) static_cast<void>(0)
-#pragma push_macro("NDEBUG")
-#undef NDEBUG
-#include <toml++/toml.h>
-#pragma pop_macro("NDEBUG")
-
 #include <expected>
-#include <string>
+#include <map>
+#include <optional>
 #include <string_view>
+#include <toml/value.hpp>
 
 namespace neutrond {
 
+/// Its tables are sorted, so a file with several mistakes always gives the same error.
+using Toml = toml::basic_value<toml::discard_comments, std::map>;
+
+/// It never quotes the text, which may hold secrets.
 struct TomlMistake {
-  toml::source_position position;
-  std::string description;
-  /// Whether the description may quote the text, which may hold secrets.
-  bool quotes_text = false;
+  size_t line = 1;
+  std::string_view advice = R"(write each key once, and put text in straight quotes, as in key = "text")";
 };
 
 /// Takes UTF-8, with or without a byte order mark.
-std::expected<toml::table, TomlMistake> parse_toml(std::string_view text);
+std::expected<Toml, TomlMistake> parse_toml(std::string_view text);
+
+/// Null if the table has no such key.
+inline const Toml* find_key(const Toml& table, const std::string& key) {
+  return table.contains(key) ? &table.at(key) : nullptr;
+}
+
+/// Unset unless `value` is a string.
+inline std::optional<std::string> text_of(const Toml* value) {
+  return value != nullptr && value->is_string() ? std::optional(value->as_string().str) : std::nullopt;
+}
 
 }  // namespace neutrond

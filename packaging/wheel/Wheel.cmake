@@ -21,4 +21,4 @@ install(CODE [[
     endif()
   endforeach()
 ]])
-install_notices(libcivetweb1 libhiredis-dev libspdlog-dev libtomlplusplus-dev prometheus-cpp-dev)
+install_notices(libcivetweb1 libhiredis-dev libspdlog-dev prometheus-cpp-dev)

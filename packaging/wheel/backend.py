@@ -39,7 +39,6 @@ NOT_NEEDED = {
     "ccache",
     "cmake",
     "g++",
-    "libbenchmark-dev",
     "libgmock-dev",
     "libgtest-dev",
     "mold",

@@ -67,8 +67,8 @@ class Cache::State {
   }
 
   /// Gives a computed entry to `answer_early` too, if later calls can find it while it is being written.
-  Result<Outcome> find_or_compute(const Key& key, Work work, const std::stop_token& stop,
-                                  const Done& answer_early) {
+  OrFailure<Outcome> find_or_compute(const Key& key, Compute work, const std::stop_token& stop,
+                                     const Callback& answer_early) {
     Leases::Lease lease;
     for (auto pause = kFirstLeasePoll;; pause = std::min(2 * pause, kLongestLeasePoll)) {
       if (stop.stop_requested()) return abandoned();
@@ -91,7 +91,8 @@ class Cache::State {
     return outcome;
   }
 
-  Result<Outcome> compute(const Key& key, const Work& work, const std::stop_token& stop, Source source) {
+  OrFailure<Outcome> compute(const Key& key, const Compute& work, const std::stop_token& stop,
+                             Source source) {
     if (stop.stop_requested()) return abandoned();
     counters.record({source == Source::bypassed ? Event::Kind::bypassed : Event::Kind::miss, key.level});
     const auto start = std::chrono::steady_clock::now();
@@ -110,10 +111,10 @@ class Cache::State {
   Flights flights{counters};
 };
 
-/// Lands its flight whatever happens: when it is run, refused or dropped.
+/// Completes its flight whatever happens: when it is run, refused or dropped.
 class Cache::State::Task {
  public:
-  Task(State& state, std::shared_ptr<Flights::Flight> flight, Key key, bool bypass, Work work)
+  Task(State& state, std::shared_ptr<Flights::Flight> flight, Key key, bool bypass, Compute work)
       : state_(state),
         flight_(std::move(flight)),
         key_(std::move(key)),
@@ -122,23 +123,23 @@ class Cache::State::Task {
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
   ~Task() {
-    if (flight_) land(std::unexpected(Error{ErrorCode::busy, "the daemon is shutting down; try again"}));
+    if (flight_) complete(std::unexpected(Error{ErrorCode::busy, "the daemon is shutting down; try again"}));
   }
 
-  void run() { land(outcome()); }
+  void run() { complete(outcome()); }
   /// Only the first call counts.
-  void land(const Result<Outcome>& result) {
-    if (flight_) state_.flights.land(*std::exchange(flight_, nullptr), result);
+  void complete(const OrFailure<Outcome>& result) {
+    if (flight_) state_.flights.complete(*std::exchange(flight_, nullptr), result);
   }
 
  private:
-  Result<Outcome> outcome() {
-    Work work = std::exchange(work_, nullptr);  // It owns the upload, which should go when it ends.
+  OrFailure<Outcome> outcome() {
+    Compute work = std::exchange(work_, nullptr);  // It owns the upload, which should go when it ends.
     const std::stop_token stop = Flights::abandonment(*flight_);
     try {
-      return bypass_
-                 ? state_.compute(key_, work, stop, Source::bypassed)
-                 : state_.find_or_compute(key_, std::move(work), stop, std::bind_front(&Task::land, this));
+      return bypass_ ? state_.compute(key_, work, stop, Source::bypassed)
+                     : state_.find_or_compute(key_, std::move(work), stop,
+                                              std::bind_front(&Task::complete, this));
     } catch (const std::exception& error) {
       return fail(ErrorCode::internal, "the compile stopped on an exception: {}", error.what());
     }
@@ -148,20 +149,8 @@ class Cache::State::Task {
   std::shared_ptr<Flights::Flight> flight_;
   const Key key_;
   const bool bypass_;
-  Work work_;
+  Compute work_;
 };
-
-std::string_view name_of(Source source) {
-  switch (source) {
-    case Source::memory: return "memory";
-    case Source::disk: return "disk";
-    case Source::redis: return "redis";
-    case Source::shared: return "shared";
-    case Source::computed: return "computed";
-    case Source::bypassed: return "bypassed";
-  }
-  return {};
-}
 
 Result<std::unique_ptr<Cache>> Cache::open(Config config) {
   if (!config.disk) config.disk = std::make_shared<Disk>();
@@ -182,7 +171,7 @@ std::optional<Outcome> Cache::lookup(const Key& key) {
   return state_->count_hit(state_->entries->find(key.digest));
 }
 
-void Cache::get_or_compute(const Call& call, Work work, const Executor& executor, Done done) {
+void Cache::get_or_compute(const Call& call, Compute work, const Executor& executor, Callback done) {
   if (auto hit = call.bypass ? std::nullopt : lookup_in_memory(call.key)) {
     done(*std::move(hit));
     return;
@@ -196,23 +185,27 @@ void Cache::get_or_compute(const Call& call, Work work, const Executor& executor
   const auto task = std::make_shared<State::Task>(*state_, std::move(flight), std::move(own.key), own.bypass,
                                                   std::move(work));
   if (Result<> accepted = executor([task] { task->run(); }, abandoned); !accepted) {
-    task->land(std::unexpected(std::move(accepted).error()));
+    task->complete(std::unexpected(std::move(accepted).error()));
   }
 }
 
-Result<Outcome> Cache::get_or_compute(const Call& call, Work work) {
-  const auto answer = std::make_shared<std::promise<Result<Outcome>>>();
-  std::future<Result<Outcome>> answered = answer->get_future();
+OrFailure<Outcome> Cache::get_or_compute(const Call& call, Compute work) {
+  const auto answer = std::make_shared<std::promise<OrFailure<Outcome>>>();
+  std::future<OrFailure<Outcome>> answered = answer->get_future();
   const Executor run_here = [](const std::function<void()>& task, const std::stop_token&) -> Result<> {
     task();
     return {};
   };
   get_or_compute(call, std::move(work), run_here,
-                 [answer](Result<Outcome> result) { answer->set_value(std::move(result)); });
+                 [answer](OrFailure<Outcome> result) { answer->set_value(std::move(result)); });
   return answered.get();
 }
 
-bool Cache::join(const Call& call, Done done) { return state_->flights.join(call, std::move(done)); }
+bool Cache::join(const Call& call, Callback done) { return state_->flights.join(call, std::move(done)); }
+
+void Cache::report_progress(const Key& key, const Progress& progress) {
+  state_->flights.report(key, progress);
+}
 
 MissExplanation Cache::explain_miss(std::string_view tenant, std::string_view label, const Fingerprint& now) {
   return compare_and_remember(*state_->labels, tenant, label, now);

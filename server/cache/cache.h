@@ -35,8 +35,6 @@ enum class Source {
   bypassed,
 };
 
-std::string_view name_of(Source source);
-
 struct Outcome {
   Parts parts;
   Source source = Source::computed;
@@ -79,12 +77,28 @@ struct Config {
   std::shared_ptr<Clock> clock;
 };
 
+/// An error, with what the failed work left behind, such as a converter's log. It is never stored.
+struct Failure : Error {
+  Failure(Error error, Parts evidence = {}) : Error(std::move(error)), evidence(std::move(evidence)) {}
+
+  Parts evidence;
+};
+
+template <typename T>
+using OrFailure = std::expected<T, Failure>;
+
+struct Progress {
+  std::string stage;
+  int done = 0;
+  int total = 0;
+};
+
 /// Computes an entry. It may outlive the call that supplied it, so it must own what it reads, and heed no
 /// deadline or cancellation but its argument, which fires when the last interested caller has left.
-/// A failure goes to everyone who waits, and is never stored.
-using Work = std::function<Result<Parts>(std::stop_token)>;
+/// A failure goes to everyone who waits.
+using Compute = std::function<OrFailure<Parts>(std::stop_token)>;
 /// Called exactly once, on any thread, perhaps before the call that took it returns. It must not block.
-using Done = std::function<void(Result<Outcome>)>;
+using Callback = std::function<void(OrFailure<Outcome>)>;
 /// Runs a task on some thread, or refuses. Its refusal becomes the call's error; a task that is dropped
 /// unrun fails as `busy`. The token fires when nobody wants the task any more.
 using Executor = std::function<Result<>(std::function<void()>, std::stop_token)>;
@@ -95,6 +109,8 @@ struct Call {
   std::stop_token stop;
   /// Runs the work without reading, sharing or storing anything.
   bool bypass = false;
+  /// Hears report_progress() while the call waits, and perhaps just after. It must not block.
+  std::function<void(const Progress&)> progress;
 };
 
 /// The entries to purge: those that match all that is set, so by default every one.
@@ -127,13 +143,15 @@ class Cache {
   /// Looks the key up, and otherwise runs `work` once for all identical calls, here and on replicas that
   /// share Redis. Never blocks: the first call gives one task to `executor`, and the others hold no thread.
   /// Calls are answered once the entry is in memory, and the task then writes it to the disk and to Redis.
-  void get_or_compute(const Call& call, Work work, const Executor& executor, Done done);
+  void get_or_compute(const Call& call, Compute work, const Executor& executor, Callback done);
   /// The same, on the calling thread, so the call that computes an entry also waits for the writes.
   /// A cancelled caller whose work others still want finishes it first.
-  Result<Outcome> get_or_compute(const Call& call, Work work);
+  OrFailure<Outcome> get_or_compute(const Call& call, Compute work);
   /// Waits for an identical call in flight, which spares the caller an upload. If there is none, returns
   /// false and never calls `done`.
-  bool join(const Call& call, Done done);
+  bool join(const Call& call, Callback done);
+  /// Tells the calls that wait for `key` how far its work has come.
+  void report_progress(const Key& key, const Progress& progress);
 
   /// Compares with the last fingerprint under this tenant's label, and remembers the new one. May wait
   /// for I/O: call it from the work.

@@ -2,9 +2,6 @@
 
 #define XXH_STATIC_LINKING_ONLY  // For a state on the stack.
 #include <xxhash.h>
-#ifdef NEUTROND_XXHASH_DISPATCH
-#include <xxh_x86dispatch.h>
-#endif
 
 namespace neutrond::cache {
 

@@ -24,25 +24,10 @@ DiskResult<> checked(int status) {
   return {};
 }
 
-class OpenFile {
- public:
-  /// Converters are child processes, and must not inherit the directory's lock. A FIFO must not block us.
-  OpenFile(const std::string& path, int flags)
-      : descriptor_(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, S_IRUSR | S_IWUSR)) {}
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() {
-    if (is_open()) ::close(descriptor_);
-  }
-
-  bool is_open() const { return descriptor_ >= 0; }
-  int descriptor() const { return descriptor_; }
-  /// Network file systems report a full disk only here.
-  DiskResult<> close() { return checked(::close(std::exchange(descriptor_, -1))); }
-
- private:
-  int descriptor_;
-};
+/// Converters are child processes, and must not inherit the directory's lock. A FIFO must not block us.
+Descriptor open_file(const std::string& path, int flags) {
+  return Descriptor(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, S_IRUSR | S_IWUSR));
+}
 
 Time time_of(const timespec& time) {
   return Time(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
@@ -60,9 +45,8 @@ DiskResult<> Disk::make_directory(const std::string& path) {
 
 DiskResult<std::shared_ptr<void>> Disk::lock(const std::string& path, bool shared) {
   // Locking the directory itself, not a file in it, works on a read-only disk too.
-  auto directory = std::make_shared<OpenFile>(path, O_RDONLY | O_DIRECTORY);
-  if (!directory->is_open() ||
-      ::flock(directory->descriptor(), (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
+  auto directory = std::make_shared<Descriptor>(open_file(path, O_RDONLY | O_DIRECTORY));
+  if (!*directory || ::flock(directory->get(), (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
     return last_disk_error();
   }
   return directory;
@@ -82,9 +66,9 @@ DiskResult<std::vector<FileInfo>> Disk::list(const std::string& path) {
 }
 
 DiskResult<Bytes> Disk::read(const std::string& path, uint64_t limit) {
-  const OpenFile file(path, O_RDONLY);
+  const Descriptor file = open_file(path, O_RDONLY);
   struct stat status{};
-  if (!file.is_open() || ::fstat(file.descriptor(), &status) != 0) return last_disk_error();
+  if (!file || ::fstat(file.get(), &status) != 0) return last_disk_error();
 
   // A mapping would save the copy, but the bytes could then change after their checksum was checked.
   static_assert(__STDCPP_DEFAULT_NEW_ALIGNMENT__ >= 16);
@@ -94,7 +78,7 @@ DiskResult<Bytes> Disk::read(const std::string& path, uint64_t limit) {
 
   uint64_t filled = 0;
   while (filled < size) {
-    const ssize_t count = ::read(file.descriptor(), buffer.get() + filled, size - filled);
+    const ssize_t count = ::read(file.get(), buffer.get() + filled, size - filled);
     if (count == 0) break;
     if (count < 0 && errno != EINTR) return last_disk_error();
     if (count > 0) filled += count;
@@ -103,15 +87,12 @@ DiskResult<Bytes> Disk::read(const std::string& path, uint64_t limit) {
 }
 
 DiskResult<> Disk::create(const std::string& path, std::span<const Bytes> pieces) {
-  OpenFile file(path, O_WRONLY | O_CREAT | O_EXCL);
-  if (!file.is_open()) return last_disk_error();
-  size_t size = 0;
-  for (const Bytes& piece : pieces) size += piece.size();
-  reserve_room(file.descriptor(), size);
+  const Descriptor file = open_file(path, O_WRONLY | O_CREAT | O_EXCL);
+  if (!file) return last_disk_error();
   for (const Bytes& piece : pieces) {
-    if (!write_all(file.descriptor(), piece.view())) return last_disk_error();
+    if (!write_all(file.get(), piece.view())) return last_disk_error();
   }
-  return file.close();
+  return checked(confirm_writes(file.get()) ? 0 : -1);
 }
 
 DiskResult<> Disk::rename(const std::string& from, const std::string& to) {

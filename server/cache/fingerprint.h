@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/cache/sha256.h"
+#include "common/host/sha256.h"
 
 namespace neutrond {
 struct Program;

@@ -3,7 +3,8 @@
 namespace neutrond::cache {
 
 struct Flights::Waiter {
-  Done done;
+  Callback done;
+  std::function<void(const Progress&)> progress;
   bool started_the_flight = false;
   /// Last, so that it is destroyed first: its destructor waits for a callback that is running elsewhere.
   std::optional<std::stop_callback<std::function<void()>>> on_stop;
@@ -16,27 +17,27 @@ struct Flights::Flight {
   std::unordered_map<const Waiter*, std::shared_ptr<Waiter>> waiters;
 };
 
-std::shared_ptr<Flights::Flight> Flights::join_or_start(const Call& call, Done done) {
+std::shared_ptr<Flights::Flight> Flights::join_or_start(const Call& call, Callback done) {
   std::unique_lock lock(mutex_);
   if (const auto running = find(call)) {
-    board(std::move(lock), running, call, std::move(done));
+    add_waiter(std::move(lock), running, call, std::move(done));
     return nullptr;
   }
   auto flight = std::make_shared<Flight>();
   flight->key = call.key;
   if (!call.bypass) open_[call.key.digest] = flight;
-  board(std::move(lock), flight, call, std::move(done));
+  add_waiter(std::move(lock), flight, call, std::move(done));
   return flight;
 }
 
-bool Flights::join(const Call& call, Done done) {
+bool Flights::join(const Call& call, Callback done) {
   std::unique_lock lock(mutex_);
   const auto running = find(call);
-  if (running) board(std::move(lock), running, call, std::move(done));
+  if (running) add_waiter(std::move(lock), running, call, std::move(done));
   return running != nullptr;
 }
 
-void Flights::land(Flight& flight, const Result<Outcome>& result) {
+void Flights::complete(Flight& flight, const OrFailure<Outcome>& result) {
   std::unique_lock lock(mutex_);
   close(flight);
   const auto waiters = std::exchange(flight.waiters, {});
@@ -50,9 +51,20 @@ void Flights::land(Flight& flight, const Result<Outcome>& result) {
         {.kind = Event::Kind::shared, .level = flight.key.level, .time_saved = result->compute_time});
   }
   for (const auto& [address, waiter] : waiters) {
-    Result<Outcome> answer = result;
+    OrFailure<Outcome> answer = result;
     if (answer && !waiter->started_the_flight) answer->source = Source::shared;
     waiter->done(std::move(answer));
+  }
+}
+
+void Flights::report(const Key& key, const Progress& progress) const {
+  std::unique_lock lock(mutex_);
+  const auto flight = find({key});
+  if (!flight) return;
+  const auto waiters = flight->waiters;
+  lock.unlock();
+  for (const auto& [address, waiter] : waiters) {
+    if (waiter->progress) waiter->progress(progress);
   }
 }
 
@@ -69,10 +81,11 @@ std::shared_ptr<Flights::Flight> Flights::find(const Call& call) const {
   return call.bypass || found == open_.end() ? nullptr : found->second;
 }
 
-void Flights::board(std::unique_lock<std::mutex> lock, const std::shared_ptr<Flight>& flight,
-                    const Call& call, Done done) {
+void Flights::add_waiter(std::unique_lock<std::mutex> lock, const std::shared_ptr<Flight>& flight,
+                         const Call& call, Callback done) {
   const auto waiter = std::make_shared<Waiter>();
   waiter->done = std::move(done);
+  waiter->progress = call.progress;
   waiter->started_the_flight = flight->waiters.empty();
   flight->waiters[waiter.get()] = waiter;
   ++waiting_;

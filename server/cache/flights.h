@@ -17,13 +17,14 @@ class Flights {
 
   explicit Flights(Counters& counters) : counters_(counters) {}
 
-  /// Adds the call to its key's flight. If there was none, returns the new one, which the caller must land.
-  /// A call that bypasses the cache always flies alone.
-  std::shared_ptr<Flight> join_or_start(const Call& call, Done done);
+  /// Adds the call to its key's flight. If there was none, returns the new one, which the caller must
+  /// complete. A call that bypasses the cache always runs alone.
+  std::shared_ptr<Flight> join_or_start(const Call& call, Callback done);
   /// False if there is no flight to join.
-  bool join(const Call& call, Done done);
-  /// Answers the calls that still wait. Landing again does nothing.
-  void land(Flight& flight, const Result<Outcome>& result);
+  bool join(const Call& call, Callback done);
+  /// Answers the calls that still wait. Completing it again does nothing.
+  void complete(Flight& flight, const OrFailure<Outcome>& result);
+  void report(const Key& key, const Progress& progress) const;
 
   /// Fires when the last call has left.
   static std::stop_token abandonment(const Flight& flight);
@@ -34,8 +35,8 @@ class Flights {
   struct Waiter;
 
   std::shared_ptr<Flight> find(const Call& call) const;
-  void board(std::unique_lock<std::mutex> lock, const std::shared_ptr<Flight>& flight, const Call& call,
-             Done done);
+  void add_waiter(std::unique_lock<std::mutex> lock, const std::shared_ptr<Flight>& flight, const Call& call,
+                  Callback done);
   void leave(Flight& flight, const Waiter& waiter);
   void close(const Flight& flight);
 

@@ -18,12 +18,6 @@ KeyBuilder::KeyBuilder(Level level, std::string_view tenant) : level_(level) {
 
 KeyBuilder& KeyBuilder::text(std::string_view tag, std::string_view value) { return field('t', tag, value); }
 
-KeyBuilder& KeyBuilder::texts(std::string_view tag, std::span<const std::string> values) {
-  field('l', tag, little_endian(values.size()));
-  for (const std::string& value : values) text(tag, value);
-  return *this;
-}
-
 KeyBuilder& KeyBuilder::bytes(std::string_view tag, std::span<const uint8_t> value) {
   return field('b', tag, {reinterpret_cast<const char*>(value.data()), value.size()});
 }

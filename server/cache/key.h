@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/cache/sha256.h"
+#include "common/host/sha256.h"
 
 namespace neutrond::cache {
 
@@ -34,7 +34,6 @@ class KeyBuilder {
   KeyBuilder(Level level, std::string_view tenant);
 
   KeyBuilder& text(std::string_view tag, std::string_view value);
-  KeyBuilder& texts(std::string_view tag, std::span<const std::string> values);
   KeyBuilder& bytes(std::string_view tag, std::span<const uint8_t> value);
   KeyBuilder& digest(std::string_view tag, const Digest& value);
   KeyBuilder& number(std::string_view tag, int64_t value);

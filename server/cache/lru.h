@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "server/cache/sha256.h"
+#include "common/host/sha256.h"
 
 namespace neutrond::cache {
 

@@ -16,8 +16,7 @@ class MemoryTier {
   MemoryTier(uint64_t limit_bytes, Counters& counters) : limit_bytes_(limit_bytes), counters_(counters) {}
 
   std::optional<Entry> load(const Digest& key);
-  /// Ignores an entry that is larger than the limit.
-  /// False if the entry is too large.
+  /// False if the entry is larger than the limit.
   bool store(const Entry& entry);
   void purge(Purge& purge);
   void describe(TierStatistics& statistics) const;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -25,8 +24,6 @@ struct LevelStatistics {
   uint64_t bypassed = 0;  // The call asked not to use the cache.
   /// What the work behind the hits and the shared results had taken.
   std::chrono::nanoseconds time_saved{};
-
-  uint64_t hits() const { return memory_hits + disk_hits + redis_hits; }
 };
 
 struct TierStatistics {

@@ -4,10 +4,10 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <cstdlib>
 
 #include "common/host/build_id.h"
 #include "common/host/files.h"
+#include "common/host/process.h"
 #include "server/daemon/toml_files.h"
 
 namespace neutrond::startup {
@@ -22,15 +22,13 @@ Examples:
   neutrond --config /etc/neutrond/neutrond.toml
   neutrond --sdk ~/nxp-venv/bin/python --check-sdk)";
 
-std::optional<Given> from_environment(const Setting& setting) {
+std::optional<SettingValue> from_environment(const Setting& setting) {
   std::string variable = "NEUTROND_";
   for (const char c : setting.name) variable += c == '-' ? '_' : static_cast<char>(std::toupper(c));
-  const char* value = std::getenv(variable.c_str());
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  if (setting.form != Setting::Form::programs) return Given{variable, {value}};
-  auto programs = CLI::detail::split(value, ':');
-  std::erase(programs, "");
-  return Given{variable, programs};
+  const std::string value = environment_value(variable);
+  if (value.empty()) return std::nullopt;
+  return SettingValue{
+      variable, setting.form == Setting::Form::programs ? environment_list(variable) : std::vector{value}};
 }
 
 void declare(CLI::App& app, const Setting& setting) {
@@ -45,11 +43,11 @@ void declare(CLI::App& app, const Setting& setting) {
   option->group(std::string(setting.group))->take_all();
 }
 
-Result<Settings> resolve(const CLI::App& app, const GivenSettings& file) {
+Result<Settings> resolve(const CLI::App& app, const SettingValues& file) {
   Settings settings;
   for (const Setting& setting : settings_table()) {
     const std::string flag = fmt::format("--{}", setting.name);
-    Given given{flag, app.get_option(flag)->results()};
+    SettingValue given{flag, app.get_option(flag)->results()};
     if (given.values.empty()) {
       if (auto variable = from_environment(setting)) {
         given = *std::move(variable);
@@ -92,7 +90,7 @@ Result<Command> parse_command_line(int count, const char* const* words) {
     return fail(ErrorCode::invalid_option, "{}; see `neutrond --help`", error.what());
   }
 
-  GivenSettings file;
+  SettingValues file;
   if (*configuration) {
     ASSIGN_OR_RETURN(file, read_configuration(expand_home(configuration->results().front())));
   }

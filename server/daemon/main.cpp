@@ -1,7 +1,9 @@
+#include <malloc.h>
+
 #include <cstdio>
 
 #include "common/base/text.h"
-#include "common/host/heap.h"
+#include "common/host/process.h"
 #include "common/host/tuning.h"
 #include "server/daemon/command_line.h"
 #include "server/daemon/serve.h"
@@ -9,6 +11,17 @@
 
 namespace neutrond::startup {
 namespace {
+
+/// Keeps a few megabytes a core for the next job, and no more. Call it before any thread starts.
+void tune_heap() {
+  // A graph is many small blocks. Fast bins put off merging them until they have left the core's cache.
+  mallopt(M_MXFAST, 0);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  mallopt(M_TOP_PAD, 1 << 20);
+  // Each arena keeps that much, which malloc_trim() does not take back. The default is eight for each core.
+  mallopt(M_ARENA_MAX, usable_cores());
+}
 
 /// Returns whether every SDK passed.
 Result<bool> check_sdks(const ToolchainSettings& settings) {
@@ -45,7 +58,7 @@ Result<bool> run(int count, const char* const* words) {
 int main(int count, char** words) try {
   using namespace neutrond;
   skip_deadlock_detection();
-  tune_heap_for_compiling();
+  startup::tune_heap();
   const auto succeeded = startup::run(count, words);
   if (succeeded) return *succeeded ? 0 : 1;
   fmt::print(stderr, "neutrond: {}\n", terminal_lines(succeeded.error().message));

@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "common/host/build_id.h"
-#include "common/host/cores.h"
+#include "common/host/process.h"
 #include "server/daemon/toml_files.h"
 #include "server/rpc/server.h"
 #include "server/telemetry/http.h"
@@ -92,7 +92,7 @@ void log_cache_fault(const cache::Event& event) {
 }
 
 void run_until_stopped(rpc::Server& server, const jobs::Dispatcher& dispatcher, const Settings& settings) {
-  const rpc::OpenCalls& calls = server.open_calls();
+  const OpenCalls& calls = server.open_calls();
   const auto idle = [&] { return settings.idle_exit > 0ms && calls.idle_time() >= settings.idle_exit; };
   bool signalled = false;
   for (uint64_t tick = 1; !signalled && !idle(); ++tick) {
@@ -104,13 +104,13 @@ void run_until_stopped(rpc::Server& server, const jobs::Dispatcher& dispatcher, 
   server.drain();
   log(Severity::info, "draining",
       {{"cause", signalled ? "signal" : "idle"}, {"open_calls", static_cast<int64_t>(calls.size())}});
-  const auto deadline = rpc::Clock::now() + settings.drain_timeout;
+  const auto deadline = SteadyClock::now() + settings.drain_timeout;
   // A job goes on after its call, to write its entry. Whoever sees the socket close may start a successor.
   const auto busy = [&] {
-    return calls.size() > 0 || std::ranges::any_of(dispatcher.load(), &jobs::LaneLoad::running);
+    return calls.size() > 0 || std::ranges::any_of(dispatcher.load(), &PoolLoad::running);
   };
   // A second signal ends the wait.
-  while (busy() && rpc::Clock::now() < deadline && !signalled_within(20ms)) {
+  while (busy() && SteadyClock::now() < deadline && !signalled_within(20ms)) {
   }
 }
 

@@ -8,8 +8,8 @@
 
 #include "common/formats/pte/limits.h"
 #include "common/host/address.h"
+#include "server/admission/worker_pool.h"
 #include "server/cache/cache.h"
-#include "server/jobs/lane.h"
 #include "server/telemetry/log.h"
 #include "server/toolchain/toolchains.h"
 
@@ -28,7 +28,7 @@ struct Settings {
   cache::Config cache;
   ToolchainSettings toolchains;
 
-  jobs::LaneLimits jobs;
+  PoolLimits jobs;
   int64_t max_upload_bytes = 0;
   GraphLimits graph_limits;
   std::chrono::milliseconds stream_idle{};

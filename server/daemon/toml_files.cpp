@@ -14,55 +14,46 @@ constexpr int64_t kFormatVersion = 1;
 constexpr int64_t kMaxFileBytes = 4 << 20;
 constexpr size_t kShortestSecret = 16;
 
-std::string place_of(const std::string& path, const toml::node& node) {
-  return fmt::format("{}:{}", path, node.source().begin.line);
+/// toml11 counts lines from the file's start, so this is for errors, and not for each of many tokens.
+std::string place_of(const std::string& path, const Toml& node) {
+  return fmt::format("{}:{}", path, node.location().line());
 }
 
 /// Without its `format`.
-Result<toml::table> read_versioned(const std::string& path) {
+Result<Toml> read_versioned(const std::string& path) {
   ASSIGN_OR_RETURN(const Bytes text, read_file(path, kMaxFileBytes));
   if (text.view().starts_with("\xFF\xFE") || text.view().starts_with("\xFE\xFF")) {
     return fail(ErrorCode::invalid_option, "{} is saved as UTF-16; save it as UTF-8", path);
   }
-  auto parsed = parse_toml(text.view());
-  if (!parsed) {
-    const TomlMistake& mistake = parsed.error();
-    return fail(ErrorCode::invalid_option, "{}:{}:{}: this is not valid TOML; {}", path,
-                mistake.position.line, mistake.position.column,
-                mistake.quotes_text ? "write each key once, and put text in quotes, as in key = \"text\""
-                                    : mistake.description);
+  auto table = parse_toml(text.view());
+  if (!table) {
+    const auto& [line, advice] = table.error();
+    return fail(ErrorCode::invalid_option, "{}:{}: this is not valid TOML; {}", path, line, advice);
   }
-  toml::table table = std::move(*parsed);
-  const auto version = table["format"].value_exact<int64_t>();
-  if (!version)
+  const Toml* version = find_key(*table, "format");
+  if (version == nullptr || !version->is_integer())
     return fail(ErrorCode::invalid_option, "{} must begin with `format = {}`, without quotes", path,
                 kFormatVersion);
-  if (*version != kFormatVersion) {
+  if (version->as_integer() != kFormatVersion) {
     return fail(ErrorCode::invalid_option, "{} has format {}, and this neutrond reads format {}", path,
-                *version, kFormatVersion);
+                version->as_integer(), kFormatVersion);
   }
-  table.erase("format");
-  return table;
+  table->as_table().erase("format");
+  return *std::move(table);
 }
 
-std::optional<std::string> scalar_text(const toml::node& node) {
-  if (const auto* text = node.as_string()) return text->get();
-  if (const auto* number = node.as_integer()) return std::to_string(number->get());
-  if (const auto* number = node.as_floating_point()) return fmt::format("{:f}", number->get());
-  if (const auto* toggle = node.as_boolean()) return toggle->get() ? "true" : "false";
-  return std::nullopt;
+std::optional<std::string> scalar_text(const Toml& node) {
+  if (node.is_integer()) return std::to_string(node.as_integer());
+  if (node.is_floating()) return fmt::format("{:f}", node.as_floating());
+  if (node.is_boolean()) return node.as_boolean() ? "true" : "false";
+  return text_of(&node);
 }
 
-Result<Given> given_by(const toml::node& node, const Setting& setting, const std::string& path) {
-  Given given{fmt::format("{}: {}", place_of(path, node), setting.name)};
-  std::vector<const toml::node*> items;
-  if (node.is_array() && setting.form == Setting::Form::programs) {
-    for (const toml::node& item : *node.as_array()) items.push_back(&item);
-  } else {
-    items.push_back(&node);
-  }
-  for (const toml::node* item : items) {
-    auto text = scalar_text(*item);
+Result<SettingValue> value_in(const Toml& node, const Setting& setting, const std::string& path) {
+  SettingValue given{fmt::format("{}: {}", place_of(path, node), setting.name)};
+  const bool is_list = node.is_array() && setting.form == Setting::Form::programs;
+  for (const Toml& item : is_list ? std::span(node.as_array()) : std::span(&node, 1)) {
+    auto text = scalar_text(item);
     if (!text)
       return fail(ErrorCode::invalid_option, "{} takes one text, number or truth value", given.origin);
     const bool names_file = (setting.form == Setting::Form::path && !text->empty()) ||
@@ -73,74 +64,69 @@ Result<Given> given_by(const toml::node& node, const Setting& setting, const std
   return given;
 }
 
-Result<cache::Digest> token_digest(const toml::table& token, const std::string& place) {
-  const auto secret = token["secret"].value_exact<std::string>();
-  const auto digest = token["sha256"].value_exact<std::string>();
-  if (secret.has_value() == digest.has_value()) {
-    return fail(ErrorCode::invalid_option, "{}: a token needs either `secret` or `sha256`, in quotes", place);
-  }
+Result<Digest> token_digest(const Toml& token) {
+  const auto secret = text_of(find_key(token, "secret"));
+  const auto digest = text_of(find_key(token, "sha256"));
+  if (secret.has_value() == digest.has_value())
+    return fail(ErrorCode::invalid_option, "a token needs either `secret` or `sha256`, in quotes");
   if (digest) {
-    if (const auto parsed = cache::Digest::from_hex(*digest)) return *parsed;
-    return fail(ErrorCode::invalid_option, "{}: `sha256` must be 64 hexadecimal digits", place);
+    if (const auto parsed = Digest::from_hex(*digest)) return *parsed;
+    return fail(ErrorCode::invalid_option, "`sha256` must be 64 hexadecimal digits");
   }
   if (secret->size() < kShortestSecret ||
       !std::ranges::all_of(*secret, [](char c) { return c > ' ' && c <= '~'; })) {
-    return fail(
-        ErrorCode::invalid_option,
-        "{}: a secret needs at least {} ASCII characters and no spaces; `openssl rand -hex 32` makes one",
-        place, kShortestSecret);
+    return fail(ErrorCode::invalid_option,
+                "a secret needs at least {} ASCII characters and no spaces; `openssl rand -hex 32` makes one",
+                kShortestSecret);
   }
-  return cache::sha256(*secret);
+  return sha256(*secret);
 }
 
-Result<rpc::Caller> token_owner(const toml::table& token, const std::string& place) {
-  for (const auto& [key, value] : token) {
-    if (key != "tenant" && key != "secret" && key != "sha256" && key != "admin") {
-      return fail(ErrorCode::invalid_option, "{}: a token has only `tenant`, `secret`, `sha256` and `admin`",
-                  place);
-    }
+Result<> add_token(const Toml& token, Access& access) {
+  for (const auto& [key, value] : token.as_table()) {
+    if (key != "tenant" && key != "secret" && key != "sha256" && key != "admin")
+      return fail(ErrorCode::invalid_option, "a token has only `tenant`, `secret`, `sha256` and `admin`");
   }
-  const std::string tenant = token["tenant"].value_exact<std::string>().value_or("");
-  if (tenant.empty())
-    return fail(ErrorCode::invalid_option, "{}: a token needs a `tenant`, in quotes", place);
-  if (token.contains("admin") && !token["admin"].is_boolean()) {
-    return fail(ErrorCode::invalid_option, "{}: `admin` is true or false, without quotes", place);
-  }
-  return rpc::Caller{tenant, token["admin"].value_or(false)};
+  const std::string tenant = text_of(find_key(token, "tenant")).value_or("");
+  if (tenant.empty()) return fail(ErrorCode::invalid_option, "a token needs a `tenant`, in quotes");
+  const Toml* admin = find_key(token, "admin");
+  if (admin != nullptr && !admin->is_boolean())
+    return fail(ErrorCode::invalid_option, "`admin` is true or false, without quotes");
+  ASSIGN_OR_RETURN(const Digest digest, token_digest(token));
+  if (access.tokens.emplace(digest, Caller{tenant, admin != nullptr && admin->as_boolean()}).second)
+    return {};
+  return fail(ErrorCode::invalid_option, "an earlier token has the same secret");
 }
 
 }  // namespace
 
-Result<GivenSettings> read_configuration(const std::string& path) {
-  ASSIGN_OR_RETURN(const toml::table table, read_versioned(path));
-  GivenSettings settings;
-  for (const auto& [key, node] : table) {
-    const auto setting = std::ranges::find(settings_table(), key.str(), &Setting::name);
+Result<SettingValues> read_configuration(const std::string& path) {
+  ASSIGN_OR_RETURN(const Toml table, read_versioned(path));
+  SettingValues settings;
+  for (const auto& [key, node] : table.as_table()) {
+    const auto setting = std::ranges::find(settings_table(), key, &Setting::name);
     if (setting == settings_table().end()) {
       return fail(ErrorCode::invalid_option,
                   "{}: there is no setting '{}'; keys are the flags of `neutrond --help`, such as cache-dir",
-                  place_of(path, node), key.str());
+                  place_of(path, node), key);
     }
-    ASSIGN_OR_RETURN(settings[std::string(key.str())], given_by(node, *setting, path));
+    ASSIGN_OR_RETURN(settings[key], value_in(node, *setting, path));
   }
   return settings;
 }
 
-Result<rpc::Access> read_tokens(const std::string& path) {
-  ASSIGN_OR_RETURN(const toml::table table, read_versioned(path));
-  const toml::array* tokens = table["token"].as_array();
-  if (tokens == nullptr || !tokens->is_array_of_tables() || table.size() != 1) {
+Result<Access> read_tokens(const std::string& path) {
+  ASSIGN_OR_RETURN(const Toml table, read_versioned(path));
+  const Toml* tokens = find_key(table, "token");
+  if (tokens == nullptr || table.size() != 1 || !tokens->is_array() || tokens->as_array().empty() ||
+      !std::ranges::all_of(tokens->as_array(), &Toml::is_table)) {
     return fail(ErrorCode::invalid_option,
                 "{} must hold `format` and one or more [[token]] tables, and no more", path);
   }
-  rpc::Access access;
-  for (const toml::node& token : *tokens) {
-    const std::string place = place_of(path, token);
-    ASSIGN_OR_RETURN(rpc::Caller owner, token_owner(*token.as_table(), place));
-    ASSIGN_OR_RETURN(const cache::Digest digest, token_digest(*token.as_table(), place));
-    if (!access.tokens.emplace(digest, std::move(owner)).second) {
-      return fail(ErrorCode::invalid_option, "{}: an earlier token has the same secret", place);
-    }
+  Access access;
+  for (const Toml& token : tokens->as_array()) {
+    if (const auto added = add_token(token, access); !added)
+      return fail(ErrorCode::invalid_option, "{}: {}", place_of(path, token), added.error().message);
   }
   return access;
 }

@@ -3,14 +3,11 @@ add_subdirectory(compile)
 neutrond_library(
   neutrond_jobs
   SOURCES accuracy.cpp
-          bulletin.cpp
           insight.cpp
-          lane.cpp
+          job.cpp
           messages.cpp
-          order.cpp
-          product.cpp
+          output.cpp
           request.cpp
-          upload.cpp
-          work.cpp
-  PUBLIC neutrond_host neutrond_compile_job neutrond_proto
+          run.cpp
+  PUBLIC neutrond_admission neutrond_compile_job neutrond_proto
   PRIVATE neutrond_executorch neutrond_import)

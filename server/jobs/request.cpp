@@ -1,27 +1,22 @@
 #include "server/jobs/request.h"
 
-#include <algorithm>
-
-#include "server/jobs/work.h"
+#include "server/jobs/run.h"
 
 namespace neutrond::jobs {
 namespace {
 
-/// A smaller input is hashed sooner than a thread starts.
-constexpr size_t kWorthCheckingAside = 256 << 10;
-
 /// A compile holds the input, the LiteRT models, the payloads and the program at once.
-int64_t memory_needed(const Order& order) {
+int64_t memory_needed(const JobSpec& spec) {
   constexpr int64_t kOverhead = 256 << 10;
-  return order.input_size * (order.is_analysis() ? 2 : 4) + kOverhead;
+  return spec.input_size * (spec.is_analysis() ? 2 : 4) + kOverhead;
 }
 
-/// Entries, flights and bulletins are all found by this key, so none is reached without the input.
-cache::Key proven_key(const Order& order, const cache::Digest& proof) {
-  return cache::KeyBuilder(cache::Level::request, order.tenant)
-      .digest("order", order.key.digest)
+/// Entries and flights are found by this key, so none is reached without the input.
+cache::Key proven_key(const JobSpec& spec, const Digest& proof) {
+  return cache::KeyBuilder(cache::Level::request, spec.tenant)
+      .digest("order", spec.key.digest)
       .digest("proof", proof)
-      .sdk_version(order.key.sdk_version)
+      .sdk_version(spec.key.sdk_version)
       .build();
 }
 
@@ -40,7 +35,7 @@ v1::CacheOutcome outcome_message(cache::Source source) {
 }  // namespace
 
 Request::Request(Dispatcher& dispatcher, std::string id, std::shared_ptr<Listener> listener)
-    : dispatcher_(dispatcher), id_(std::move(id)), holdings_{.listener = std::move(listener)} {}
+    : dispatcher_(dispatcher), id_(std::move(id)), listener_(std::move(listener)) {}
 
 void Request::start(const v1::Job& job, std::string_view proof, std::string tenant) {
   if (auto admitted = admit(job, proof, std::move(tenant)); !admitted)
@@ -48,87 +43,77 @@ void Request::start(const v1::Job& job, std::string_view proof, std::string tena
 }
 
 Result<> Request::admit(const v1::Job& job, std::string_view proof, std::string tenant) {
-  ASSIGN_OR_RETURN(Order order, check_order(job, std::move(tenant), dispatcher_.environment()));
-  order_ = std::make_shared<Order>(std::move(order));
-  if (const auto digest = cache::Digest::from_raw(proof)) return find(*digest, std::nullopt);
+  ASSIGN_OR_RETURN(JobSpec spec, check_job(job, std::move(tenant), dispatcher_.environment()));
+  spec_ = std::make_shared<JobSpec>(std::move(spec));
+  proof_ = Digest::from_raw(proof);
+  if (proof_) return find(std::nullopt);
   if (!proof.empty()) {
     return fail(ErrorCode::invalid_option, "input_proof has {} bytes; it must be a digest's 32 raw bytes",
                 proof.size());
   }
-  unproven_.emplace();
   RETURN_IF_ERROR(reserve_memory());
   ask_for_input();
   return {};
 }
 
-Result<> Request::find(const cache::Digest& proof, std::optional<Bytes> input) {
-  announced_ = {order_->input_digest, proof};
-  key_ = proven_key(*order_, proof);
-  if (!order_->bypass_cache) {
+Result<> Request::find(std::optional<Bytes> input) {
+  key_ = proven_key(*spec_, *proof_);
+  if (!spec_->bypass_cache) {
     if (auto hit = dispatcher_.environment().cache.lookup_in_memory(key_)) {
       conclude(*std::move(hit));
       return {};
     }
   }
-
-  const auto listener = holdings().listener;
-  if (!listener) return {};
-  bulletin_ =
-      order_->bypass_cache ? std::make_shared<Bulletin>() : dispatcher_.bulletins().find_or_make(key_.digest);
-  auto subscription = bulletin_->subscribe([listener](const Progress& now) { listener->progressed(now); });
-  if (const std::lock_guard lock(mutex_); holdings_.listener)
-    holdings_.subscription = std::move(subscription);
-  if (join_flight()) return {};
+  if (!listener() || join_flight()) return {};
 
   if (!input) RETURN_IF_ERROR(reserve_memory());
-  return dispatcher_.lookup_lane().submit(
+  return dispatcher_.lookup_pool().submit(
       [self = shared_from_this(), input = std::move(input)]() mutable { self->look_up(std::move(input)); });
 }
 
 void Request::look_up(std::optional<Bytes> input) {
-  if (!holdings().listener || join_flight()) return;
-  if (!order_->bypass_cache) {
+  if (!listener() || join_flight()) return;
+  if (!spec_->bypass_cache) {
     if (auto hit = dispatcher_.environment().cache.lookup(key_)) return conclude(*std::move(hit));
   }
-  if (input) return submit(*std::move(input), /*is_checked=*/true);
+  if (input) return submit(*std::move(input));
   // Refusing now spares the client an upload.
-  if (auto room = lane().check_room(); !room) return conclude(std::unexpected(room.error()));
+  if (auto room = pool().check_room(); !room) return conclude(std::unexpected(room.error()));
   ask_for_input();
 }
 
 bool Request::join_flight() {
-  if (order_->bypass_cache) return false;
+  if (spec_->bypass_cache) return false;
   const auto done = [self = shared_from_this()](auto outcome) { self->conclude(std::move(outcome)); };
   if (!dispatcher_.environment().cache.join(cache_call(), done)) return false;
-  if (const auto listener = holdings().listener) listener->progressed({kSharedStage});
+  tell({"shared"});
   const std::lock_guard lock(mutex_);
-  holdings_.memory.reset();
+  memory_.reset();
   return true;
 }
 
 Result<> Request::reserve_memory() {
-  ASSIGN_OR_RETURN(Reservation memory, lane().reserve(memory_needed(*order_)));
-  if (const std::lock_guard lock(mutex_); holdings_.listener) holdings_.memory = std::move(memory);
+  ASSIGN_OR_RETURN(Reservation memory, pool().reserve(memory_needed(*spec_)));
+  if (const std::lock_guard lock(mutex_); listener_) memory_ = std::move(memory);
   return {};
 }
 
 void Request::ask_for_input() {
   try {
-    upload_.emplace(order_->input_size);
+    upload_.emplace(spec_->input_size);
   } catch (const std::bad_alloc&) {
     return conclude(fail(ErrorCode::busy, "the daemon is busy: it has no memory for the upload"));
   }
-  if (order_->input_size == 0) {
+  if (spec_->input_size == 0) {
     receive({});
-  } else if (const auto listener = holdings().listener) {
-    listener->input_wanted();
+  } else if (const auto client = listener()) {
+    client->input_wanted();
   }
 }
 
 bool Request::receive(std::string_view chunk) {
   if (stop_.stop_requested()) return false;
   Result<> taken = upload_->append(chunk);
-  if (taken && unproven_) unproven_->update(chunk);
   if (taken && !upload_->is_complete()) return true;
   if (taken) taken = take_input();
   if (!taken) conclude(std::unexpected(taken.error()));
@@ -136,65 +121,69 @@ bool Request::receive(std::string_view chunk) {
 }
 
 Result<> Request::take_input() {
+  const InputDigests actual = upload_->finish();
   Bytes input = std::exchange(upload_, std::nullopt)->bytes();
-  if (unproven_) {
-    const InputDigests actual = InputDigests::finish(*std::move(unproven_));
-    RETURN_IF_ERROR(check_digests(actual, {order_->input_digest, actual.proof}));
-    return find(actual.proof, std::move(input));
+  if (actual.sha256 != spec_->input_digest) {
+    return fail(ErrorCode::invalid_option, "the upload's SHA-256 is {}, but the job announced {}",
+                actual.sha256.hex(), spec_->input_digest.hex());
   }
-  const bool check_now = input.size() < kWorthCheckingAside;
-  if (check_now) RETURN_IF_ERROR(check_digests(InputDigests::of(input.view()), announced_));
-  submit(std::move(input), check_now);
+  if (!proof_) {
+    proof_ = actual.proof;
+    return find(std::move(input));
+  }
+  // This message goes to the log, where no proof belongs.
+  if (actual.proof != *proof_) {
+    return fail(ErrorCode::invalid_option, "input_proof is not the SHA-256 of the upload followed by \"{}\"",
+                kInputProofSuffix);
+  }
+  submit(std::move(input));
   return {};
 }
 
-void Request::submit(Bytes input, bool is_checked) {
+void Request::submit(Bytes input) {
   if (join_flight()) return;
-  Holdings held = holdings();
-  if (!held.listener) return;
-  held.listener->progressed({"queued"});
+  std::unique_lock lock(mutex_);
+  if (!listener_) return;
+  Reservation memory = memory_;
+  lock.unlock();
+  tell({"queued"});
 
   // The work may go on after this request has finished, when others wait for it.
   const auto run = std::make_shared<v1::Run>();
-  auto work = [self = shared_from_this(), input = std::move(input), is_checked, run,
-               memory = std::move(held.memory)](const std::stop_token& stop) -> Result<cache::Parts> {
-    ASSIGN_OR_RETURN(const Product product, self->work_on(input, is_checked, *run, stop));
-    return pack(product);
+  auto work = [self = shared_from_this(), input = std::move(input), run,
+               memory = std::move(memory)](const std::stop_token& stop) {
+    const Environment& environment = self->dispatcher_.environment();
+    const auto progress = [&](const Progress& now) {
+      self->spec_->bypass_cache ? self->tell(now) : environment.cache.report_progress(self->key_, now);
+    };
+    return run_job(*self->spec_, input, environment, progress, *run, stop);
   };
   dispatcher_.environment().cache.get_or_compute(
       cache_call(), std::move(work),
-      [&lane = lane()](auto task, auto abandoned) {
-        return lane.submit(std::move(task), std::move(abandoned));
+      [&pool = pool()](auto task, auto abandoned) {
+        return pool.submit(std::move(task), std::move(abandoned));
       },
-      [self = shared_from_this(), run](Result<cache::Outcome> outcome) {
+      [self = shared_from_this(), run](cache::OrFailure<cache::Outcome> outcome) {
         const bool ran = outcome && !outcome->reused();
         self->conclude(std::move(outcome), ran ? *run : v1::Run());
       });
 }
 
-Result<Product> Request::work_on(const Bytes& input, bool is_checked, v1::Run& run,
-                                 const std::stop_token& stop) {
-  const Environment& environment = dispatcher_.environment();
-  if (is_checked) return produce(*order_, input, environment, *bulletin_, run, stop);
-
-  DigestCheck check(input, announced_, stop);
-  Result<Product> product = produce(*order_, input, environment, *bulletin_, run, check.stop());
-  const Result<> sound = check.verdict();
-  if (sound) return product;
-  // Nothing is stored. Others who wait for this digest are not at fault, and may upload their own copy.
-  conclude(std::unexpected(sound.error()));
-  return fail(ErrorCode::busy, "the job waited for another client's upload, which was damaged; try again");
+WorkerPool& Request::pool() const {
+  return spec_->is_analysis() ? dispatcher_.analyze_pool() : dispatcher_.compile_pool();
 }
 
-Lane& Request::lane() const {
-  return order_->is_analysis() ? dispatcher_.analyze_lane() : dispatcher_.compile_lane();
+cache::Call Request::cache_call() {
+  return {key_, stop_.get_token(), spec_->bypass_cache, std::bind_front(&Request::tell, shared_from_this())};
 }
 
-cache::Call Request::cache_call() const { return {key_, stop_.get_token(), order_->bypass_cache}; }
-
-Request::Holdings Request::holdings() const {
+std::shared_ptr<Listener> Request::listener() const {
   const std::lock_guard lock(mutex_);
-  return holdings_;
+  return listener_;
+}
+
+void Request::tell(const Progress& progress) const {
+  if (const auto client = listener()) client->progressed(progress);
 }
 
 void Request::abort(Error error) {
@@ -203,46 +192,41 @@ void Request::abort(Error error) {
   stop_.request_stop();
 }
 
-void Request::conclude(Result<cache::Outcome> outcome, v1::Run run) {
-  auto reply = outcome ? reply_from(*outcome, std::move(run)) : std::unexpected(std::move(outcome).error());
-  if (reply) return finish(*std::move(reply));
-
-  Reply failure{.error = std::move(reply).error()};
-  if (failure.error->code == ErrorCode::busy && order_) failure.retry_after = lane().retry_hint();
-  if (failure.error->code == ErrorCode::toolchain_failed && bulletin_) {
-    if (Bytes bundle = bulletin_->reproduction(); !bundle.empty()) {
-      failure.artifacts.push_back({v1::ARTIFACT_KIND_REPRODUCTION, {}, std::move(bundle)});
-    }
+void Request::conclude(cache::OrFailure<cache::Outcome> outcome, v1::Run run) {
+  if (outcome) {
+    auto reply = reply_from(*outcome, std::move(run));
+    return finish(reply ? *std::move(reply) : Reply{.error = reply.error()});
   }
+  Reply failure{.error = outcome.error()};
+  if (failure.error->code == ErrorCode::busy && spec_) failure.retry_after = pool().retry_hint();
+  for (const Bytes& bundle : outcome.error().evidence)
+    failure.artifacts.push_back({v1::ARTIFACT_KIND_REPRODUCTION, {}, bundle});
   finish(std::move(failure));
 }
 
 void Request::finish(Reply reply) {
-  Holdings held;
-  {
-    const std::lock_guard lock(mutex_);
-    std::swap(held, holdings_);
-  }
-  if (!held.listener) return;
-  held.subscription.reset();
+  std::unique_lock lock(mutex_);
+  const auto client = std::exchange(listener_, nullptr);
+  reply.memory = std::exchange(memory_, nullptr);
+  lock.unlock();
+  if (!client) return;
   if (reply.error) *reply.report.mutable_run() = identified({});
-  reply.memory = std::move(held.memory);
-  held.listener->finished(std::move(reply));
+  client->finished(std::move(reply));
 }
 
 Result<Reply> Request::reply_from(const cache::Outcome& outcome, v1::Run run) const {
-  ASSIGN_OR_RETURN(Product product, unpack(outcome.parts));
+  ASSIGN_OR_RETURN(JobOutput output, unpack(outcome.parts));
   run.set_cache(outcome_message(outcome.source));
   run.set_cache_key(key_.digest.hex());
   v1::Report personal;
-  personal.set_label(order_->label);
+  personal.set_label(spec_->label);
   *personal.mutable_run() = identified(std::move(run));
 
-  Reply reply{.report = std::move(product.brief)};
+  Reply reply{.report = std::move(output.brief)};
   reply.report.MergeFrom(personal);
-  for (Artifact& artifact : product.artifacts) {
+  for (Artifact& artifact : output.artifacts) {
     if (artifact.kind == v1::ARTIFACT_KIND_REPORT) reply.stored_report = artifact.bytes;
-    if (!order_->wanted[artifact.kind]) continue;
+    if (!spec_->wanted[artifact.kind]) continue;
     if (artifact.kind == v1::ARTIFACT_KIND_REPORT) {
       // Two serialized messages, joined, parse as their merge.
       artifact.bytes = Bytes(std::string(artifact.bytes.view()) + personal.SerializeAsString());

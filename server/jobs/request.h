@@ -9,14 +9,11 @@
 #include <vector>
 
 #include "server/jobs/dispatcher.h"
-#include "server/jobs/order.h"
-#include "server/jobs/product.h"
+#include "server/jobs/job.h"
+#include "server/jobs/output.h"
 #include "server/jobs/upload.h"
 
 namespace neutrond::jobs {
-
-/// The stage of a request that waits for an identical one.
-inline constexpr const char* kSharedStage = "shared";
 
 /// How a request ended.
 struct Reply {
@@ -45,7 +42,7 @@ class Listener {
 };
 
 /// One job on its way: through the cache, then an identical job in flight, and only then an upload and a
-/// lane. A job without a proof uploads first. It holds no thread while it waits.
+/// pool. A job without a proof uploads first. It holds no thread while it waits.
 class Request : public std::enable_shared_from_this<Request> {
  public:
   /// Keeps `listener` until it has finished.
@@ -62,44 +59,36 @@ class Request : public std::enable_shared_from_this<Request> {
  private:
   Result<> admit(const v1::Job& job, std::string_view proof, std::string tenant);
   /// `input` is set for a job that uploaded first.
-  Result<> find(const cache::Digest& proof, std::optional<Bytes> input);
+  Result<> find(std::optional<Bytes> input);
   void look_up(std::optional<Bytes> input);
   bool join_flight();
   Result<> reserve_memory();
   void ask_for_input();
   Result<> take_input();
-  void submit(Bytes input, bool is_checked);
-  Result<Product> work_on(const Bytes& input, bool is_checked, v1::Run& run, const std::stop_token& stop);
-  Lane& lane() const;
-  cache::Call cache_call() const;
+  void submit(Bytes input);
+  WorkerPool& pool() const;
+  cache::Call cache_call();
+  /// Null once the request has finished.
+  std::shared_ptr<Listener> listener() const;
+  void tell(const Progress& progress) const;
 
-  void conclude(Result<cache::Outcome> outcome, v1::Run run = {});
+  void conclude(cache::OrFailure<cache::Outcome> outcome, v1::Run run = {});
   void finish(Reply reply);
   Result<Reply> reply_from(const cache::Outcome& outcome, v1::Run run) const;
   v1::Run identified(v1::Run run) const;
-
-  /// What the request holds until it finishes. Finishing races with every other step.
-  struct Holdings {
-    std::shared_ptr<Listener> listener;
-    std::shared_ptr<const void> subscription;
-    Reservation memory;
-  };
-  Holdings holdings() const;
 
   Dispatcher& dispatcher_;
   const std::string id_;
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   std::stop_source stop_;
-  std::shared_ptr<const Order> order_;
-  InputDigests announced_;
+  std::shared_ptr<const JobSpec> spec_;
+  std::optional<Digest> proof_;  // As announced, or else from the upload.
   cache::Key key_;
-  std::shared_ptr<Bulletin> bulletin_;
-
   std::optional<Upload> upload_;
-  std::optional<cache::Sha256> unproven_;  // The hash of an upload that came without a proof.
 
-  mutable std::mutex mutex_;
-  Holdings holdings_;  // Empty once finished.
+  mutable std::mutex mutex_;  // Finishing races with every other step, and empties these two.
+  std::shared_ptr<Listener> listener_;
+  Reservation memory_;
 };
 
 }  // namespace neutrond::jobs

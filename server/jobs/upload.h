@@ -1,59 +1,40 @@
 #pragma once
 
-#include <functional>
-#include <future>
 #include <memory>
-#include <stop_token>
 #include <string_view>
 
 #include "common/base/bytes.h"
 #include "common/base/error.h"
-#include "server/cache/sha256.h"
+#include "common/host/sha256.h"
 
 namespace neutrond::jobs {
 
-/// Collects a job's input.
+/// Collects a job's input, and hashes it as it comes.
 class Upload {
  public:
   /// Throws std::bad_alloc.
-  explicit Upload(size_t size);
+  explicit Upload(size_t size) : buffer_(std::make_shared_for_overwrite<uint8_t[]>(size)), size_(size) {}
 
-  Result<> append(std::string_view chunk);
+  Result<> append(std::string_view chunk) {
+    if (chunk.size() > size_ - received_) {
+      return fail(ErrorCode::invalid_option, "the upload is longer than the {} bytes that the job announced",
+                  size_);
+    }
+    hash_.update(chunk);
+    received_ += chunk.copy(reinterpret_cast<char*>(buffer_.get() + received_), chunk.size());
+    return {};
+  }
+
   bool is_complete() const { return received_ == size_; }
   Bytes bytes() const { return {buffer_, {buffer_.get(), received_}}; }
+  /// Call it once.
+  InputDigests finish() { return InputDigests::finish(hash_); }
 
  private:
   std::shared_ptr<uint8_t[]> buffer_;
   size_t size_;
   size_t received_ = 0;
-};
-
-/// What names an input. Reports publish `sha256`; only whoever has the input knows `proof`.
-struct InputDigests {
-  cache::Digest sha256;
-  cache::Digest proof;
-
-  static InputDigests of(std::string_view input);
-  /// From a hash that has seen the whole input.
-  static InputDigests finish(cache::Sha256 hash);
-};
-
-Result<> check_digests(const InputDigests& actual, const InputDigests& announced);
-
-/// Checks an input on another thread. Hashing a model takes a third as long as compiling it does.
-class DigestCheck {
- public:
-  DigestCheck(Bytes input, const InputDigests& announced, const std::stop_token& stop);
-
-  /// Fires with `stop`, and as soon as a digest turns out to be wrong.
-  std::stop_token stop() const { return stop_.get_token(); }
-  /// Waits. Call it once.
-  Result<> verdict() { return verdict_.get(); }
-
- private:
-  std::stop_source stop_;
-  std::stop_callback<std::function<void()>> on_stop_;
-  std::future<Result<>> verdict_;
+  Sha256 hash_;
 };
 
 }  // namespace neutrond::jobs

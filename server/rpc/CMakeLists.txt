@@ -1,9 +1,7 @@
 neutrond_library(
   neutrond_rpc
-  SOURCES access.cpp
-          exchange.cpp
+  SOURCES call_context.cpp
           inline_call.cpp
-          open_calls.cpp
           server.cpp
           service.cpp
           stream_call.cpp

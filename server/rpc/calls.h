@@ -2,7 +2,7 @@
 
 #include <grpcpp/support/server_callback.h>
 
-#include "server/rpc/exchange.h"
+#include "server/rpc/call_context.h"
 
 // The reactors of the two RPCs that run jobs. `daemon.open_calls` owns each until gRPC is done with it.
 namespace neutrond::rpc {

@@ -13,40 +13,37 @@ class InlineCall final : public grpc::ServerUnaryReactor,
                          public std::enable_shared_from_this<InlineCall> {
  public:
   InlineCall(Daemon& daemon, grpc::CallbackServerContext& context, v1::CompileInlineResponse& response)
-      : daemon_(daemon),
-        context_(context),
-        exchange_(daemon, context, "CompileInline"),
-        response_(response) {}
+      : daemon_(daemon), context_(context), call_(daemon, context, "CompileInline"), response_(response) {}
 
   void begin(const v1::CompileInlineRequest& message) {
-    const grpc::Status identified = exchange_.authenticate();
+    const grpc::Status identified = call_.authenticate();
     if (identified.ok()) {
-      exchange_.note(message.job());
-      request_ = std::make_shared<jobs::Request>(daemon_.dispatcher, exchange_.id(), shared_from_this());
+      call_.note(message.job());
+      request_ = std::make_shared<jobs::Request>(daemon_.dispatcher, call_.id(), shared_from_this());
     }
     const auto admitted = daemon_.open_calls.add(shared_from_this());
-    if (!identified.ok()) return Finish(exchange_.close(identified));
+    if (!identified.ok()) return Finish(call_.close(identified));
     if (!admitted) return abort(admitted.error());
 
-    const auto digests = jobs::InputDigests::of(message.input());
+    const auto digests = InputDigests::of(message.input());
     const auto job = completed_job(message, digests.sha256);
     if (!job) return abort(job.error());
     input_ = message.input();  // A cancellation frees the message while the request may still want it.
     daemon_.metrics.received(input_.size());
-    request_->start(*job, digests.proof.raw(), exchange_.caller().tenant);
+    request_->start(*job, digests.proof.raw(), call_.caller().tenant);
   }
 
   void abort(Error error) override {
     if (request_) request_->abort(std::move(error));
   }
 
-  void expire_if_idle(Clock::time_point now) override {
+  void expire_if_idle(SteadyClock::time_point now) override {
     const std::lock_guard lock(mutex_);
     if (writing_since_ && now - *writing_since_ > daemon_.stream_idle) context_.TryCancel();
   }
 
  private:
-  static Result<v1::Job> completed_job(const v1::CompileInlineRequest& message, const cache::Digest& digest) {
+  static Result<v1::Job> completed_job(const v1::CompileInlineRequest& message, const Digest& digest) {
     if (message.input().size() > kMaxChunkBytes) {
       return fail(ErrorCode::limit_exceeded, "CompileInline takes at most {}; use Compile",
                   size_text(kMaxChunkBytes));
@@ -80,12 +77,12 @@ class InlineCall final : public grpc::ServerUnaryReactor,
   void progressed(const jobs::Progress& /*progress*/) override {}
 
   void finished(jobs::Reply reply) override {
-    const grpc::Status status = cancelled_ ? exchange_.departure() : exchange_.note(reply);
+    const grpc::Status status = cancelled_ ? call_.departure() : call_.note(reply);
     if (status.ok()) respond(reply);
     const std::lock_guard lock(mutex_);
     memory_ = std::move(reply.memory);
-    writing_since_ = Clock::now();
-    Finish(exchange_.close(status));
+    writing_since_ = SteadyClock::now();
+    Finish(call_.close(status));
   }
 
   void respond(const jobs::Reply& reply) {
@@ -103,15 +100,15 @@ class InlineCall final : public grpc::ServerUnaryReactor,
 
   Daemon& daemon_;
   grpc::CallbackServerContext& context_;
-  Exchange exchange_;
+  CallContext call_;
   v1::CompileInlineResponse& response_;
   std::shared_ptr<jobs::Request> request_;  // Null for a caller who was not let in.
   std::string input_;
   std::atomic<bool> cancelled_ = false;
 
   std::mutex mutex_;
-  std::optional<Clock::time_point> writing_since_;
-  jobs::Reservation memory_;
+  std::optional<SteadyClock::time_point> writing_since_;
+  Reservation memory_;
 };
 
 }  // namespace

@@ -10,9 +10,9 @@
 #include <grpcpp/server_builder.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <thread>
 
+#include "common/host/process.h"
 #include "common/host/tuning.h"
 #include "server/rpc/service.h"
 #include "server/telemetry/log.h"
@@ -44,7 +44,7 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const std::optional<Tls
   return grpc::SslServerCredentials(options);
 }
 
-void tune(grpc::ServerBuilder& builder) {
+void tune(grpc::ServerBuilder& builder, const Address& address) {
   constexpr int kRoomForJob = 1 << 20;
   builder.SetMaxReceiveMessageSize(kMaxChunkBytes + kRoomForJob);
   builder.AddChannelArgument(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
@@ -58,6 +58,11 @@ void tune(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+  if (!address.is_socket()) return;
+  // A client's pings and deadlines wait behind a write that is blocked. TCP gives up by itself, and a Unix
+  // socket never does, so the window of an upload must fit in the 208 KiB that Linux gives the socket.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kChunkBytes);
 }
 
 class GrpcServer final : public Server {
@@ -82,7 +87,7 @@ class GrpcServer final : public Server {
       return fail(ErrorCode::internal, "cannot listen at {}: another process does", address.text());
     }
     grpc::ServerBuilder builder;
-    tune(builder);
+    tune(builder, address);
     builder.AddListeningPort(address.target(), credentials_for(settings.tls));
     builder.RegisterService(service_.get());
     server_ = builder.BuildAndStart();
@@ -107,11 +112,8 @@ class GrpcServer final : public Server {
  private:
   void watch(const std::stop_token& stop) const {
     const auto period = std::clamp(daemon_.stream_idle / 4, 10ms, 500ms);
-    std::mutex mutex;
-    std::condition_variable_any stopped;
-    std::unique_lock lock(mutex);
-    while (!stopped.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
-      for (const auto& call : daemon_.open_calls.list()) call->expire_if_idle(Clock::now());
+    while (sleep_unless_stopped(period, stop)) {
+      for (const auto& call : daemon_.open_calls.list()) call->expire_if_idle(SteadyClock::now());
     }
   }
 

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "common/host/address.h"
+#include "server/admission/access.h"
+#include "server/admission/open_calls.h"
 #include "server/jobs/dispatcher.h"
-#include "server/rpc/access.h"
-#include "server/rpc/open_calls.h"
 #include "server/telemetry/metrics.h"
 
 namespace neutrond::rpc {

@@ -62,7 +62,7 @@ Result<Selections> selections_of(const v1::PurgeCacheRequest& request, const Too
   if (request.all()) return Selections{cache::Selection{}};
   if (!request.sdk_version().empty()) return sdk_selections(request.sdk_version(), toolchains);
   if (!request.has_key()) return fail(ErrorCode::invalid_option, "name a key, an SDK version or all entries");
-  if (const auto key = cache::Digest::from_hex(request.key())) return Selections{{.key = key}};
+  if (const auto key = Digest::from_hex(request.key())) return Selections{{.key = key}};
   return fail(ErrorCode::invalid_option,
               "a cache key has 64 hexadecimal digits, as run.cache_key in a report does");
 }
@@ -80,27 +80,27 @@ class CompilerService final : public v1::CompilerService::CallbackService {
 
   grpc::ServerUnaryReactor* GetStatus(Context* context, const v1::GetStatusRequest* /*request*/,
                                       v1::GetStatusResponse* response) override {
-    Exchange exchange(daemon_, *context, "GetStatus");
-    const grpc::Status status = exchange.authenticate();
-    if (status.ok()) describe(exchange.caller(), *response);
-    return answer(*context, exchange.close(status));
+    CallContext call(daemon_, *context, "GetStatus");
+    const grpc::Status status = call.authenticate();
+    if (status.ok()) describe(call.caller(), *response);
+    return answer(*context, call.close(status));
   }
 
   grpc::ServerUnaryReactor* GetCacheStatistics(Context* context,
                                                const v1::GetCacheStatisticsRequest* /*request*/,
                                                v1::GetCacheStatisticsResponse* response) override {
     // The counters would tell one tenant what the others do.
-    Exchange exchange(daemon_, *context, "GetCacheStatistics");
-    const grpc::Status status = exchange.authenticate_admin();
+    CallContext call(daemon_, *context, "GetCacheStatistics");
+    const grpc::Status status = call.authenticate_admin();
     if (status.ok()) describe_cache(environment_.cache.statistics(), *response);
-    return answer(*context, exchange.close(status));
+    return answer(*context, call.close(status));
   }
 
   grpc::ServerUnaryReactor* PurgeCache(Context* context, const v1::PurgeCacheRequest* request,
                                        v1::PurgeCacheResponse* response) override {
-    Exchange exchange(daemon_, *context, "PurgeCache");
-    if (const auto status = exchange.authenticate_admin(); !status.ok()) {
-      return answer(*context, exchange.close(status));
+    CallContext call(daemon_, *context, "PurgeCache");
+    if (const auto status = call.authenticate_admin(); !status.ok()) {
+      return answer(*context, call.close(status));
     }
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     const auto selections = selections_of(*request, environment_.toolchains);
@@ -110,11 +110,11 @@ class CompilerService final : public v1::CompilerService::CallbackService {
         response->set_entries(response->entries() + purged.entries);
         for (const std::string& failure : purged.failures) response->add_failures(valid_utf8(failure));
       }
-      reactor->Finish(exchange.close(grpc::Status::OK));
+      reactor->Finish(call.close(grpc::Status::OK));
     };
     const auto queued =
-        selections ? daemon_.dispatcher.lookup_lane().submit(purge) : std::unexpected(selections.error());
-    if (!queued) reactor->Finish(exchange.close(exchange.note(jobs::Reply{.error = queued.error()})));
+        selections ? daemon_.dispatcher.lookup_pool().submit(purge) : std::unexpected(selections.error());
+    if (!queued) reactor->Finish(call.close(call.note(jobs::Reply{.error = queued.error()})));
     return reactor;
   }
 
@@ -128,7 +128,7 @@ class CompilerService final : public v1::CompilerService::CallbackService {
   void describe(const Caller& caller, v1::GetStatusResponse& out) const {
     out.set_version(std::string(version()));
     out.set_build_id(environment_.build_id);
-    out.set_uptime_seconds(as_seconds(Clock::now() - started_));
+    out.set_uptime_seconds(as_seconds(SteadyClock::now() - started_));
     out.set_tenant(caller.tenant);
     out.set_process_id(getpid());
     for (const ToolchainInfo& toolchain : environment_.toolchains.list()) {
@@ -143,7 +143,7 @@ class CompilerService final : public v1::CompilerService::CallbackService {
     limits.set_max_nodes(environment_.graph_limits.max_nodes);
     limits.set_max_tensor_bytes(environment_.graph_limits.max_tensor_bytes);
     limits.set_stream_idle_seconds(as_seconds(daemon_.stream_idle));
-    for (const jobs::LaneLoad& load : daemon_.dispatcher.load()) {
+    for (const PoolLoad& load : daemon_.dispatcher.load()) {
       v1::Lane& lane = *out.add_lanes();
       lane.set_name(load.name);
       lane.set_workers(load.limits.workers);
@@ -155,7 +155,7 @@ class CompilerService final : public v1::CompilerService::CallbackService {
 
   Daemon& daemon_;
   const jobs::Environment& environment_;
-  const Clock::time_point started_ = Clock::now();
+  const SteadyClock::time_point started_ = SteadyClock::now();
 };
 
 }  // namespace

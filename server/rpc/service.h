@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "server/rpc/exchange.h"
+#include "server/rpc/call_context.h"
 
 namespace neutrond::rpc {
 

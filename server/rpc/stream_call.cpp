@@ -8,19 +8,8 @@
 namespace neutrond::rpc {
 namespace {
 
-/// Small enough to stay in a core's cache between being copied, hashed and sent, and to fit in the 208 KiB
-/// that Linux gives a Unix socket.
-constexpr size_t kChunkBytes = 192 << 10;
 /// The least upload that counts as progress, so that a trickle cannot hold a job's memory for ever.
 constexpr size_t kProgressBytes = 16 << 10;
-
-/// Each event wakes both processes, which a short job notices. A long job needs them even if the client does
-/// not, or a proxy would take its stream for idle.
-Clock::time_point start_of_progress(const grpc::CallbackServerContext& context) {
-  const auto found = context.client_metadata().find("x-progress");
-  const bool is_late = found != context.client_metadata().end() && found->second == "late";
-  return Clock::now() + std::chrono::seconds(is_late ? 5 : 0);
-}
 
 /// One Compile call. gRPC allows one read and one write at a time, so each event only changes the state
 /// and calls write_next(). The request calls back into this class, so it is never called under `mutex_`.
@@ -30,12 +19,12 @@ class StreamCall final : public CompileReactor,
                          public std::enable_shared_from_this<StreamCall> {
  public:
   StreamCall(Daemon& daemon, grpc::CallbackServerContext& context)
-      : daemon_(daemon), context_(context), exchange_(daemon, context, "Compile") {}
+      : daemon_(daemon), context_(context), call_(daemon, context, "Compile") {}
 
   void begin() {
-    const grpc::Status identified = exchange_.authenticate();
+    const grpc::Status identified = call_.authenticate();
     if (identified.ok()) {
-      request_ = std::make_shared<jobs::Request>(daemon_.dispatcher, exchange_.id(), shared_from_this());
+      request_ = std::make_shared<jobs::Request>(daemon_.dispatcher, call_.id(), shared_from_this());
     }
     const auto admitted = daemon_.open_calls.add(shared_from_this());
     if (identified.ok() && !admitted) return abort(admitted.error());
@@ -49,7 +38,7 @@ class StreamCall final : public CompileReactor,
     if (request_) request_->abort(std::move(error));
   }
 
-  void expire_if_idle(Clock::time_point now) override {
+  void expire_if_idle(SteadyClock::time_point now) override {
     const auto expired = [&](auto since) { return since && now - *since > daemon_.stream_idle; };
     {
       const std::lock_guard lock(mutex_);
@@ -73,7 +62,7 @@ class StreamCall final : public CompileReactor,
       if (!ok) close_expected_ = false;
       if (status_ || ended_) return write_next();
       if (first && ok && incoming_.has_job()) {
-        exchange_.note(incoming_.job());
+        call_.note(incoming_.job());
         close_expected_ = incoming_.job().closes_on_result();
       }
       uncredited_bytes_ += incoming_.chunk().size();
@@ -90,7 +79,7 @@ class StreamCall final : public CompileReactor,
     // Once started, the request may have the next message read over this one.
     if (first) {
       const v1::CompileRequest opening = incoming_;
-      return request_->start(opening.job(), opening.input_proof(), exchange_.caller().tenant);
+      return request_->start(opening.job(), opening.input_proof(), call_.caller().tenant);
     }
 
     daemon_.metrics.received(incoming_.chunk().size());
@@ -132,8 +121,6 @@ class StreamCall final : public CompileReactor,
   }
 
   void progressed(const jobs::Progress& progress) override {
-    // Nothing else tells a client that shares a run that it has reached a daemon, and is worth retrying.
-    if (Clock::now() < progress_from_ && progress.stage != jobs::kSharedStage) return;
     const std::lock_guard lock(mutex_);
     if (status_) return;
     progress_ = progress;
@@ -142,7 +129,7 @@ class StreamCall final : public CompileReactor,
 
   void finished(jobs::Reply reply) override {
     const std::lock_guard lock(mutex_);
-    status_ = exchange_.note(reply);
+    status_ = call_.note(reply);
     result_ = result_of(reply);
     for (jobs::Artifact& artifact : reply.artifacts) {
       if (!artifact.bytes.empty()) unsent_.push_back(std::move(artifact.bytes));
@@ -155,7 +142,7 @@ class StreamCall final : public CompileReactor,
   void refuse(std::string why) { abort({ErrorCode::invalid_option, std::move(why)}); }
 
   void read_next() {
-    reading_since_ = paused_since_.value_or(Clock::now());
+    reading_since_ = paused_since_.value_or(SteadyClock::now());
     read_pending_ = true;
     StartRead(&incoming_);
   }
@@ -163,22 +150,22 @@ class StreamCall final : public CompileReactor,
   /// Ending a stream that the client still holds open resets it, and a proxy may then drop the answer.
   void end_once_closed() {
     if (!close_expected_) return end(*status_);
-    reading_since_ = reading_since_.value_or(Clock::now());
+    reading_since_ = reading_since_.value_or(SteadyClock::now());
     if (!std::exchange(read_pending_, true)) StartRead(&discarded_);
   }
 
   void write_next() {
     if (writing_since_ || ended_) return;
     if (broken_) {
-      if (status_) end(exchange_.departure());
+      if (status_) end(call_.departure());
       return;
     }
     if (status_ && !result_ && unsent_.empty()) return end_once_closed();
     if (!compose()) return;
-    writing_since_ = Clock::now();
+    writing_since_ = SteadyClock::now();
     if (!status_ || !unsent_.empty() || close_expected_) return StartWrite(&outgoing_);
     ended_ = true;
-    StartWriteAndFinish(&outgoing_, {}, exchange_.close(*status_));
+    StartWriteAndFinish(&outgoing_, {}, call_.close(*status_));
   }
 
   /// Fills `outgoing_` with whatever is due, and returns whether anything is.
@@ -203,7 +190,7 @@ class StreamCall final : public CompileReactor,
     chunk.clear();
     while (!unsent_.empty() && chunk.size() < kChunkBytes) {
       Bytes& next = unsent_.front();
-      const size_t count = std::min(next.size(), kChunkBytes - chunk.size());
+      const size_t count = std::min<size_t>(next.size(), kChunkBytes - chunk.size());
       chunk += next.view().substr(0, count);
       next = next.slice(count, next.size() - count);
       if (next.empty()) unsent_.pop_front();
@@ -213,32 +200,31 @@ class StreamCall final : public CompileReactor,
 
   void end(const grpc::Status& status) {
     ended_ = true;
-    Finish(exchange_.close(status));
+    Finish(call_.close(status));
   }
 
   Daemon& daemon_;
   grpc::CallbackServerContext& context_;    // Gone once `done_`.
   std::shared_ptr<jobs::Request> request_;  // Null for a caller who was not let in.
-  const Clock::time_point progress_from_ = start_of_progress(context_);
   v1::CompileRequest incoming_;
   bool has_job_ = false;
 
   std::mutex mutex_;
-  Exchange exchange_;
-  std::optional<Clock::time_point> reading_since_;
-  std::optional<Clock::time_point> paused_since_;  // A wait that too small a chunk did not end.
+  CallContext call_;
+  std::optional<SteadyClock::time_point> reading_since_;
+  std::optional<SteadyClock::time_point> paused_since_;  // A wait that too small a chunk did not end.
   size_t uncredited_bytes_ = 0;
   bool read_pending_ = false;
   bool close_expected_ = false;
   v1::CompileRequest discarded_;  // The request may still be reading `incoming_`.
-  std::optional<Clock::time_point> writing_since_;
+  std::optional<SteadyClock::time_point> writing_since_;
 
   v1::CompileResponse outgoing_;
   bool upload_wanted_ = false;
   std::optional<jobs::Progress> progress_;  // Only the latest, so that a slow reader costs nothing.
   std::optional<v1::Result> result_;
   std::deque<Bytes> unsent_;
-  jobs::Reservation memory_;
+  Reservation memory_;
   std::optional<grpc::Status> status_;  // Set once the request has finished.
 
   bool broken_ = false;  // Nothing more can be written.

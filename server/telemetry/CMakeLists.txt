@@ -9,5 +9,5 @@ neutrond_library(
   SOURCES http.cpp
           log.cpp
           metrics.cpp
-  PUBLIC neutrond_host neutrond_cache
+  PUBLIC neutrond_admission neutrond_cache
   PRIVATE prometheus-cpp::core spdlog::spdlog nlohmann_json::nlohmann_json ${CIVETWEB})

@@ -7,7 +7,7 @@
 namespace neutrond::telemetry {
 namespace {
 
-struct Site {
+struct Endpoints {
   std::mutex mutex;
   HttpSources sources;  // Empty once the daemon is on its way out.
 
@@ -26,7 +26,7 @@ struct Site {
 int answer(mg_connection* connection) {
   const mg_request_info& request = *mg_get_request_info(connection);
   const std::string_view method = request.request_method;
-  const auto [status, body] = static_cast<Site*>(request.user_data)
+  const auto [status, body] = static_cast<Endpoints*>(request.user_data)
                                   ->page(method, request.local_uri != nullptr ? request.local_uri : "");
   const std::string reply = fmt::format(
       "HTTP/1.1 {} {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: {}\r\n"
@@ -39,18 +39,18 @@ int answer(mg_connection* connection) {
 }  // namespace
 
 Result<std::shared_ptr<const void>> serve_http(const Address& address, HttpSources sources) {
-  auto site = std::make_unique<Site>();
-  site->sources = std::move(sources);
+  auto endpoints = std::make_unique<Endpoints>();
+  endpoints->sources = std::move(sources);
   const std::string port = address.text();
   // With no document root, CivetWeb serves no files.
   const char* options[] = {"listening_ports",    port.c_str(), "num_threads", "8",
                            "request_timeout_ms", "5000",       nullptr};
   const mg_callbacks callbacks{.begin_request = answer};
-  if (mg_start(&callbacks, site.get(), options) == nullptr) {
+  if (mg_start(&callbacks, endpoints.get(), options) == nullptr) {
     return fail(ErrorCode::internal,
                 "cannot serve HTTP at {}: the port is taken, or the host is not this machine", port);
   }
-  return std::shared_ptr<Site>(site.release(), [](Site* served) {
+  return std::shared_ptr<Endpoints>(endpoints.release(), [](Endpoints* served) {
     const std::lock_guard lock(served->mutex);
     served->sources = {};
   });

@@ -75,15 +75,15 @@ void add_tier(Registry& out, cache::Tier tier, const cache::TierStatistics& now)
   out.gauge("cache_limit_bytes", "The size beyond which entries are evicted.", labels, now.limit_bytes);
 }
 
-void add_lane(Registry& out, const jobs::LaneLoad& lane) {
-  const Labels labels{{"lane", lane.name}};
-  out.gauge("jobs_running", "Jobs that hold a worker.", labels, lane.running);
-  out.gauge("jobs_running_limit", "Workers.", labels, lane.limits.workers);
-  out.gauge("jobs_queued", "Jobs that wait for a worker.", labels, lane.queued);
-  out.gauge("jobs_queued_limit", "Jobs that may wait.", labels, lane.limits.max_queued);
-  if (lane.limits.memory_bytes == 0) return;
-  out.gauge("reserved_bytes", "Memory set aside for admitted jobs.", labels, lane.reserved_bytes);
-  out.gauge("reserved_limit_bytes", "The memory budget for jobs.", labels, lane.limits.memory_bytes);
+void add_pool(Registry& out, const PoolLoad& pool) {
+  const Labels labels{{"lane", pool.name}};
+  out.gauge("jobs_running", "Jobs that hold a worker.", labels, pool.running);
+  out.gauge("jobs_running_limit", "Workers.", labels, pool.limits.workers);
+  out.gauge("jobs_queued", "Jobs that wait for a worker.", labels, pool.queued);
+  out.gauge("jobs_queued_limit", "Jobs that may wait.", labels, pool.limits.max_queued);
+  if (pool.limits.memory_bytes == 0) return;
+  out.gauge("reserved_bytes", "Memory set aside for admitted jobs.", labels, pool.reserved_bytes);
+  out.gauge("reserved_limit_bytes", "The memory budget for jobs.", labels, pool.limits.memory_bytes);
 }
 
 int64_t resident_bytes() {
@@ -144,7 +144,7 @@ std::string Metrics::text(const Snapshot& now) const {
   out.gauge("cache_in_flight", "Keys being looked up or computed.", {}, now.cache.in_flight);
   out.gauge("cache_waiting", "Calls that wait for those keys.", {}, now.cache.waiting);
   out.count("cache_lease_waits_total", "Waits for another replica's work.", {}, now.cache.lease_waits);
-  for (const auto& lane : now.lanes) add_lane(out, lane);
+  for (const auto& pool : now.pools) add_pool(out, pool);
   out.gauge("open_calls", "Compiles and analyses that have begun and not ended.", {}, now.open_calls);
   out.gauge("resident_bytes", "The daemon's resident memory, without its converters.", {}, resident_bytes());
   return families_->text() + out.text();

@@ -7,15 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "server/admission/worker_pool.h"
 #include "server/cache/statistics.h"
-#include "server/jobs/lane.h"
 
 namespace neutrond::telemetry {
 
 /// The figures that their owners keep, read at the moment of a scrape.
 struct Snapshot {
   cache::Statistics cache;
-  std::vector<jobs::LaneLoad> lanes;
+  std::vector<PoolLoad> pools;
   int64_t open_calls = 0;
 };
 

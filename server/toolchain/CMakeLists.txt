@@ -1,5 +1,3 @@
-find_package(Boost 1.74 REQUIRED)
-
 # The daemon carries its Python scripts, so that it is one file to install.
 file(READ warden.py WARDEN_SCRIPT)
 file(READ worker.py WORKER_SCRIPT)

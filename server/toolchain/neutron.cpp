@@ -1,14 +1,13 @@
 #include "server/toolchain/neutron.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <sstream>
 
 #include "common/base/text.h"
 #include "common/formats/payload/facts.h"
+#include "common/host/process.h"
 #include "server/toolchain/supervisor.h"
 #include "toolchain_scripts.h"
 
@@ -23,39 +22,11 @@ constexpr std::string_view kProfilingFlag = "--use-profiling";
 using NamedFiles = std::vector<std::pair<std::string, std::string_view>>;
 
 struct WorkerResult {
-  RunEnding ending;
+  ProcessResult process;
   std::string identity;  // "VERSION DIGEST"; empty if the worker did not get that far.
   std::string output;
   std::string kernel_selection;
 };
-
-std::string variable_or(const char* name, const std::string& otherwise) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? otherwise : value;
-}
-
-/// Links stay unresolved: a virtual environment is recognised by the path through which Python starts.
-Result<std::filesystem::path> locate(const std::string& interpreter) {
-  std::vector<std::filesystem::path> candidates;
-  if (interpreter.contains('/')) {
-    candidates.emplace_back(interpreter);
-  } else {
-    std::istringstream folders(variable_or("PATH", ""));
-    for (std::string folder; std::getline(folders, folder, ':');) {
-      candidates.push_back(std::filesystem::path(folder) / interpreter);
-    }
-  }
-  std::error_code error;
-  for (const std::filesystem::path& path : candidates) {
-    if (std::filesystem::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0) {
-      return std::filesystem::absolute(path, error);
-    }
-  }
-  return fail(
-      ErrorCode::toolchain_unavailable,
-      "there is no such program. Name the Python interpreter in which eiq-neutron-sdk is installed, such "
-      "as VENV/bin/python");
-}
 
 /// Runs worker.py under one interpreter.
 struct Worker {
@@ -76,11 +47,11 @@ struct Worker {
                     .keep_whole_log = std::ranges::count(arguments, kProfilingFlag) > 0};
     command.words.insert(command.words.end(), arguments.begin(), arguments.end());
     WorkerResult result;
-    ASSIGN_OR_RETURN(result.ending, supervise(command, directory, limits, stop));
-    if (result.ending.fault) return result;
+    ASSIGN_OR_RETURN(result.process, supervise(command, directory, limits, stop));
+    if (result.process.fault) return result;
 
     std::optional<std::string> output = directory.read("output");
-    if (!output) result.ending.fault = "exited without a result";
+    if (!output) result.process.fault = "exited without a result";
     result.output = std::move(output).value_or("");
     result.identity = directory.read("identity").value_or("");
     result.kernel_selection = directory.read("_kernel_selection.c").value_or("");
@@ -114,8 +85,8 @@ class NeutronToolchain final : public Toolchain {
                      run(convert_arguments(name, target, options), {{name, litert_model.view()}}, stop));
     return Conversion{.model = Bytes(std::move(result.output)),
                       .kernel_selection = std::move(result.kernel_selection),
-                      .log = std::move(result.ending.log),
-                      .fault = std::move(result.ending.fault)};
+                      .log = std::move(result.process.log),
+                      .fault = std::move(result.process.fault)};
   }
 
   Result<std::string> merge_kernel_selections(std::span<const std::string> files,
@@ -127,9 +98,9 @@ class NeutronToolchain final : public Toolchain {
       inputs.emplace_back(arguments.back(), contents);
     }
     ASSIGN_OR_RETURN(WorkerResult result, run(arguments, std::move(inputs), stop));
-    if (result.ending.fault || result.output.empty()) {
+    if (result.process.fault || result.output.empty()) {
       return fail(ErrorCode::toolchain_failed, "{} {} while merging the kernel selections.{}", info_.name,
-                  result.ending.fault.value_or("wrote an empty file"), log_excerpt(result.ending.log));
+                  result.process.fault.value_or("wrote an empty file"), log_excerpt(result.process.log));
     }
     return std::move(result.output);
   }
@@ -141,7 +112,7 @@ class NeutronToolchain final : public Toolchain {
     if (!slot) return fail(ErrorCode::cancelled, "the conversion was cancelled");
     ASSIGN_OR_RETURN(WorkerResult result, worker_.run(arguments, std::move(files), stop));
     // Otherwise another SDK's microcode would be cached, and flashed, under this one's name.
-    if (!result.ending.fault && result.identity != info_.identity) {
+    if (!result.process.fault && result.identity != info_.identity) {
       return fail(ErrorCode::toolchain_unavailable,
                   "the SDK behind {} has been replaced since neutrond started. Restart neutrond", info_.name);
     }
@@ -156,9 +127,9 @@ class NeutronToolchain final : public Toolchain {
 Result<ToolchainInfo> probe_sdk(Worker worker) {
   worker.limits.timeout = std::max(worker.limits.timeout, kLeastProbeTime);
   ASSIGN_OR_RETURN(const WorkerResult result, worker.run({"probe"}, {}, {}));
-  if (result.ending.fault) {
-    return fail(ErrorCode::toolchain_unavailable, "the probe {}.{}", *result.ending.fault,
-                log_excerpt(result.ending.log));
+  if (result.process.fault) {
+    return fail(ErrorCode::toolchain_unavailable, "the probe {}.{}", *result.process.fault,
+                log_excerpt(result.process.log));
   }
   ToolchainInfo info{.version = terminal_line(result.identity.substr(0, result.identity.find(' '))),
                      .identity = result.identity,
@@ -185,10 +156,15 @@ Result<ToolchainInfo> probe_sdk(Worker worker) {
 Result<std::unique_ptr<Toolchain>> make_neutron_toolchain(const std::string& interpreter,
                                                           const ToolchainSettings& settings,
                                                           std::shared_ptr<RunSlots> slots) {
-  Worker worker{.user_packages = variable_or("PYTHONUSERBASE", variable_or("HOME", "") + "/.local"),
-                .work_directory = settings.work_directory,
-                .limits = settings.limits};
-  ASSIGN_OR_RETURN(worker.interpreter, locate(interpreter));
+  const auto program = find_program(interpreter);
+  if (!program) {
+    return fail(
+        ErrorCode::toolchain_unavailable,
+        "there is no such program. Name the Python interpreter in which eiq-neutron-sdk is installed, such "
+        "as VENV/bin/python");
+  }
+  Worker worker{*program, environment_value("PYTHONUSERBASE"), settings.work_directory, settings.limits};
+  if (worker.user_packages.empty()) worker.user_packages = environment_value("HOME") + "/.local";
   ASSIGN_OR_RETURN(ToolchainInfo info, probe_sdk(worker));
   return std::make_unique<NeutronToolchain>(std::move(info), std::move(worker), std::move(slots));
 }

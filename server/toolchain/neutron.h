@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/toolchain/run_slots.h"
+#include "server/admission/run_slots.h"
 #include "server/toolchain/toolchains.h"
 
 namespace neutrond {

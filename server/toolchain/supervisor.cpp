@@ -1,7 +1,6 @@
 #include "server/toolchain/supervisor.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include <thread>
 
 #include "common/base/quantities.h"
+#include "common/host/process.h"
 #include "server/toolchain/process_tree.h"
 
 namespace neutrond {
@@ -22,7 +22,6 @@ namespace {
 namespace asio = boost::asio;
 using namespace std::chrono_literals;
 using PipeEnd = asio::posix::stream_descriptor;
-using SteadyClock = std::chrono::steady_clock;
 
 // A converter that fills memory at 2 GB/s overshoots its limit by 200 MB between two looks.
 constexpr auto kWatchInterval = 100ms;
@@ -30,14 +29,6 @@ constexpr auto kWatchInterval = 100ms;
 constexpr auto kExitInterval = 2ms;
 constexpr auto kGracePeriod = 2s;
 constexpr size_t kLogTailBytes = 1 << 20;
-
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 void open_pipe(PipeEnd& reader, PipeEnd& writer) {
   std::array<int, 2> ends{};
@@ -47,35 +38,6 @@ void open_pipe(PipeEnd& reader, PipeEnd& writer) {
   writer.assign(ends[1]);
 }
 
-/// posix_spawn, unlike fork, neither copies the daemon's page tables nor runs gRPC's fork handlers.
-Result<pid_t> spawn(const Command& command, const RunDirectory& directory, int input, int output) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawn_file_actions_addchdir_np(&files, directory.path().c_str());
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t child = 0;
-  const int error = posix_spawn(&child, command.words[0].c_str(), &files, &attributes,
-                                c_strings(command.words).data(), c_strings(command.environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error == 0) return child;
-  return fail(ErrorCode::toolchain_unavailable, "cannot run {}: {}", command.words[0],
-              std::generic_category().message(error));
-}
-
 class Supervisor {
  public:
   Supervisor(const RunDirectory& directory, const ConverterLimits& limits, const std::stop_token& stop)
@@ -83,7 +45,7 @@ class Supervisor {
   Supervisor(const Supervisor&) = delete;
   ~Supervisor() { end_processes(); }
 
-  Result<RunEnding> run(const Command& command) {
+  Result<ProcessResult> run(const Command& command) {
     keep_whole_log_ = command.keep_whole_log;
     RETURN_IF_ERROR(start(command));
     read_log();
@@ -92,9 +54,9 @@ class Supervisor {
     const int status = end_processes();
     if (stop_.stop_requested()) return fail(ErrorCode::cancelled, "the conversion was cancelled");
     drain_log();
-    if (!ending_.fault) ending_.fault = output_fault();
-    if (!ending_.fault) ending_.fault = exit_fault(status);
-    return std::move(ending_);
+    if (!result_.fault) result_.fault = output_fault();
+    if (!result_.fault) result_.fault = exit_fault(status);
+    return std::move(result_);
   }
 
  private:
@@ -103,8 +65,9 @@ class Supervisor {
     PipeEnd output(io_);
     open_pipe(input, lifeline_);
     open_pipe(log_, output);
-    ASSIGN_OR_RETURN(leader_, spawn(command, directory_, input.native_handle(), output.native_handle()));
-    deadline_ = SteadyClock::now() + limits_.timeout;
+    ASSIGN_OR_RETURN(leader_, spawn_in_session(command.words, command.environment, directory_.path(),
+                                               input.native_handle(), output.native_handle()));
+    deadline_ = std::chrono::steady_clock::now() + limits_.timeout;
     return {};
   }
 
@@ -129,15 +92,15 @@ class Supervisor {
 
   void keep_log(size_t size) {
     log_bytes_ += static_cast<int64_t>(size);
-    if (log_bytes_ <= limits_.output_bytes) ending_.log.append(chunk_.data(), size);
-    if (!keep_whole_log_ && ending_.log.size() > 2 * kLogTailBytes) ending_.log.erase(0, kLogTailBytes);
+    if (log_bytes_ <= limits_.output_bytes) result_.log.append(chunk_.data(), size);
+    if (!keep_whole_log_ && result_.log.size() > 2 * kLogTailBytes) result_.log.erase(0, kLogTailBytes);
   }
 
   void watch() {
     timer_.expires_after(log_closed_ && quick_looks_-- > 0 ? kExitInterval : kWatchInterval);
     timer_.async_wait([this](boost::system::error_code) {
       const bool stopping = !lifeline_.is_open();
-      done_ = has_exited() || (stopping && SteadyClock::now() > deadline_);
+      done_ = has_exited() || (stopping && std::chrono::steady_clock::now() > deadline_);
       if (done_) {
         log_.cancel();
         return;
@@ -148,14 +111,14 @@ class Supervisor {
   }
 
   void enforce_limits() {
-    ending_.fault = broken_limit();
-    if (!ending_.fault && !stop_.stop_requested()) return;
+    result_.fault = broken_limit();
+    if (!result_.fault && !stop_.stop_requested()) return;
     lifeline_.close();
-    deadline_ = SteadyClock::now() + kGracePeriod;
+    deadline_ = std::chrono::steady_clock::now() + kGracePeriod;
   }
 
   std::optional<std::string> broken_limit() const {
-    if (SteadyClock::now() > deadline_) {
+    if (std::chrono::steady_clock::now() > deadline_) {
       return fmt::format("timed out after {:g} s", std::chrono::duration<double>(limits_.timeout).count());
     }
     int64_t resident = 0;
@@ -187,8 +150,9 @@ class Supervisor {
   /// Kills whatever the command has not ended itself, and returns the leader's wait status.
   int end_processes() {
     if (leader_ == 0) return 0;
-    const auto give_up = SteadyClock::now() + kGracePeriod;  // A process stuck in the kernel dies later.
-    for (auto left = processes_of(leader_); !left.empty() && SteadyClock::now() < give_up;
+    const auto give_up =
+        std::chrono::steady_clock::now() + kGracePeriod;  // A process stuck in the kernel dies later.
+    for (auto left = processes_of(leader_); !left.empty() && std::chrono::steady_clock::now() < give_up;
          left = processes_of(leader_)) {
       for (const ProcessState& process : left) kill(process.id, SIGKILL);
       std::this_thread::sleep_for(kExitInterval);
@@ -211,7 +175,8 @@ class Supervisor {
   PipeEnd lifeline_{io_};
   PipeEnd log_{io_};
   pid_t leader_ = 0;
-  SteadyClock::time_point deadline_;  // Of the run, and once the lifeline is closed, of the grace period.
+  std::chrono::steady_clock::time_point
+      deadline_;  // Of the run, and once the lifeline is closed, of the grace period.
 
   std::array<char, 65536> chunk_{};
   int64_t log_bytes_ = 0;
@@ -219,13 +184,13 @@ class Supervisor {
   bool log_closed_ = false;
   int quick_looks_ = kWatchInterval / kExitInterval;
   bool done_ = false;
-  RunEnding ending_;
+  ProcessResult result_;
 };
 
 }  // namespace
 
-Result<RunEnding> supervise(const Command& command, const RunDirectory& directory,
-                            const ConverterLimits& limits, const std::stop_token& stop) {
+Result<ProcessResult> supervise(const Command& command, const RunDirectory& directory,
+                                const ConverterLimits& limits, const std::stop_token& stop) {
   try {
     return Supervisor(directory, limits, stop).run(command);
   } catch (const boost::system::system_error& error) {

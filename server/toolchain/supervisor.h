@@ -17,7 +17,7 @@ struct Command {
   bool keep_whole_log = false;
 };
 
-struct RunEnding {
+struct ProcessResult {
   std::string log;  // Standard output and standard error together.
   /// Unset if the command exited with status 0. Otherwise a predicate: "was killed by SIGSEGV".
   std::optional<std::string> fault;
@@ -26,7 +26,7 @@ struct RunEnding {
 /// Runs a command in `directory` and in a session of its own, within the limits, and returns once none of
 /// its processes is left. Its standard input closes when it is to stop, or when this process dies; a
 /// command that does not then end soon is killed. An error means that it was cancelled or never started.
-Result<RunEnding> supervise(const Command& command, const RunDirectory& directory,
-                            const ConverterLimits& limits, const std::stop_token& stop);
+Result<ProcessResult> supervise(const Command& command, const RunDirectory& directory,
+                                const ConverterLimits& limits, const std::stop_token& stop);
 
 }  // namespace neutrond

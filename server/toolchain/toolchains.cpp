@@ -7,7 +7,7 @@
 
 #include "common/base/text.h"
 #include "common/formats/pte/cpu_kernels.h"
-#include "common/host/cores.h"
+#include "common/host/process.h"
 #include "server/toolchain/neutron.h"
 #include "server/toolchain/reference.h"
 

@@ -10,18 +10,14 @@
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
-#include <openssl/sha.h>
 
 #include <cstdlib>
 #include <limits>
 #include <string>
 #include <vector>
 
-#include "client/cpp/direct_channel.h"
-#include "common/host/address.h"
 #include "common/host/files.h"
-#include "common/host/heap.h"
-#include "common/host/input_proof.h"
+#include "common/host/sha256.h"
 #include "common/host/tuning.h"
 #include "neutrond/v1/service.pb.h"
 
@@ -66,23 +62,13 @@ Result<> serve(const std::string& address, const std::string& path) {
   return {};
 }
 
-/// OpenSSL's older interface starts faster than its newer one.
-std::string digest_of(SHA256_CTX copy) {
-  std::string digest(SHA256_DIGEST_LENGTH, 0);
-  SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &copy);
-  return digest;
-}
-
 grpc::ByteBuffer request_for(const Bytes& model) {
   v1::CompileRequest request;
   v1::Input& input = *request.mutable_job()->mutable_input();
   input.set_format(v1::INPUT_FORMAT_PTE);
-  SHA256_CTX context;
-  SHA256_Init(&context);
-  SHA256_Update(&context, model.data(), model.size());
-  input.set_sha256(digest_of(context));
-  SHA256_Update(&context, kInputProofSuffix.data(), kInputProofSuffix.size());
-  request.set_input_proof(digest_of(context));
+  const InputDigests digests = InputDigests::of(model.view());
+  input.set_sha256(std::string(digests.sha256.raw()));
+  request.set_input_proof(std::string(digests.proof.raw()));
   input.set_size(model.size());
   request.mutable_job()->add_artifacts(v1::ARTIFACT_KIND_PROGRAM);
   const grpc::Slice slice(request.SerializeAsString());
@@ -133,11 +119,7 @@ Result<> call(const std::string& address, const std::string& path, const std::st
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kAnySize);
   arguments.SetInt(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
-  ASSIGN_OR_RETURN(const Address server, Address::parse(address));
-  const auto direct = client::DirectChannel::open(server.socket_path, arguments);
-  grpc::GenericStub stub(
-      direct ? direct->channel()
-             : grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+  grpc::GenericStub stub(grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
   grpc::CompletionQueue queue;
   Reply reply;
   for (int i = 0; i < count; ++i) {
@@ -159,7 +141,6 @@ Result<> run(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   neutrond::skip_deadlock_detection();
-  neutrond::tune_heap_for_transfer();
   const auto done = neutrond::run({argv + 1, argv + argc});
   if (!done) fmt::print(stderr, "{}\n", done.error().message);
   return done ? 0 : 1;

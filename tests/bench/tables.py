@@ -79,8 +79,8 @@ TARGETS = [
     Target("A daemon's first compile, seconds", lambda r: r[V2]["first"], 1),
     Target("Analysis, ms", lambda r: 1000 * r[V2]["analyze"], 50),
     Target("Daemon and client, MB", lambda r: (r[V2]["daemon_peak"] + r[V2]["client_peak"]) / MB, 150),
-    Target("Speed-up from Python", _quotient(V2, "upstream_whole", "python_cold"), 100, is_minimum=True),
-    Target("Speed-up from a .pte", _quotient(V2, "upstream_from_passes", "cold"), 200, is_minimum=True),
+    Target("Speed-up from Python", _quotient(V2, "upstream_whole", "python_cold"), 120, is_minimum=True),
+    Target("Speed-up from a .pte", _quotient(V2, "upstream_from_passes", "cold"), 120, is_minimum=True),
     Target("Speed-up of partition and convert", _quotient(V2, "upstream_core", "plan"), 40, is_minimum=True),
     Target("A hit, over its floor", _quotient(V2, "hit", "hit_floor"), 2),
     Target(

@@ -10,7 +10,6 @@
 #include <string>
 
 #include "common/host/files.h"
-#include "common/host/heap.h"
 #include "compiler/compiler.h"
 #include "compiler/executorch/reader.h"
 
@@ -36,7 +35,6 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "usage: time_plan MODEL.pte\n");
     return 2;
   }
-  neutrond::tune_heap_for_compiling();
   const auto done = neutrond::time_plan(argv[1]);
   if (!done) fmt::print(stderr, "{}\n", done.error().message);
   return done ? 0 : 1;

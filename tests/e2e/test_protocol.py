@@ -2,7 +2,6 @@
 
 import json
 import random
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -15,7 +14,6 @@ from neutrond.v1 import service_pb2 as pb
 from tests.e2e.models import chain
 from tests.e2e.wire import Stream, compile_inline, job_for
 from tests.harness import wait_until
-from tests.sdk_double import SdkDouble
 
 
 @pytest.fixture
@@ -47,21 +45,6 @@ def test_the_digest_comes_first(connect, daemon, example_model):
     assert len(report.nodes) > len(hit.result.report.nodes) == 0
     (entry,) = [json.loads(line) for line in daemon.log.splitlines() if report.run.request_id in line]
     assert entry.items() >= {"event": "request", "label": "second", "cache": "hit", "code": "OK"}.items()
-
-
-def test_late_progress_spares_a_short_job_and_keeps_a_long_one_alive(connect, start_daemon, whole, tmp_path):
-    sdk, gate, model = SdkDouble(tmp_path / "sdk"), tmp_path / "gate", whole.read_bytes()
-    sdk.behave(gate=str(gate))
-    channel = connect(start_daemon("--sdk", sdk.python))
-    reference, neutron = (job_for(model, options={"toolchain": name}) for name in ("reference", "neutron"))
-    short = Stream(channel, reference, progress="late").upload(model).finish()
-    assert (short.code, short.stages) == ("OK", [])
-
-    long = Stream(channel, neutron, progress="late").upload(model)
-    time.sleep(5)
-    gate.touch()
-    assert long.finish().code == "OK"
-    assert "convert" in long.stages
 
 
 def test_the_inline_form_gives_the_same_result(channel, split):

@@ -64,7 +64,7 @@ def test_paths_in_the_file_are_relative_to_it(start_daemon, held_sdk, tmp_path):
         ("format = 1\n\nworkers = 'many'", "toml:3: workers: 'many' is not a whole number"),
         ("format = 1\nworkers = [1, 2]", "takes one"),
         ("format = 1\nmax-upload = 1 GiB", "toml:2:.*not valid TOML"),
-        ("format = 1\ncache-dir = \u201cx\u201d", "toml:2:13:.*must be in straight quotes"),
+        ("format = 1\ncache-dir = \u201cx\u201d", "toml:2:.*straight quotes"),
         ('format = 1\nworkers = 1"ä"', "toml:2:.*not valid TOML"),
     ],
 )

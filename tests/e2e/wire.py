@@ -44,15 +44,12 @@ class Stream:
         proof: bytes = b"",
         timeout: float = 120,
         token: str = "",
-        progress: str = "",
     ):
         self._outbox: queue.Queue[pb.CompileRequest | None] = queue.Queue()
         method = channel.stream_stream(
             SERVICE + "Compile", pb.CompileRequest.SerializeToString, pb.CompileResponse.FromString
         )
         metadata = [("authorization", f"Bearer {token}")] if token else []
-        if progress:
-            metadata.append(("x-progress", progress))
         self.call: Any = method(iter(self._outbox.get, None), timeout=timeout, metadata=tuple(metadata))
         self.call.add_callback(lambda: self._outbox.put(None))
         self.result = pb.Result()

@@ -65,7 +65,7 @@ void run_payload(const Bytes& input) {
 
 void run_cache_entry(const Bytes& input) {
   const std::optional<cache::Key> key = cache::peek_key(input.view().substr(0, cache::kEntryHeadBytes));
-  const cache::Digest digest = key ? key->digest : cache::Digest();
+  const Digest digest = key ? key->digest : Digest();
 
   // No fuzzer guesses a checksum, so the input gets the right one.
   std::string body(input.view().substr(0, input.size() - std::min(input.size(), cache::kChecksumSize)));

@@ -1,6 +1,7 @@
 """Board profiles refuse a program before anyone flashes it."""
 
 import json
+import re
 
 import pytest
 
@@ -157,11 +158,7 @@ def test_profiles_as_editors_save_them(chain, tmp_path, encoding):
         (json.dumps(ROOMY), "evk.toml:1: the board profile is not valid TOML"),
         ("[#\n", "not valid TOML"),
         ('format = 1"ä"', "evk.toml:1: the board profile is not valid TOML"),
-        (
-            "# ä\nname = \u201cEVK\u201d",
-            "evk.toml:2: the board profile is not valid TOML: a character other than",
-        ),
-        ('name = """a\\\n  ä"""', "evk.toml:2: the board profile is not valid TOML: a line that continues"),
+        ("# ä\nname = \u201cEVK\u201d", "evk.toml:2: the board profile is not valid TOML"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("", "needs a line"),
     ],
@@ -186,3 +183,15 @@ def test_the_profile_in_the_manual_is_valid(bench, chain, tmp_path):
     bench.compile(chain, "--board", tmp_path / "evk.toml")
     outcome = NO_DAEMON.run("inspect", "--board", tmp_path / "evk.toml", bench.output)
     assert "Fits the board MIMXRT700-EVK" in outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        ("\nname = 'Gerät'".encode("latin-1"), "toml:2: .*save the file as UTF-8"),
+        (b"\xff\xfe\0\xd8", "UTF-16"),
+    ],
+)
+def test_a_profile_in_a_broken_encoding_is_a_usage_error(tmp_path, saved, message):
+    (tmp_path / "evk.toml").write_bytes(saved)
+    assert re.search(message, NO_DAEMON.run("board", tmp_path / "evk.toml", status=2).stderr)

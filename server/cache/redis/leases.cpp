@@ -1,6 +1,6 @@
 #include "server/cache/redis/leases.h"
 
-#include "server/cache/clock.h"
+#include "common/host/process.h"
 #include "server/cache/random_token.h"
 #include "server/cache/redis/names.h"
 
@@ -44,8 +44,7 @@ void Leases::release(const std::string& name, const std::string& token) {
 
 void Leases::renew_until(const std::stop_token& stop) {
   const std::string milliseconds = std::to_string(duration_.count());
-  while (!stop.stop_requested()) {
-    Clock().sleep(duration_ / 4, stop);
+  while (sleep_unless_stopped(duration_ / 4, stop)) {
     // Held across the round trip, or a renewal could bring back a lease that was just released.
     const std::lock_guard lock(mutex_);
     RedisCommands renewals;

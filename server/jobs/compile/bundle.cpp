@@ -42,14 +42,15 @@ void append_file(std::string& archive, std::string_view name, std::string_view c
 
 }  // namespace
 
-Bytes reproduction_bundle(const Incident& incident, const ToolchainInfo& toolchain, const Options& options) {
+Bytes reproduction_bundle(const ConverterFailure& failure, const ToolchainInfo& toolchain,
+                          const Options& options) {
   const std::string readme = fmt::format(
       "Given model.tflite for the target {}, the converter of eiq-neutron-sdk {}\n{}.\n\n"
       "To repeat the run, with the Python interpreter in which that SDK is installed:\n\n"
       "    ./reproduce.sh PYTHON\n\n"
       "worker.py makes the SDK's calls, and converter.log is what the converter printed.\n"
       "model.tflite holds trained weights: share it only with those who may see them.\n",
-      options.target, toolchain.version, incident.what);
+      options.target, toolchain.version, failure.what);
   const std::string script = fmt::format(
       "#!/bin/sh\n"
       "here=$(dirname \"$0\")\n"
@@ -60,8 +61,8 @@ Bytes reproduction_bundle(const Incident& incident, const ToolchainInfo& toolcha
   append_file(archive, "README.txt", readme);
   append_file(archive, "reproduce.sh", script, 0755);
   append_file(archive, "worker.py", worker_script());
-  append_file(archive, "model.tflite", incident.litert_model.view());
-  append_file(archive, "converter.log", terminal_lines(incident.log));
+  append_file(archive, "model.tflite", failure.litert_model.view());
+  append_file(archive, "converter.log", terminal_lines(failure.log));
   archive.resize(archive.size() + 2 * kTarBlock);
   return Bytes(std::move(archive));
 }

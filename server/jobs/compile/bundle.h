@@ -1,19 +1,12 @@
 #pragma once
 
-#include <string>
-
-#include "server/toolchain/toolchain.h"
+#include "server/jobs/compile/converter.h"
 
 namespace neutrond::jobs {
 
-struct Incident {
-  Bytes litert_model;
-  std::string what;  // What the converter did.
-  std::string log;
-};
-
 /// A tar archive with which NXP, or anyone who has the SDK, can repeat the run without neutrond. Of the
 /// client's model it holds only this partition, with its weights and without its names.
-Bytes reproduction_bundle(const Incident& incident, const ToolchainInfo& toolchain, const Options& options);
+Bytes reproduction_bundle(const ConverterFailure& failure, const ToolchainInfo& toolchain,
+                          const Options& options);
 
 }  // namespace neutrond::jobs

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <expected>
 #include <functional>
 #include <optional>
 #include <stop_token>
@@ -28,23 +27,38 @@ struct FailurePolicy {
   bool bundle = false;
 };
 
-/// Any callback may be empty. They are called from several threads, but never two at once.
-struct CompileObserver {
-  /// A stage begins or advances. Stages are "plan", "convert", "diagnose", "merge" and "link"; the first
-  /// two repeat after a refusal. `done` of `total` counts partitions in "convert", and runs in "diagnose".
-  std::function<void(std::string_view stage, int done, int total)> progress;
-  std::function<void(std::string_view stage, std::chrono::nanoseconds took)> stage_ended;
+/// For metrics. Called on any thread.
+struct Observer {
+  std::function<void(std::string_view stage, std::chrono::nanoseconds took)> stage_ended = [](auto...) {};
   /// The toolchain really ran on a partition. `outcome` is "ok", "refused", "failed" or "cancelled".
-  std::function<void(std::string_view outcome, std::chrono::nanoseconds took)> toolchain_ran;
+  std::function<void(std::string_view toolchain, std::string_view outcome, std::chrono::nanoseconds took)>
+      toolchain_ran = [](auto...) {};
 };
 
-struct CompileContext {
-  const Toolchain& toolchain;
+using cache::Progress;
+/// A stage begins or advances. It counts partitions in "convert", and runs in "diagnose".
+using ProgressFunction = std::function<void(const Progress&)>;
+
+/// What one job runs with.
+struct JobContext {
+  const Toolchain* toolchain;  // Null for an analysis.
   cache::Cache& cache;
   std::string tenant;
   bool bypass_cache = false;
   std::stop_token stop;
-  CompileObserver observer;
+  ProgressFunction progress = [](const Progress&) {};
+  Observer observer;
+
+  /// Announces, runs and times a step that returns a Result.
+  template <typename Step>
+  std::invoke_result_t<Step> stage(const char* name, size_t total, Step step) const {
+    if (stop.stop_requested()) return fail(ErrorCode::cancelled, "the compile was cancelled");
+    progress({name, 0, static_cast<int>(total)});
+    const auto start = std::chrono::steady_clock::now();
+    auto result = step();
+    observer.stage_ended(name, std::chrono::steady_clock::now() - start);
+    return result;
+  }
 };
 
 struct CompiledPartition {
@@ -54,8 +68,8 @@ struct CompiledPartition {
   /// With `use_profiling`, all that the converter printed, as UTF-8. The map from the LiteRT operators
   /// that it numbers to edge nodes is PartitionReport::operators.
   std::string profiling_log;
-  cache::Source source = cache::Source::computed;
-  std::chrono::nanoseconds convert_time{};  // What the toolchain took, whenever it ran.
+  std::string kernel_selection;
+  bool reused = false;  // The converter did not run for this job.
 };
 
 struct Compiled {
@@ -67,17 +81,10 @@ struct Compiled {
   std::string kernel_selection;  // With `dump_kernel_selection_code`: one C file for all partitions.
 };
 
-struct CompileFailure {
-  Error error;  // Its message includes any diagnosis.
-  /// From a diagnosis: values for Options::excluded_nodes with which the failing partition converts.
-  std::vector<std::string> exclusions;
-  /// If asked for, and the converter was at fault: a tar archive that reproduces the failure.
-  Bytes bundle;
-};
-
 /// Plans, converts the partitions in parallel, plans again around what the converter refuses, and links.
-/// Blocks until every run that it started has ended. `program` must be verified.
-std::expected<Compiled, CompileFailure> compile(const Program& program, const Options& options,
-                                                const FailurePolicy& policy, const CompileContext& context);
+/// Blocks until every run that it started has ended. `program` must be verified. If the policy asks for a
+/// bundle and the converter was at fault, that is the failure's evidence.
+cache::OrFailure<Compiled> compile(const Program& program, const Options& options,
+                                   const FailurePolicy& policy, const JobContext& context);
 
 }  // namespace neutrond::jobs

@@ -1,122 +1,96 @@
 #include "server/jobs/compile/converter.h"
 
-#include <fmt/format.h>
-
 #include <atomic>
-#include <sstream>
+#include <mutex>
 #include <thread>
 
 #include "common/base/text.h"
 #include "common/formats/payload/payload.h"
 #include "compiler/payload/compose.h"
-#include "server/cache/checksum.h"
+#include "compiler/payload/conversion.h"
 
 namespace neutrond::jobs {
 namespace {
 
 /// Raise it when the parts of an entry change, or the settings in worker.py do.
 constexpr int kPartitionEntryFormat = 1;
+/// Of an entry, and of a failure's evidence.
 enum EntryPart : size_t { kModelPart, kKernelSelectionPart, kLogPart, kPartCount };
+constexpr size_t kMaxFailureLogBytes = 1 << 20;
 
 /// All that decides the converter's output. The cache's work owns a copy.
-struct ConversionOrder {
+struct ConverterInput {
   const Toolchain* toolchain;
   Bytes model;
   std::string target;
   ConverterOptions options;
 
   cache::Key key(std::string_view tenant) const {
-    cache::KeyBuilder key(cache::Level::partition, tenant);
-    key.number("format", kPartitionEntryFormat)
+    return cache::KeyBuilder(cache::Level::partition, tenant)
+        .number("format", kPartitionEntryFormat)
         .text("toolchain", toolchain->info().identity)
         .sdk_version(toolchain->info().version)
         .text("target", target)
         .flag("fetch_constants_to_sram", options.fetch_constants_to_sram)
         .flag("dump_kernel_selection_code", options.dump_kernel_selection_code)
-        .flag("use_profiling", options.use_profiling);
-    if (toolchain->info().for_board()) return key.bytes("litert", model.span()).build();
-    // A reference entry holds no bytes, so even a forged collision could not change a program.
-    return key.text("litert checksum", cache::checksum(model)).build();
+        .flag("use_profiling", options.use_profiling)
+        .bytes("litert", model.span())
+        .build();
   }
 };
 
-// The cache hands a failed work's Error, and nothing else, to all who shared the run. So a setback
-// crosses it in an Error's spare fields, and never leaves this file in that form.
-std::unexpected<Error> pack(Setback setback) {
-  constexpr size_t kMaxLogBytes = 1 << 20;
-  const size_t cut = setback.log.size() - std::min(setback.log.size(), kMaxLogBytes);
-  return std::unexpected(Error{.code = ErrorCode::toolchain_failed,
-                               .message = std::move(setback.what),
-                               .seen = setback.log.substr(cut),
-                               .limit = fmt::format("{}", fmt::join(setback.refused, " "))});
-}
-
-Setback unpack(Error error) {
-  Setback setback{.what = std::move(error.message), .log = std::move(error.seen)};
-  std::istringstream indices(error.limit);
-  for (int index = 0; indices >> index;) setback.refused.push_back(index);
-  return setback;
-}
-
-std::optional<Setback> find_setback(const ConversionOrder& order, const Conversion& conversion) {
-  if (conversion.fault) return Setback{.what = *conversion.fault};
-  if (!order.toolchain->info().for_board()) return std::nullopt;
-  const auto judgement = judge_conversion(order.model, conversion.model);
-  if (!judgement)
-    return Setback{.what = "wrote an unusable model: " + terminal_line(judgement.error().message)};
-  if (const auto* refusal = std::get_if<Refused>(&*judgement)) {
-    return Setback{.what = "left operators unconverted", .refused = refusal->operators};
-  }
-  if (order.options.dump_kernel_selection_code && conversion.kernel_selection.empty()) {
-    return Setback{.what = "wrote no kernel selection file"};
-  }
+/// What is wrong with the converter's output, as a predicate.
+std::optional<std::string> find_flaw(const ConverterInput& input, const cache::Parts& output) {
+  if (output.size() != kPartCount) return "wrote an unusable entry";
+  if (!input.toolchain->info().for_board()) return std::nullopt;
+  const auto judgement = judge_conversion(input.model, output[kModelPart]);
+  if (!judgement) return "wrote an unusable model: " + terminal_line(judgement.error().message);
+  if (std::holds_alternative<Refused>(*judgement)) return "left operators unconverted";
+  if (input.options.dump_kernel_selection_code && output[kKernelSelectionPart].empty())
+    return "wrote no kernel selection file";
   return std::nullopt;
 }
 
-Result<cache::Parts> run_toolchain(const ConversionOrder& order, std::stop_token stop) {
+std::vector<int> refused_operators(const ConverterInput& input, const cache::Parts& evidence) {
+  if (evidence.empty()) return {};
+  const auto judgement = judge_conversion(input.model, evidence[kModelPart]);
+  const auto* refusal = judgement ? std::get_if<Refused>(&*judgement) : nullptr;
+  return refusal != nullptr ? refusal->operators : std::vector<int>();
+}
+
+cache::OrFailure<cache::Parts> run_toolchain(const ConverterInput& input, std::stop_token stop) {
   ASSIGN_OR_RETURN(Conversion conversion,
-                   order.toolchain->convert(order.model, order.target, order.options, std::move(stop)));
-  if (std::optional<Setback> setback = find_setback(order, conversion)) {
-    setback->log = std::move(conversion.log);
-    return pack(*std::move(setback));
-  }
+                   input.toolchain->convert(input.model, input.target, input.options, std::move(stop)));
   cache::Parts parts(kPartCount);
   // The reference toolchain returns its input, which whoever asks for the entry has.
-  if (order.toolchain->info().for_board()) parts[kModelPart] = conversion.model;
-  if (order.options.dump_kernel_selection_code) {
+  if (input.toolchain->info().for_board()) parts[kModelPart] = conversion.model;
+  if (input.options.dump_kernel_selection_code)
     parts[kKernelSelectionPart] = Bytes(std::move(conversion.kernel_selection));
+  const std::string& log = conversion.log;
+  if (const auto flaw = conversion.fault ? conversion.fault : find_flaw(input, parts)) {
+    parts[kLogPart] = Bytes(log.substr(log.size() - std::min(log.size(), kMaxFailureLogBytes)));
+    return std::unexpected(cache::Failure({ErrorCode::toolchain_failed, *flaw}, std::move(parts)));
   }
-  if (order.options.use_profiling) parts[kLogPart] = Bytes(valid_utf8(conversion.log));
+  if (input.options.use_profiling) parts[kLogPart] = Bytes(valid_utf8(log));
   return parts;
 }
 
-struct RunRecord {
-  std::string_view outcome;  // Empty unless this call's work ran.
-  std::chrono::nanoseconds took{};
-};
-
-std::string_view outcome_of(const Result<cache::Parts>& result) {
-  if (result) return "ok";
-  if (result.error().code == ErrorCode::cancelled) return "cancelled";
-  return result.error().limit.empty() ? "failed" : "refused";
+std::string_view outcome_of(const ConverterInput& input, const cache::OrFailure<cache::Parts>& run) {
+  if (run) return "ok";
+  if (run.error().code == ErrorCode::cancelled) return "cancelled";
+  return refused_operators(input, run.error().evidence).empty() ? "failed" : "refused";
 }
 
-/// Another release may have stored what this one's checks refuse.
-bool is_usable(const ConversionOrder& order, const cache::Parts& parts) {
-  if (parts.size() != kPartCount) return false;
-  return !find_setback(order, {parts[kModelPart], std::string(parts[kKernelSelectionPart].view())});
-}
-
-Result<ConvertedPartition> compose(const ConversionOrder& order, const Plan& plan, size_t partition,
-                                   const cache::Outcome& entry) {
+Result<CompiledPartition> compose(const ConverterInput& input, const Plan& plan, size_t partition,
+                                  const cache::Outcome& entry) {
   const auto bad_entry = [] { return fail(ErrorCode::internal, "the cache holds an unusable conversion"); };
   if (entry.parts.size() != kPartCount) return bad_entry();
-  CompiledPartition compiled{.litert_model = order.model,
+  CompiledPartition compiled{.litert_model = input.model,
                              .profiling_log = std::string(entry.parts[kLogPart].view()),
-                             .source = entry.source,
-                             .convert_time = entry.compute_time};
-  if (order.toolchain->info().for_board()) {
-    const auto judgement = judge_conversion(order.model, entry.parts[kModelPart]);
+                             .kernel_selection = std::string(entry.parts[kKernelSelectionPart].view()),
+                             .reused = entry.reused()};
+  if (input.toolchain->info().for_board()) {
+    const auto judgement = judge_conversion(input.model, entry.parts[kModelPart]);
     const Accepted* taken = judgement ? std::get_if<Accepted>(&*judgement) : nullptr;
     if (taken == nullptr) return bad_entry();
     ASSIGN_OR_RETURN(compiled.payload, neutron_payload(plan.report.partitions[partition], *taken));
@@ -124,74 +98,83 @@ Result<ConvertedPartition> compose(const ConversionOrder& order, const Plan& pla
   } else {
     compiled.payload = plan.reference_payloads[partition];
   }
-  return ConvertedPartition{std::move(compiled), std::string(entry.parts[kKernelSelectionPart].view())};
-}
-
-bool is_fault(const Attempt& attempt) {
-  const auto* setback = std::get_if<Setback>(&attempt);
-  return setback != nullptr && setback->refused.empty();
+  return compiled;
 }
 
 }  // namespace
 
-Result<Attempt> Converter::convert(const Plan& plan, size_t partition, const std::stop_token& stop) {
-  const ConversionOrder order{&context_.toolchain, plan.litert_models[partition], options_.target,
-                              options_.converter};
-  const auto record = std::make_shared<RunRecord>();
-  const cache::Work work = [order, record](std::stop_token abandoned) {
+Result<std::expected<CompiledPartition, ConverterFailure>> convert_partition(const Plan& plan,
+                                                                             size_t partition,
+                                                                             const Options& options,
+                                                                             const JobContext& context) {
+  const ConverterInput input{context.toolchain, plan.litert_models[partition], options.target,
+                             options.converter};
+  const cache::Compute work = [input, observer = context.observer](std::stop_token abandoned) {
     const auto start = std::chrono::steady_clock::now();
-    Result<cache::Parts> parts = run_toolchain(order, std::move(abandoned));
-    *record = {outcome_of(parts), std::chrono::steady_clock::now() - start};
-    return parts;
+    auto run = run_toolchain(input, std::move(abandoned));
+    const auto took = std::chrono::steady_clock::now() - start;
+    observer.toolchain_ran(input.toolchain->info().name, outcome_of(input, run), took);
+    return run;
   };
-  cache::Call call{.key = order.key(context_.tenant), .stop = stop, .bypass = context_.bypass_cache};
-  Result<cache::Outcome> entry = context_.cache.get_or_compute(call, work);
-  if (entry && entry->reused() && !is_usable(order, entry->parts)) {
+  cache::Call call{.key = input.key(context.tenant), .stop = context.stop, .bypass = context.bypass_cache};
+  auto entry = context.cache.get_or_compute(call, work);
+  // Another release may have stored what this one's checks refuse.
+  if (entry && entry->reused() && find_flaw(input, entry->parts)) {
     // A tier that cannot be purged would give the same entry again.
-    call.bypass = !context_.cache.purge({.key = call.key.digest}).failures.empty();
-    entry = context_.cache.get_or_compute(call, work);
+    call.bypass = !context.cache.purge({.key = call.key.digest}).failures.empty();
+    entry = context.cache.get_or_compute(call, work);
   }
-  if (!record->outcome.empty() && context_.observer.toolchain_ran) {
-    const std::lock_guard lock(observer_mutex_);
-    context_.observer.toolchain_ran(record->outcome, record->took);
+  if (entry) {
+    ASSIGN_OR_RETURN(CompiledPartition compiled, compose(input, plan, partition, *entry));
+    return compiled;
   }
-  if (entry) return compose(order, plan, partition, *entry);
-  if (entry.error().code == ErrorCode::toolchain_failed) return unpack(std::move(entry).error());
-  return std::unexpected(std::move(entry).error());
+  const cache::Failure& failure = entry.error();
+  if (failure.evidence.empty()) return std::unexpected(failure);
+  return std::expected<CompiledPartition, ConverterFailure>(
+      std::unexpect, ConverterFailure{partition, input.model, failure.message,
+                                      std::string(failure.evidence[kLogPart].view()),
+                                      refused_operators(input, failure.evidence)});
 }
 
-Result<Round> Converter::convert_all(const Plan& plan) {
+Result<ConvertedPlan> convert_plan(const Plan& plan, const Options& options, JobContext context) {
   const int total = static_cast<int>(plan.litert_models.size());
   std::stop_source give_up;
-  const std::stop_callback on_cancel(context_.stop, [&] { give_up.request_stop(); });
-  std::vector<Result<Attempt>> results(total, fail(ErrorCode::cancelled, "the compile was cancelled"));
+  const std::stop_callback on_cancel(std::exchange(context.stop, give_up.get_token()),
+                                     [&] { give_up.request_stop(); });
+  std::vector<Result<std::expected<CompiledPartition, ConverterFailure>>> results(
+      total, fail(ErrorCode::cancelled, "the compile was cancelled"));
+  const auto is_fatal = [](const auto& result) {
+    return result && !*result && !result->error().is_refusal();
+  };
   std::atomic<int> next = 0;
+  std::mutex counting;
   int done = 0;
   const auto work = [&] {
     for (int i = next++; i < total && !give_up.stop_requested(); i = next++) {
-      results[i] = convert(plan, i, give_up.get_token());
-      if (!results[i] || is_fault(*results[i])) give_up.request_stop();
-      const std::lock_guard lock(observer_mutex_);
-      if (context_.observer.progress) context_.observer.progress("convert", ++done, total);
+      results[i] = convert_partition(plan, i, options, context);
+      if (!results[i] || is_fatal(results[i])) give_up.request_stop();
+      const std::lock_guard lock(counting);
+      context.progress({"convert", ++done, total});
     }
   };
   {
     std::vector<std::jthread> others;
-    for (int i = 1; i < std::min(total, context_.toolchain.parallelism()); ++i) others.emplace_back(work);
+    for (int i = 1; i < std::min(total, context.toolchain->parallelism()); ++i) others.emplace_back(work);
     work();
   }
 
   // Report the cause, and not the cancellations that it brought about.
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (results[i] && is_fault(*results[i])) return Round{.fault = Fault{i, std::get<Setback>(*results[i])}};
-    if (!results[i] && results[i].error().code != ErrorCode::cancelled)
-      return std::unexpected(results[i].error());
+  for (const auto& result : results) {
+    if (is_fatal(result)) return ConvertedPlan{.failures = {result->error()}};
+    if (!result && result.error().code != ErrorCode::cancelled) return std::unexpected(result.error());
   }
-  Round round;
-  for (Result<Attempt>& result : results) {
-    ASSIGN_OR_RETURN(round.attempts.emplace_back(), std::move(result));
+  ConvertedPlan converted;
+  for (auto& result : results) {
+    ASSIGN_OR_RETURN(auto partition, std::move(result));
+    partition ? converted.partitions.push_back(*std::move(partition))
+              : converted.failures.push_back(std::move(partition).error());
   }
-  return round;
+  return converted;
 }
 
 std::vector<const NodeReport*> nodes_in(const Report& report, size_t partition) {

@@ -46,12 +46,11 @@ std::string shell_word(const std::string& name) {
 
 class FaultSearch {
  public:
-  FaultSearch(const Program& program, Options options, std::span<const RefusedNode> bans,
-              Converter& converter, const CompileContext& context)
+  FaultSearch(const Program& program, Options options, std::span<const RefusedNode> refused_nodes,
+              const JobContext& context)
       : program_(program),
         options_(std::move(options)),
-        bans_(bans.begin(), bans.end()),
-        converter_(converter),
+        refused_nodes_(refused_nodes.begin(), refused_nodes.end()),
         context_(context) {}
 
   Result<Diagnosis> run(const Plan& failed, size_t partition) && {
@@ -70,7 +69,7 @@ class FaultSearch {
     }
     for (std::optional<size_t> failing = partition; failing;) {
       RETURN_IF_ERROR(exclude_culprit(current, *failing));
-      ASSIGN_OR_RETURN(current, plan(program_, options_, bans_));
+      ASSIGN_OR_RETURN(current, plan(program_, options_, refused_nodes_));
       ASSIGN_OR_RETURN(failing, first_failing(current));
     }
     if (current.litert_models.empty()) {
@@ -132,9 +131,9 @@ class FaultSearch {
 
   Result<Plan> plan_only(std::span<const Suspect> kept, std::set<Suspect> delegated) const {
     for (const Suspect& node : kept) delegated.erase(node);
-    std::vector<RefusedNode> bans = bans_;
-    for (const Suspect& node : delegated) bans.push_back({node.method, node.name, "diagnosis"});
-    return plan(program_, options_, bans);
+    std::vector<RefusedNode> refused_nodes = refused_nodes_;
+    for (const Suspect& node : delegated) refused_nodes.push_back({node.method, node.name, "diagnosis"});
+    return plan(program_, options_, refused_nodes);
   }
 
   Result<std::optional<size_t>> first_failing(const Plan& trial) {
@@ -148,34 +147,26 @@ class FaultSearch {
   /// A refusal is no failure: a compile recovers from it.
   Result<bool> fails(const Plan& trial, size_t partition) {
     const Bytes& model = trial.litert_models[partition];
-    const cache::Digest digest = cache::sha256(model.span());
+    const Digest digest = sha256(model.span());
     if (const auto known = verdicts_.find(digest); known != verdicts_.end()) return known->second;
     out_of_runs_ = runs_ == kMaxDiagnosisRuns;
     if (out_of_runs_) return fail(ErrorCode::limit_exceeded, "the diagnosis has no runs left");
-    if (context_.observer.progress) context_.observer.progress("diagnose", runs_, kMaxDiagnosisRuns);
+    context_.progress({"diagnose", runs_, kMaxDiagnosisRuns});
 
-    ASSIGN_OR_RETURN(const Attempt attempt, converter_.convert(trial, partition, context_.stop));
-    const auto* setback = std::get_if<Setback>(&attempt);
-    if (setback != nullptr ||
-        std::get<ConvertedPartition>(attempt).compiled.source == cache::Source::computed ||
-        context_.bypass_cache) {
-      ++runs_;
-    }
-    const bool failed = setback != nullptr && setback->refused.empty();
-    std::optional<Incident>& smallest = diagnosis_.smallest;
-    if (failed && (!smallest || model.size() < smallest->litert_model.size())) {
-      smallest = Incident{model, setback->what, setback->log};
-    }
+    ASSIGN_OR_RETURN(const auto converted, convert_partition(trial, partition, options_, context_));
+    if (!converted || !converted->reused) ++runs_;
+    const bool failed = !converted && !converted.error().is_refusal();
+    std::optional<ConverterFailure>& smallest = diagnosis_.smallest;
+    if (failed && (!smallest || model.size() < smallest->litert_model.size())) smallest = converted.error();
     return verdicts_[digest] = failed;
   }
 
   const Program& program_;
   Options options_;
-  std::vector<RefusedNode> bans_;
-  Converter& converter_;
-  const CompileContext& context_;
+  std::vector<RefusedNode> refused_nodes_;
+  const JobContext& context_;
 
-  std::map<cache::Digest, bool> verdicts_;  // Whether each LiteRT model failed.
+  std::map<Digest, bool> verdicts_;  // Whether each LiteRT model failed.
   int runs_ = 0;
   bool out_of_runs_ = false;
   std::vector<std::string> culprits_;
@@ -184,10 +175,10 @@ class FaultSearch {
 
 }  // namespace
 
-Result<Diagnosis> diagnose(const Program& program, const Options& options, std::span<const RefusedNode> bans,
-                           const Plan& failed, size_t partition, Converter& converter,
-                           const CompileContext& context) {
-  return FaultSearch(program, options, bans, converter, context).run(failed, partition);
+Result<Diagnosis> diagnose(const Program& program, const Options& options,
+                           std::span<const RefusedNode> refused_nodes, const Plan& failed, size_t partition,
+                           const JobContext& context) {
+  return FaultSearch(program, options, refused_nodes, context).run(failed, partition);
 }
 
 std::string exclusion_for(const Program& program, const std::string& method, const std::string& node) {

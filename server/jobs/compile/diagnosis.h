@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "server/jobs/compile/bundle.h"
 #include "server/jobs/compile/converter.h"
 
 namespace neutrond::jobs {
@@ -16,14 +15,14 @@ inline constexpr int kMaxDiagnosisRuns = 40;
 struct Diagnosis {
   std::string finding;  // Whole sentences for the user.
   std::vector<std::string> exclusions;
-  std::optional<Incident> smallest;  // The smallest model on which the converter was seen to fail.
+  std::optional<ConverterFailure> smallest;  // The smallest model on which the converter was seen to fail.
 };
 
 /// Searches the partitions of `failed`, starting with `partition`, for the nodes that make the converter
-/// fail. `options` and `bans` are those that gave the plan.
-Result<Diagnosis> diagnose(const Program& program, const Options& options, std::span<const RefusedNode> bans,
-                           const Plan& failed, size_t partition, Converter& converter,
-                           const CompileContext& context);
+/// fail. `options` and `refused_nodes` are those that gave the plan.
+Result<Diagnosis> diagnose(const Program& program, const Options& options,
+                           std::span<const RefusedNode> refused_nodes, const Plan& failed, size_t partition,
+                           const JobContext& context);
 
 /// The name that Options::excluded_nodes takes for a node of this program.
 std::string exclusion_for(const Program& program, const std::string& method, const std::string& node);

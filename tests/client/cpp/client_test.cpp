@@ -59,7 +59,7 @@ TEST(Quantities, AreReadAsPeopleWriteThem) {
 
 TEST(Text, KeepsCharactersWholeAndHarmless) {
   EXPECT_EQ(utf8_prefix("añb", 2), "a");
-  EXPECT_EQ(valid_utf8("é\xC0\x80\xED\xA0\x80\xE2\x82"), "é\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD");
+  EXPECT_EQ(valid_utf8("é\xC0\x80\xED\xA0\x80\xE2\x82"), "é\uFFFD\uFFFD\uFFFD");
   EXPECT_EQ(terminal_line("é\x1b\n\xC2\x9B\xFF"), R"(é\x1b\x0a\u009b\xff)");
 }
 

@@ -38,7 +38,12 @@ inline Parts contents(const Key& key, size_t size = 100) {
   return {Bytes(key.digest.hex()), Bytes(std::string(size, static_cast<char>(key.digest.bytes[0])))};
 }
 
-inline Work work_for(const Key& key, size_t size = 100) {
+inline std::string_view name_of(Source source) {
+  constexpr std::array kNames{"memory", "disk", "redis", "shared", "computed", "bypassed"};
+  return kNames.at(std::to_underlying(source));
+}
+
+inline Compute work_for(const Key& key, size_t size = 100) {
   return [key, size](const std::stop_token&) -> Result<Parts> { return contents(key, size); };
 }
 

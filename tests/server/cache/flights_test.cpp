@@ -9,14 +9,14 @@ namespace {
 /// Tasks wait in a queue until the test runs them, so each interleaving is exact.
 class SingleFlight : public CacheFixture {
  protected:
-  Done answer_to(const std::string& caller) {
+  Callback answer_to(const std::string& caller) {
     return [this, caller](const Result<Outcome>& result) {
       const std::string text(result ? name_of(result->source) : result.error().message);
       EXPECT_TRUE(answers.emplace(caller, text).second) << caller << " was answered twice";
       EXPECT_TRUE(!result || result->parts == contents(key("a")));
     };
   }
-  void ask(const std::string& caller, Work work = work_for(key("a")), bool bypass = false) {
+  void ask(const std::string& caller, Compute work = work_for(key("a")), bool bypass = false) {
     cache->get_or_compute({key("a"), stops[caller].get_token(), bypass}, std::move(work), executor,
                           answer_to(caller));
   }
@@ -147,7 +147,7 @@ using Threads = CacheFixture;
 TEST_F(Threads, ThatAskAtOnceComputeOnce) {
   constexpr int kCallers = 50;
   const auto cache = open();
-  const Work wait_for_all = [&](const std::stop_token&) -> Result<Parts> {
+  const Compute wait_for_all = [&](const std::stop_token&) -> Result<Parts> {
     EXPECT_TRUE(eventually([&] { return cache->statistics().waiting == kCallers; }));
     return contents(key("a"));
   };

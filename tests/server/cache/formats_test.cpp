@@ -43,8 +43,6 @@ TEST(Keys, DifferWheneverTheirFieldsDo) {
       base().text("ab", "c").build(),
       base().text("a", "b").text("a", "c").build(),
       base().text("a", "c").text("a", "b").build(),
-      base().texts("a", std::vector<std::string>{"b", "c"}).build(),
-      base().texts("a", std::vector<std::string>{"b"}).text("a", "c").build(),
       base().text("a", "1").build(),
       base().flag("a", true).build(),
       base().number("a", 1).build(),
@@ -54,6 +52,18 @@ TEST(Keys, DifferWheneverTheirFieldsDo) {
   std::set<Digest> digests;
   for (const Key& each : keys) digests.insert(each.digest);
   EXPECT_EQ(digests.size(), keys.size());
+}
+
+TEST(Keys, AreStillFramedInFormat1) {
+  const Key key = KeyBuilder(Level::partition, "acme")
+                      .text("target", "imxrt700")
+                      .bytes("model", std::vector<uint8_t>{0, 255})
+                      .digest("input", sha256("abc"))
+                      .number("count", -2)
+                      .flag("profile", true)
+                      .sdk_version("3.1.3")
+                      .build();
+  EXPECT_EQ(key.digest.hex(), "7ae86f7bb0d60f0f4264704b3e520073bc1751c87992a49139ec0c99b5acaf1c");
 }
 
 TEST(Entries, RoundTripWithAlignedParts) {
@@ -135,6 +145,8 @@ TEST(RedisUrls, AreReadAsPeopleWriteThem) {
       {"redis://ci:a%40b%zz%@cache/1", "redis://ci:***@cache:6379/1", "a@b%zz%"},
       {"redis://ci:a@b/c:d?@cache", "redis://ci:***@cache:6379/0", "a@b/c:d?"},
       {"unix:///run/redis@main.sock?db=2", "unix:///run/redis@main.sock?db=2", ""},
+      {"unix:///my disk/é#1%.sock", "unix:///my disk/é#1%.sock?db=0", ""},
+      {"redis://:pä ss[#]@my_cache", "redis://:***@my_cache:6379/0", "pä ss[#]"},
       {"unix://:secret@/run/redis.sock", "unix://:***@/run/redis.sock?db=0", "secret"},
   };
   for (const auto& [url, redacted, password] : urls) {
@@ -151,7 +163,7 @@ TEST(RedisUrls, AreRefusedWithTheCauseAndWithoutThePassword) {
       {"redis://ci:secret", "port"},
       {"redis://cache:65536", "port"},
       {"redis://cache/-1", "database"},
-      {"redis://[::1", "without its ]"},
+      {"redis://[::1", "malformed host"},
       {"redis://cache?password=secret", "no options"},
       {"unix://redis.sock", "absolute path"},
       {"unix:///redis.sock?password=secret", "other than db"},

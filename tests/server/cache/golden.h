@@ -12,18 +12,8 @@ inline constexpr std::string_view kGoldenDirectory = "tests/server/cache/golden/
 inline constexpr std::string_view kGoldenRedis = "tests/server/cache/golden/redis-1.resp";
 
 inline Entry golden_entry() {
-  const std::vector<std::string> flags = {"a", "bc"};
-  const std::vector<uint8_t> bytes = {0, 255};
-  const Key key = KeyBuilder(Level::partition, "acme")
-                      .text("target", "imxrt700")
-                      .texts("flags", flags)
-                      .bytes("model", bytes)
-                      .digest("input", sha256("abc"))
-                      .number("count", -2)
-                      .flag("profile", true)
-                      .sdk_version("3.1.3")
-                      .build();
-  return {key,
+  const auto digest = Digest::from_hex("86e18ca79fd2a9365595df1ea2d838c5f38fb27a4b1be9f3af55bb296225b3cc");
+  return {{Level::partition, digest.value(), "3.1.3"},
           {Bytes(std::string("first")), Bytes(), Bytes(std::string("the third part"))},
           std::chrono::seconds(7)};
 }

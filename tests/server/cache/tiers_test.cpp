@@ -26,7 +26,7 @@ class LocalTiers : public CacheFixture {
   }
 
   /// Runs the task at once, on this thread.
-  static void ask(Cache& cache, const Key& key, Done done) {
+  static void ask(Cache& cache, const Key& key, Callback done) {
     const auto run = [](const std::function<void()>& task, const std::stop_token&) -> Result<> {
       task();
       return {};
@@ -55,7 +55,7 @@ TEST_F(LocalTiers, ServeFromMemoryAndAfterARestartFromDisk) {
   EXPECT_EQ(statistics.partition.disk_hits, 1);
   EXPECT_EQ(statistics.partition.memory_hits, 1);
   EXPECT_EQ(statistics.partition.time_saved, 2 * took);
-  EXPECT_EQ(statistics.request.hits(), 0);
+  EXPECT_EQ(statistics.request.memory_hits, 0);
   EXPECT_EQ(statistics.disk.entries, 1);
   EXPECT_EQ(statistics.disk.bytes, kBlock);
 }

@@ -13,7 +13,7 @@ class PartitionCache : public CacheFixture {
   jobs::Compiled compile_example() {
     const Program program = read_pte(Bytes(read_file("examples/shapes.pte"))).value();
     const auto cache = open();
-    return jobs::compile(program, {}, {}, {*toolchains.select("reference").value(), *cache}).value();
+    return jobs::compile(program, {}, {}, {toolchains.select("reference").value(), *cache}).value();
   }
 
   const Toolchains toolchains = Toolchains::probe({}).value();
@@ -28,9 +28,9 @@ TEST_F(PartitionCache, ReplacesAnUnusableEntryWhoseChecksumIsRight) {
     write_file(file, stored);
   }
 
-  for (const Source source : {Source::computed, Source::disk}) {
+  for (const bool reused : {false, true}) {
     const jobs::Compiled again = compile_example();
-    EXPECT_EQ(again.partitions.at(0).source, source);
+    EXPECT_EQ(again.partitions.at(0).reused, reused);
     EXPECT_EQ(again.program, first.program);
   }
   EXPECT_EQ(log(), "");

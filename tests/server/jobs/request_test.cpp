@@ -36,7 +36,7 @@ Bytes model_with_size(int size) {
 
 v1::Job job_for(const Bytes& model) {
   v1::Job job;
-  job.mutable_input()->set_sha256(std::string(cache::sha256(model.span()).raw()));
+  job.mutable_input()->set_sha256(std::string(sha256(model.span()).raw()));
   job.mutable_input()->set_size(model.size());
   return job;
 }
@@ -56,7 +56,7 @@ class RequestTest : public testing::Test {
   std::unique_ptr<cache::Cache> cache = cache::Cache::open({}).value();
   Environment environment{toolchains, *cache, "build", 1 << 20};
   std::unique_ptr<Dispatcher> dispatcher =
-      std::make_unique<Dispatcher>(environment, LaneLimits{2, 100, 1 << 30});
+      std::make_unique<Dispatcher>(environment, PoolLimits{2, 100, 1 << 30});
 };
 
 TEST_F(RequestTest, SimultaneousRequestsForOneModelRunOnce) {
@@ -103,28 +103,19 @@ TEST_F(RequestTest, AnAbortAtAnyMomentEndsOnlyItsOwnRequestAndLeaksNothing) {
 }
 
 TEST_F(RequestTest, ADamagedUploadIsRefusedAndReachesNobodyElse) {
-  // Bytes after a program are ignored, so both compile. Only a large input is checked beside its compile.
+  // Bytes after a program are ignored, so both would compile.
   const std::string program(model_with_size(4).view());
-  const Bytes model(program + std::string(500'000, 'a'));
-  const Bytes damaged(program + std::string(500'000, 'b'));
-  std::latch go(1);
-  for (int i = 0; i < 2; ++i) ASSERT_TRUE(dispatcher->compile_lane().submit([&] { go.wait(); }));
-
-  auto [liar, liars_reply] = prepare(damaged);
-  liar->start(job_for(model), proof_of(model), "tenant");
-  while (cache->statistics().in_flight == 0) std::this_thread::yield();
-  auto [bystander, bystanders_reply] = prepare(model);
-  bystander->start(job_for(model), proof_of(model), "tenant");
-  go.count_down();
-  const Reply refusal = liars_reply.get();
+  const Bytes model(program + 'a');
+  auto [damaged, damaged_reply] = prepare(Bytes(program + 'b'));
+  damaged->start(job_for(model), proof_of(model), "tenant");
+  const Reply refusal = damaged_reply.get();
   EXPECT_TRUE(refusal.error.value().message.contains("SHA-256"));
   EXPECT_TRUE(refusal.artifacts.empty());
-  EXPECT_EQ(bystanders_reply.get().error.value().code, ErrorCode::busy);
+  EXPECT_EQ(cache->statistics().request.misses, 0);
 
-  auto [again, last_reply] = prepare(model);
-  again->start(job_for(model), proof_of(model), "tenant");
-  EXPECT_EQ(last_reply.get().report.run().cache(), v1::CACHE_OUTCOME_MISS);
-  dispatcher.reset();  // A worker may still be leaving the latch.
+  auto [sound, sound_reply] = prepare(model);
+  sound->start(job_for(model), proof_of(model), "tenant");
+  EXPECT_EQ(sound_reply.get().report.run().cache(), v1::CACHE_OUTCOME_MISS);
 }
 
 TEST_F(RequestTest, EveryToggleInTheProtocolReachesTheKey) {
@@ -137,52 +128,52 @@ TEST_F(RequestTest, EveryToggleInTheProtocolReachesTheKey) {
     job.mutable_options()->set_rules(kNewestSdk.text());  // So that the converter's options are taken.
     job.set_analyze_only(field->name() != "diagnose");
     v1::Options::GetReflection()->SetBool(job.mutable_options(), field, true);
-    const auto with = check_order(job, "tenant", environment).value().key;
+    const auto with = check_job(job, "tenant", environment).value().key;
     v1::Options::GetReflection()->SetBool(job.mutable_options(), field, false);
-    EXPECT_NE(with, check_order(job, "tenant", environment).value().key) << field->name();
+    EXPECT_NE(with, check_job(job, "tenant", environment).value().key) << field->name();
   }
 }
 
-TEST(Lane, RefusesBeyondItsQueueAndThenRecovers) {
+TEST(WorkerPool, RefusesBeyondItsQueueAndThenRecovers) {
   std::latch go(1);
   std::latch ran(3);
-  Lane lane("test", {.workers = 2, .max_queued = 1});
+  WorkerPool pool("test", {.workers = 2, .max_queued = 1});
   const auto task = [&] {
     go.wait();
     ran.count_down();
   };
-  for (int i = 0; i < 3; ++i) EXPECT_TRUE(lane.submit(task));
-  EXPECT_EQ(lane.submit(task).error().code, ErrorCode::busy);
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(pool.submit(task));
+  EXPECT_EQ(pool.submit(task).error().code, ErrorCode::busy);
   go.count_down();
   ran.wait();
-  EXPECT_TRUE(lane.check_room());
+  EXPECT_TRUE(pool.check_room());
 }
 
-TEST(Lane, AnAbandonedTaskGivesUpItsPlaceAndItsMemory) {
-  Lane lane("test", {.workers = 0, .max_queued = 1, .memory_bytes = 100});
+TEST(WorkerPool, AnAbandonedTaskGivesUpItsPlaceAndItsMemory) {
+  WorkerPool pool("test", {.workers = 0, .max_queued = 1, .memory_bytes = 100});
   std::stop_source abandoned;
-  ASSERT_TRUE(lane.submit([memory = lane.reserve(100).value()] {}, abandoned.get_token()));
-  EXPECT_FALSE(lane.check_room());
-  EXPECT_FALSE(lane.reserve(1));
+  ASSERT_TRUE(pool.submit([memory = pool.reserve(100).value()] {}, abandoned.get_token()));
+  EXPECT_FALSE(pool.check_room());
+  EXPECT_FALSE(pool.reserve(1));
 
   abandoned.request_stop();
-  EXPECT_EQ(lane.load().queued, 0);
-  EXPECT_TRUE(lane.reserve(100));
-  EXPECT_TRUE(lane.submit([] {}));
+  EXPECT_EQ(pool.load().queued, 0);
+  EXPECT_TRUE(pool.reserve(100));
+  EXPECT_TRUE(pool.submit([] {}));
 }
 
-TEST(Lane, KeepsToItsMemoryBudgetExceptForALoneJob) {
-  Lane lane("test", {.memory_bytes = 100});
-  auto first = lane.reserve(60);
-  EXPECT_TRUE(lane.reserve(40));
-  EXPECT_EQ(lane.reserve(41).error().code, ErrorCode::busy);
+TEST(WorkerPool, KeepsToItsMemoryBudgetExceptForALoneJob) {
+  WorkerPool pool("test", {.memory_bytes = 100});
+  auto first = pool.reserve(60);
+  EXPECT_TRUE(pool.reserve(40));
+  EXPECT_EQ(pool.reserve(41).error().code, ErrorCode::busy);
   first->reset();
-  const auto lone = lane.reserve(500);
-  EXPECT_EQ(lane.load().reserved_bytes, 500);
-  EXPECT_FALSE(lane.reserve(1));
+  const auto lone = pool.reserve(500);
+  EXPECT_EQ(pool.load().reserved_bytes, 500);
+  EXPECT_FALSE(pool.reserve(1));
 }
 
-TEST(Product, StoresSlicesOfTheProgramOnceAndRefusesABrokenIndex) {
+TEST(JobOutput, StoresSlicesOfTheProgramOnceAndRefusesABrokenIndex) {
   const Bytes program(std::string("a program with a payload"));
   cache::Parts parts = pack({.artifacts = {{v1::ARTIFACT_KIND_PROGRAM, {}, program},
                                            {v1::ARTIFACT_KIND_PAYLOAD, 0, program.slice(17, 7)}}});

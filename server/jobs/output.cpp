@@ -1,4 +1,4 @@
-#include "server/jobs/product.h"
+#include "server/jobs/output.h"
 
 #include <cstring>
 
@@ -26,10 +26,10 @@ bool lies_within(const Bytes& inner, const Bytes& outer) {
 
 }  // namespace
 
-cache::Parts pack(const Product& product) {
+cache::Parts pack(const JobOutput& output) {
   cache::Parts parts(kFirstArtifactPart);
   std::string index;
-  for (const auto& [kind, partition, bytes] : product.artifacts) {
+  for (const auto& [kind, partition, bytes] : output.artifacts) {
     IndexRow row{kind, partition.value_or(-1), parts.size(), 0, bytes.size()};
     if (parts.size() > kFirstArtifactPart && lies_within(bytes, parts[kFirstArtifactPart])) {
       row.part = kFirstArtifactPart;
@@ -39,18 +39,18 @@ cache::Parts pack(const Product& product) {
     }
     index.append(reinterpret_cast<const char*>(&row), sizeof row);
   }
-  parts[kBriefPart] = Bytes(product.brief.SerializeAsString());
+  parts[kBriefPart] = Bytes(output.brief.SerializeAsString());
   parts[kIndexPart] = Bytes(std::move(index));
   return parts;
 }
 
-Result<Product> unpack(const cache::Parts& parts) {
+Result<JobOutput> unpack(const cache::Parts& parts) {
   const auto malformed = [] {
     return fail(ErrorCode::internal, "the cached result is malformed; remove it with `neutronc cache purge`");
   };
-  Product product;
+  JobOutput output;
   if (parts.size() < kFirstArtifactPart || parts[kIndexPart].size() % sizeof(IndexRow) != 0 ||
-      !product.brief.ParseFromArray(parts[kBriefPart].data(), static_cast<int>(parts[kBriefPart].size()))) {
+      !output.brief.ParseFromArray(parts[kBriefPart].data(), static_cast<int>(parts[kBriefPart].size()))) {
     return malformed();
   }
   for (size_t at = 0; at < parts[kIndexPart].size(); at += sizeof(IndexRow)) {
@@ -60,11 +60,11 @@ Result<Product> unpack(const cache::Parts& parts) {
         row.offset > parts[row.part].size() || row.size > parts[row.part].size() - row.offset) {
       return malformed();
     }
-    product.artifacts.push_back({static_cast<v1::ArtifactKind>(row.kind),
-                                 row.partition < 0 ? std::nullopt : std::optional(row.partition),
-                                 parts[row.part].slice(row.offset, row.size)});
+    output.artifacts.push_back({static_cast<v1::ArtifactKind>(row.kind),
+                                row.partition < 0 ? std::nullopt : std::optional(row.partition),
+                                parts[row.part].slice(row.offset, row.size)});
   }
-  return product;
+  return output;
 }
 
 }  // namespace neutrond::jobs

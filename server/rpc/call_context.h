@@ -5,14 +5,16 @@
 #include <chrono>
 #include <string>
 
+#include "server/admission/access.h"
+#include "server/admission/open_calls.h"
 #include "server/jobs/request.h"
-#include "server/rpc/access.h"
-#include "server/rpc/open_calls.h"
 #include "server/telemetry/metrics.h"
 
 namespace neutrond::rpc {
 
 inline constexpr size_t kMaxChunkBytes = 4 << 20;
+/// What the daemon sends, and asks for. It stays in a core's cache between being copied, hashed and sent.
+inline constexpr int kChunkBytes = 64 << 10;
 
 /// What every call uses. It outlives them.
 struct Daemon {
@@ -24,9 +26,9 @@ struct Daemon {
 };
 
 /// What all RPCs share: a call's id, its caller, its status and its one line in the log.
-class Exchange {
+class CallContext {
  public:
-  Exchange(Daemon& daemon, grpc::CallbackServerContext& context, std::string_view rpc);
+  CallContext(Daemon& daemon, grpc::CallbackServerContext& context, std::string_view rpc);
 
   grpc::Status authenticate();
   grpc::Status authenticate_admin();
@@ -48,7 +50,7 @@ class Exchange {
   grpc::CallbackServerContext& context_;
   const std::string_view rpc_;
   const std::string id_;
-  const Clock::time_point began_ = Clock::now();
+  const SteadyClock::time_point began_ = SteadyClock::now();
   Caller caller_{.tenant = ""};
   std::string label_;
   std::string_view kind_;

@@ -1,25 +1,25 @@
-#include "server/jobs/lane.h"
+#include "server/admission/worker_pool.h"
 
 #include <algorithm>
 #include <iterator>
 
 #include "common/base/quantities.h"
 
-namespace neutrond::jobs {
+namespace neutrond {
 
 using namespace std::chrono_literals;
 
-Lane::Lane(std::string name, LaneLimits limits) : name_(std::move(name)), limits_(limits) {
+WorkerPool::WorkerPool(std::string name, PoolLimits limits) : name_(std::move(name)), limits_(limits) {
   for (int i = 0; i < limits.workers; ++i) {
     workers_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
   }
 }
 
-Lane::~Lane() {
+WorkerPool::~WorkerPool() {
   for (auto& worker : workers_) worker.request_stop();
 }
 
-Result<> Lane::submit(std::function<void()> task, std::stop_token abandoned) {
+Result<> WorkerPool::submit(std::function<void()> task, std::stop_token abandoned) {
   drop_abandoned();
   {
     const std::lock_guard lock(mutex_);
@@ -30,23 +30,23 @@ Result<> Lane::submit(std::function<void()> task, std::stop_token abandoned) {
   return {};
 }
 
-Result<> Lane::check_room() const {
+Result<> WorkerPool::check_room() const {
   const std::lock_guard lock(mutex_);
   return check_room_locked();
 }
 
-Result<> Lane::check_room_locked() const {
+Result<> WorkerPool::check_room_locked() const {
   if (running_ + queued_locked() < limits_.workers + limits_.max_queued) return {};
   return fail(ErrorCode::busy, "the daemon is busy: its {} queue is full, with {} running and {} waiting",
               name_, limits_.workers, limits_.max_queued);
 }
 
-int Lane::queued_locked() const {
+int WorkerPool::queued_locked() const {
   return static_cast<int>(std::ranges::count_if(queue_, &Waiting::is_wanted));
 }
 
-void Lane::drop_abandoned() {
-  // Declared first, so that the tasks die outside the lock: their captures may call back into this lane.
+void WorkerPool::drop_abandoned() {
+  // Declared first, so that the tasks die outside the lock: their captures may call back into this pool.
   std::vector<Waiting> dropped;
   const std::lock_guard lock(mutex_);
   const auto unwanted = std::ranges::stable_partition(queue_, &Waiting::is_wanted);
@@ -54,7 +54,7 @@ void Lane::drop_abandoned() {
   queue_.erase(unwanted.begin(), unwanted.end());
 }
 
-Result<Reservation> Lane::reserve(int64_t bytes) {
+Result<Reservation> WorkerPool::reserve(int64_t bytes) {
   drop_abandoned();
   int64_t taken = reserved_->load();
   do {
@@ -67,18 +67,18 @@ Result<Reservation> Lane::reserve(int64_t bytes) {
   return Reservation(nullptr, [reserved = reserved_, bytes](const void*) { *reserved -= bytes; });
 }
 
-std::chrono::milliseconds Lane::retry_hint() const {
+std::chrono::milliseconds WorkerPool::retry_hint() const {
   const std::lock_guard lock(mutex_);
   return std::clamp(std::chrono::ceil<std::chrono::milliseconds>(typical_task_ / limits_.workers), 50ms,
                     5000ms);
 }
 
-LaneLoad Lane::load() const {
+PoolLoad WorkerPool::load() const {
   const std::lock_guard lock(mutex_);
   return {name_, limits_, running_, queued_locked(), reserved_->load()};
 }
 
-void Lane::serve(const std::stop_token& stop) {
+void WorkerPool::serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (wake_.wait(lock, stop, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
     auto task = std::move(queue_.front().task);
@@ -88,7 +88,7 @@ void Lane::serve(const std::stop_token& stop) {
 
     const auto start = std::chrono::steady_clock::now();
     task();
-    task = nullptr;  // Its captures may call back into this lane.
+    task = nullptr;  // Its captures may call back into this pool.
     const auto took = std::chrono::steady_clock::now() - start;
 
     lock.lock();
@@ -97,4 +97,4 @@ void Lane::serve(const std::stop_token& stop) {
   }
 }
 
-}  // namespace neutrond::jobs
+}  // namespace neutrond

@@ -11,7 +11,7 @@
 
 struct evp_md_ctx_st;
 
-namespace neutrond::cache {
+namespace neutrond {
 
 struct Digest {
   static constexpr size_t kSize = 32;
@@ -50,4 +50,21 @@ class Sha256 {
 Digest sha256(std::span<const uint8_t> bytes);
 Digest sha256(std::string_view bytes);
 
-}  // namespace neutrond::cache
+/// CompileRequest.input_proof is the SHA-256 of the input followed by this, so one pass over the input gives
+/// both digests. SHA-256's padding begins with 0x80 and this does not, so the published digest cannot be
+/// extended into the proof.
+inline constexpr std::string_view kInputProofSuffix = "neutrond input proof";
+
+/// What names a job's input. Reports publish `sha256`; only whoever has the input knows `proof`.
+struct InputDigests {
+  Digest sha256;
+  Digest proof;
+
+  /// From a hash that has seen the whole input.
+  static InputDigests finish(Sha256& hash) {
+    return {hash.digest(), hash.update(kInputProofSuffix).digest()};
+  }
+  static InputDigests of(std::string_view input) { return finish(Sha256().update(input)); }
+};
+
+}  // namespace neutrond

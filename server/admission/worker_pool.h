@@ -14,32 +14,32 @@
 
 #include "common/base/error.h"
 
-namespace neutrond::jobs {
+namespace neutrond {
 
-struct LaneLimits {
+struct PoolLimits {
   int workers = 1;
   int max_queued = 0;
   int64_t memory_bytes = 0;
 };
 
-struct LaneLoad {
+struct PoolLoad {
   std::string name;
-  LaneLimits limits;
+  PoolLimits limits;
   int running = 0;
   int queued = 0;
   int64_t reserved_bytes = 0;
 };
 
-/// A share of a lane's memory, given back when its last copy goes. It may outlive the lane.
+/// A share of a pool's memory, given back when its last copy goes. It may outlive the pool.
 using Reservation = std::shared_ptr<const void>;
 
 /// A pool of threads with a bounded queue and a memory budget. When it is full it refuses at once, as
-/// `busy`. Thread-safe.
-class Lane {
+/// `busy`. Metrics and `neutronc status` call it a lane. Thread-safe.
+class WorkerPool {
  public:
-  Lane(std::string name, LaneLimits limits);
+  WorkerPool(std::string name, PoolLimits limits);
   /// Waits for the running tasks and drops the queued ones.
-  ~Lane();
+  ~WorkerPool();
 
   /// Once `abandoned` fires, a task that still waits gives up its place and its memory to the next comer.
   Result<> submit(std::function<void()> task, std::stop_token abandoned = {});
@@ -50,7 +50,7 @@ class Lane {
 
   /// About when a worker will next come free.
   std::chrono::milliseconds retry_hint() const;
-  LaneLoad load() const;
+  PoolLoad load() const;
 
  private:
   struct Waiting {
@@ -66,7 +66,7 @@ class Lane {
   void serve(const std::stop_token& stop);
 
   const std::string name_;
-  const LaneLimits limits_;
+  const PoolLimits limits_;
   const std::shared_ptr<std::atomic<int64_t>> reserved_ = std::make_shared<std::atomic<int64_t>>(0);
 
   mutable std::mutex mutex_;
@@ -77,4 +77,4 @@ class Lane {
   std::vector<std::jthread> workers_;  // Last, so that they end before the rest goes.
 };
 
-}  // namespace neutrond::jobs
+}  // namespace neutrond

@@ -15,7 +15,7 @@ struct Artifact {
 };
 
 /// All that a job makes, which is the same for every caller.
-struct Product {
+struct JobOutput {
   /// The report without its methods, nodes and partitions, so that a hit need not parse those.
   v1::Report brief;
   std::vector<Artifact> artifacts;
@@ -23,7 +23,7 @@ struct Product {
 
 /// The cache entry of a request. An artifact that is a slice of the first one is stored only there.
 /// The layout needs no version, because a request's key holds the daemon's build id.
-cache::Parts pack(const Product& product);
-Result<Product> unpack(const cache::Parts& parts);
+cache::Parts pack(const JobOutput& output);
+Result<JobOutput> unpack(const cache::Parts& parts);
 
 }  // namespace neutrond::jobs

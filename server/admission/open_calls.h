@@ -8,9 +8,9 @@
 
 #include "common/base/error.h"
 
-namespace neutrond::rpc {
+namespace neutrond {
 
-using Clock = std::chrono::steady_clock;
+using SteadyClock = std::chrono::steady_clock;
 
 /// A compile or an analysis, from its call's start to its end. Any thread may call it.
 class OpenCall {
@@ -18,7 +18,7 @@ class OpenCall {
   virtual ~OpenCall() = default;
   virtual void abort(Error error) = 0;
   /// Ends the call if it has been waiting for its client for longer than the daemon allows.
-  virtual void expire_if_idle(Clock::time_point now) = 0;
+  virtual void expire_if_idle(SteadyClock::time_point now) = 0;
 };
 
 /// Owns the open calls, so that they can be counted, watched and drained. Thread-safe.
@@ -33,14 +33,14 @@ class OpenCalls {
   bool draining() const;
   size_t size() const;
   /// Zero while any call is open.
-  Clock::duration idle_time() const;
+  SteadyClock::duration idle_time() const;
   std::vector<std::shared_ptr<OpenCall>> list() const;
 
  private:
   mutable std::mutex mutex_;
   std::unordered_map<const OpenCall*, std::shared_ptr<OpenCall>> calls_;
-  Clock::time_point last_ended_ = Clock::now();
+  SteadyClock::time_point last_ended_ = SteadyClock::now();
   bool draining_ = false;
 };
 
-}  // namespace neutrond::rpc
+}  // namespace neutrond

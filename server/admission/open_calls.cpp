@@ -1,8 +1,8 @@
-#include "server/rpc/open_calls.h"
+#include "server/admission/open_calls.h"
 
-namespace neutrond::rpc {
+namespace neutrond {
 
-/// A call that only waits costs some tens of kilobytes, which no lane's budget counts.
+/// A call that only waits costs some tens of kilobytes, which no pool's budget counts.
 constexpr size_t kMaxOpenCalls = 10'000;
 
 Result<> OpenCalls::add(std::shared_ptr<OpenCall> call) {
@@ -20,7 +20,7 @@ void OpenCalls::remove(const OpenCall* call) {
   decltype(calls_)::node_type removed;  // Destroyed after the lock is released.
   const std::lock_guard lock(mutex_);
   removed = calls_.extract(call);
-  last_ended_ = Clock::now();
+  last_ended_ = SteadyClock::now();
 }
 
 void OpenCalls::drain() {
@@ -38,9 +38,9 @@ size_t OpenCalls::size() const {
   return calls_.size();
 }
 
-Clock::duration OpenCalls::idle_time() const {
+SteadyClock::duration OpenCalls::idle_time() const {
   const std::lock_guard lock(mutex_);
-  return calls_.empty() ? Clock::now() - last_ended_ : Clock::duration::zero();
+  return calls_.empty() ? SteadyClock::now() - last_ended_ : SteadyClock::duration::zero();
 }
 
 std::vector<std::shared_ptr<OpenCall>> OpenCalls::list() const {
@@ -51,4 +51,4 @@ std::vector<std::shared_ptr<OpenCall>> OpenCalls::list() const {
   return calls;
 }
 
-}  // namespace neutrond::rpc
+}  // namespace neutrond

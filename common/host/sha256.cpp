@@ -1,12 +1,14 @@
-#include "server/cache/sha256.h"
+#include "common/host/sha256.h"
 
 #include <openssl/evp.h>
 
 #include <algorithm>
-#include <charconv>
+#include <boost/algorithm/hex.hpp>
 #include <stdexcept>
 
-namespace neutrond::cache {
+#include "common/base/text.h"
+
+namespace neutrond {
 namespace {
 
 /// Going on after a failure would give unequal inputs equal keys.
@@ -16,15 +18,10 @@ void require_openssl(bool succeeded) {
 
 }  // namespace
 
-std::optional<Digest> Digest::from_hex(std::string_view text) {
-  if (text.size() != 2 * kSize) return std::nullopt;
-  Digest digest;
-  const char* pair = text.data();
-  for (uint8_t& byte : digest.bytes) {
-    if (std::from_chars(pair, pair + 2, byte, 16).ptr != pair + 2) return std::nullopt;
-    pair += 2;
-  }
-  return digest;
+std::optional<Digest> Digest::from_hex(std::string_view text) try {
+  return from_raw(boost::algorithm::unhex(std::string(text)));
+} catch (const boost::algorithm::hex_decode_error&) {
+  return std::nullopt;
 }
 
 std::optional<Digest> Digest::from_raw(std::string_view raw) {
@@ -34,16 +31,7 @@ std::optional<Digest> Digest::from_raw(std::string_view raw) {
   return digest;
 }
 
-std::string Digest::hex() const {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text;
-  text.reserve(2 * kSize);
-  for (const uint8_t byte : bytes) {
-    text += kDigits[byte >> 4];
-    text += kDigits[byte & 15];
-  }
-  return text;
-}
+std::string Digest::hex() const { return hexadecimal(raw()); }
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   require_openssl(context_ && EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) == 1);
@@ -69,4 +57,4 @@ Digest Sha256::digest() const {
 Digest sha256(std::span<const uint8_t> bytes) { return Sha256().update(bytes).digest(); }
 Digest sha256(std::string_view bytes) { return Sha256().update(bytes).digest(); }
 
-}  // namespace neutrond::cache
+}  // namespace neutrond

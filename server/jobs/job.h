@@ -10,11 +10,11 @@
 namespace neutrond::jobs {
 
 /// A client's job, checked, with its defaults filled in.
-struct Order {
+struct JobSpec {
   std::string tenant;
   std::string label;
   bool edge_graph = false;  // Otherwise the input is a .pte.
-  cache::Digest input_digest;
+  Digest input_digest;
   int64_t input_size = 0;
 
   const Toolchain* toolchain = nullptr;  // Null for an analysis.
@@ -32,6 +32,6 @@ struct Order {
 };
 
 /// Refuses all that can be refused without seeing the input.
-Result<Order> check_order(const v1::Job& job, std::string tenant, const Environment& environment);
+Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environment& environment);
 
 }  // namespace neutrond::jobs

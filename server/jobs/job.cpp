@@ -1,4 +1,4 @@
-#include "server/jobs/order.h"
+#include "server/jobs/job.h"
 
 #include <algorithm>
 
@@ -101,27 +101,27 @@ std::string canonical_form(v1::Options options) {
   return options.SerializeAsString();
 }
 
-cache::Key request_key(const Order& order, std::string_view build_id) {
-  cache::KeyBuilder key(cache::Level::request, order.tenant);
+cache::Key request_key(const JobSpec& spec, std::string_view build_id) {
+  cache::KeyBuilder key(cache::Level::request, spec.tenant);
   key.text("build", build_id)
-      .flag("edge_graph", order.edge_graph)
-      .digest("input", order.input_digest)
-      .text("options", order.canonical_options)
-      .text("rules", order.options.sdk ? order.options.sdk->text() : "");
-  if (order.is_analysis()) return key.build();
+      .flag("edge_graph", spec.edge_graph)
+      .digest("input", spec.input_digest)
+      .text("options", spec.canonical_options)
+      .text("rules", spec.options.sdk ? spec.options.sdk->text() : "");
+  if (spec.is_analysis()) return key.build();
 
   // These change only failures, but a call that wants them must not share a run that leaves them out.
-  key.flag("diagnose", order.policy.diagnose).flag("bundle", order.policy.bundle);
-  const ToolchainInfo& toolchain = order.toolchain->info();
+  key.flag("diagnose", spec.policy.diagnose).flag("bundle", spec.policy.bundle);
+  const ToolchainInfo& toolchain = spec.toolchain->info();
   return key.text("toolchain", toolchain.identity).sdk_version(toolchain.version).build();
 }
 
 }  // namespace
 
-Result<Order> check_order(const v1::Job& job, std::string tenant, const Environment& environment) {
+Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environment& environment) {
   RETURN_IF_ERROR(check_understood(job));
   RETURN_IF_ERROR(check_size(job.input().size(), environment.max_upload_bytes));
-  const auto digest = cache::Digest::from_raw(job.input().sha256());
+  const auto digest = Digest::from_raw(job.input().sha256());
   if (!digest) {
     return fail(ErrorCode::invalid_option, "input.sha256 has {} bytes; it must be the digest's 32 raw bytes",
                 job.input().sha256().size());
@@ -131,15 +131,15 @@ Result<Order> check_order(const v1::Job& job, std::string tenant, const Environm
                 kMaxLabelBytes);
   }
 
-  Order order{.tenant = std::move(tenant),
-              .label = job.label(),
-              .edge_graph = job.input().format() == v1::INPUT_FORMAT_EDGE_GRAPH,
-              .input_digest = *digest,
-              .input_size = static_cast<int64_t>(job.input().size()),
-              .bypass_cache = job.no_cache()};
-  for (const int kind : job.artifacts()) order.wanted.set(kind);
+  JobSpec spec{.tenant = std::move(tenant),
+               .label = job.label(),
+               .edge_graph = job.input().format() == v1::INPUT_FORMAT_EDGE_GRAPH,
+               .input_digest = *digest,
+               .input_size = static_cast<int64_t>(job.input().size()),
+               .bypass_cache = job.no_cache()};
+  for (const int kind : job.artifacts()) spec.wanted.set(kind);
   if (job.artifacts().empty()) {
-    order.wanted.set(v1::ARTIFACT_KIND_PROGRAM).set(v1::ARTIFACT_KIND_REPORT).set(v1::ARTIFACT_KIND_PAYLOAD);
+    spec.wanted.set(v1::ARTIFACT_KIND_PROGRAM).set(v1::ARTIFACT_KIND_REPORT).set(v1::ARTIFACT_KIND_PAYLOAD);
   }
 
   if (job.options().keep_cpu_calls() && !job.analyze_only()) {
@@ -147,22 +147,22 @@ Result<Order> check_order(const v1::Job& job, std::string tenant, const Environm
                 "keep_cpu_calls is only for an analysis: the program could be wrong");
   }
   const v1::Options given = normalized(job.options());
-  ASSIGN_OR_RETURN(order.options, compiler_options(given));
+  ASSIGN_OR_RETURN(spec.options, compiler_options(given));
   // An analysis that names only rules suits any daemon, whatever SDKs it has.
-  if (!job.analyze_only() || !order.options.sdk || !given.toolchain().empty()) {
+  if (!job.analyze_only() || !spec.options.sdk || !given.toolchain().empty()) {
     ASSIGN_OR_RETURN(const Toolchain* toolchain, environment.toolchains.select(given.toolchain()));
-    RETURN_IF_ERROR(check_rules_agree(order.options, toolchain->info()));
-    ASSIGN_OR_RETURN(order.options, options_for(toolchain->info(), std::move(order.options)));
-    if (!job.analyze_only()) order.toolchain = toolchain;
+    RETURN_IF_ERROR(check_rules_agree(spec.options, toolchain->info()));
+    ASSIGN_OR_RETURN(spec.options, options_for(toolchain->info(), std::move(spec.options)));
+    if (!job.analyze_only()) spec.toolchain = toolchain;
   }
-  RETURN_IF_ERROR(find_target(order.options.target, order.options.sdk));
+  RETURN_IF_ERROR(find_target(spec.options.target, spec.options.sdk));
 
-  order.policy = {.strict = given.strict(),
-                  .diagnose = given.diagnose(),
-                  .bundle = order.wanted[v1::ARTIFACT_KIND_REPRODUCTION]};
-  order.canonical_options = canonical_form(given);
-  order.key = request_key(order, environment.build_id);
-  return order;
+  spec.policy = {.strict = given.strict(),
+                 .diagnose = given.diagnose(),
+                 .bundle = spec.wanted[v1::ARTIFACT_KIND_REPRODUCTION]};
+  spec.canonical_options = canonical_form(given);
+  spec.key = request_key(spec, environment.build_id);
+  return spec;
 }
 
 }  // namespace neutrond::jobs

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "server/cache/sha256.h"
+#include "common/host/sha256.h"
 
-namespace neutrond::rpc {
+namespace neutrond {
 
 struct Caller {
   std::string tenant = "default";
@@ -18,11 +18,11 @@ struct Caller {
 struct Access {
   /// By each token's SHA-256, so that the time of a lookup tells nothing about a token. If there are
   /// none, every call comes from `anonymous`.
-  std::unordered_map<cache::Digest, Caller, cache::DigestHash> tokens;
+  std::unordered_map<Digest, Caller, DigestHash> tokens;
   Caller anonymous;
 
   /// `authorization` is the value of the call's metadata, or empty.
   std::optional<Caller> identify(std::string_view authorization) const;
 };
 
-}  // namespace neutrond::rpc
+}  // namespace neutrond

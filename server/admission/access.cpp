@@ -1,17 +1,17 @@
-#include "server/rpc/access.h"
+#include "server/admission/access.h"
 
 #include <strings.h>
 
 #include "common/base/text.h"
 
-namespace neutrond::rpc {
+namespace neutrond {
 
 std::optional<Caller> Access::identify(std::string_view authorization) const {
   if (tokens.empty()) return anonymous;
   const std::string scheme(authorization.substr(0, authorization.find(' ')));
   if (strcasecmp(scheme.c_str(), "Bearer") != 0) return std::nullopt;
-  const auto found = tokens.find(cache::sha256(trimmed_text(authorization.substr(scheme.size()))));
+  const auto found = tokens.find(sha256(trimmed_text(authorization.substr(scheme.size()))));
   return found == tokens.end() ? std::nullopt : std::optional(found->second);
 }
 
-}  // namespace neutrond::rpc
+}  // namespace neutrond

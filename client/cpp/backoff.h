@@ -9,7 +9,7 @@ namespace neutrond::client {
 
 /// Decides whether one call is tried again, and when. The Python package and the VS Code extension follow the
 /// same rules, which docs/connecting.md states.
-class Patience {
+class Backoff {
  public:
   using Duration = std::chrono::nanoseconds;
 

@@ -1,4 +1,4 @@
-#include "server/rpc/exchange.h"
+#include "server/rpc/call_context.h"
 
 #include <array>
 #include <random>
@@ -61,12 +61,12 @@ std::string new_request_id() {
 
 }  // namespace
 
-Exchange::Exchange(Daemon& daemon, grpc::CallbackServerContext& context, std::string_view rpc)
+CallContext::CallContext(Daemon& daemon, grpc::CallbackServerContext& context, std::string_view rpc)
     : daemon_(daemon), context_(context), rpc_(rpc), id_(new_request_id()) {
   context.AddTrailingMetadata("x-request-id", id_);
 }
 
-grpc::Status Exchange::authenticate() {
+grpc::Status CallContext::authenticate() {
   const auto& metadata = context_.client_metadata();
   const auto found = metadata.find("authorization");
   const bool given = found != metadata.end();
@@ -80,18 +80,18 @@ grpc::Status Exchange::authenticate() {
   return grpc::Status::OK;
 }
 
-grpc::Status Exchange::authenticate_admin() {
+grpc::Status CallContext::authenticate_admin() {
   if (auto status = authenticate(); !status.ok() || caller_.admin) return status;
   return {grpc::PERMISSION_DENIED,
           "this needs a token that has `admin = true` in the daemon's --tokens file"};
 }
 
-void Exchange::note(const v1::Job& job) {
+void CallContext::note(const v1::Job& job) {
   label_ = utf8_prefix(job.label(), kMaxLoggedLabelBytes);
   kind_ = job.analyze_only() ? "analyze" : "compile";
 }
 
-grpc::Status Exchange::note(const jobs::Reply& reply) {
+grpc::Status CallContext::note(const jobs::Reply& reply) {
   run_ = reply.report.run();
   if (!reply.error) return grpc::Status::OK;
   if (reply.error->code == ErrorCode::busy) {
@@ -100,7 +100,7 @@ grpc::Status Exchange::note(const jobs::Reply& reply) {
   return status_of(*reply.error);
 }
 
-grpc::Status Exchange::departure() const {
+grpc::Status CallContext::departure() const {
   // A client's own timer fires a little before ours, which started when the call arrived.
   constexpr std::chrono::milliseconds kTransit{100};
   if (context_.deadline() <= std::chrono::system_clock::now() + kTransit) {
@@ -109,9 +109,9 @@ grpc::Status Exchange::departure() const {
   return {grpc::CANCELLED, "the client cancelled, vanished or stopped reading"};
 }
 
-grpc::Status Exchange::close(grpc::Status status) const {
+grpc::Status CallContext::close(grpc::Status status) const {
   using telemetry::Severity;
-  const auto took = Clock::now() - began_;
+  const auto took = SteadyClock::now() - began_;
   const std::string_view code = code_name(status.error_code());
   daemon_.metrics.request_ended(rpc_, code, took);
   const Severity severity = status.ok()                             ? Severity::info
