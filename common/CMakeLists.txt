@@ -14,3 +14,4 @@ target_include_directories(neutrond_base SYSTEM PUBLIC $<BUILD_INTERFACE:${ABSEI
 
 add_subdirectory(formats)
 add_subdirectory(host)
+add_subdirectory(report)

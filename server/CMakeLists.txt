@@ -1,4 +1,4 @@
-foreach(folder admission cache toolchain import jobs)
+foreach(folder admission cache toolchain import report jobs)
   add_subdirectory(${folder})
 endforeach()
 

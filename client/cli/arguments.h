@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "client/cpp/client.h"
-#include "client/report/gates.h"
 
 namespace neutrond::cli {
 
@@ -13,7 +12,6 @@ struct Arguments {
   std::vector<std::string> operands;
   client::Settings connection = client::Settings::from_environment();
   v1::Job job;
-  report::Gates gates;
   std::string baseline_file;
   std::string board_file;
 

@@ -10,25 +10,32 @@
 #include "client/report/diff.h"
 #include "client/report/findings.h"
 #include "client/report/json.h"
-#include "client/report/phrases.h"
 #include "client/report/text.h"
 #include "common/base/quantities.h"
 #include "common/base/text.h"
+#include "common/report/figures.h"
+#include "common/report/wording.h"
 
 namespace neutrond::cli {
 namespace {
 
-using Violations = std::vector<report::Violation>;
-
-Result<report::Gates> gates_of(const Arguments& arguments) {
-  report::Gates gates = arguments.gates;
-  if (arguments.baseline_file.empty()) return gates;
+Result<> add_baseline(const Arguments& arguments, v1::Job& job) {
+  if (arguments.baseline_file.empty()) return {};
   RETURN_IF_ERROR(check_outputs({arguments.html_file}, {arguments.baseline_file}));
   const Result<Bytes> text = read_report_file(arguments.baseline_file);
   if (!text) return fail(ErrorCode::invalid_option, "{}", text.error().message);
-  ASSIGN_OR_RETURN(gates.baseline, report::from_json(text->view(), arguments.baseline_file));
-  return gates;
+  ASSIGN_OR_RETURN(const v1::Report saved, report::from_json(text->view(), arguments.baseline_file));
+  v1::Gates::Baseline& baseline = *job.mutable_gates()->mutable_baseline();
+  for (const auto& [op, count] : report::cpu_operator_counts(saved))
+    (*baseline.mutable_cpu_operators())[op] = count;
+  v1::Report& figures = *baseline.mutable_report();
+  *figures.mutable_summary() = saved.summary();
+  *figures.mutable_memory() = saved.memory();
+  if (saved.has_estimated_memory()) *figures.mutable_estimated_memory() = saved.estimated_memory();
+  return {};
 }
+
+bool passes(const v1::Report& report) { return report.run().violations().empty(); }
 
 /// The end of a path tells more than its start.
 std::string label_for(const std::string& path) {
@@ -47,6 +54,8 @@ Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const st
   client::CallOptions options;
   if (progress.is_enabled()) options.progress = std::bind_front(&ProgressLine::show, &progress);
   auto product = daemon.compile(std::move(job), model, options);
+  // While a fleet is upgraded, some replicas send no sentences.
+  if (product && product->report.overview().empty()) report::add_wording(product->report);
   if (product) return *std::move(product);
 
   client::Failure& failure = product.error();
@@ -68,11 +77,15 @@ Ending<v1::Report> submit_analysis(const Arguments& arguments, v1::Job job, cons
   return std::move(product.report);
 }
 
-void add_budgets(const board::Profile& board, report::Gates& gates) {
-  const std::array budgets{board.program_bytes, board.method_pool_bytes, board.temp_pool_bytes};
-  for (size_t i = 0; i < budgets.size(); ++i) {
-    gates.max_bytes[i] = std::min(gates.max_bytes[i].value_or(INT64_MAX), budgets[i]);
-  }
+v1::Gates with_budgets(v1::Gates gates, const board::Profile& board) {
+  const auto least = [](bool is_set, int64_t given, int64_t budget) {
+    return is_set ? std::min(given, budget) : budget;
+  };
+  gates.set_max_program(least(gates.has_max_program(), gates.max_program(), board.program_bytes));
+  gates.set_max_method_pool(
+      least(gates.has_max_method_pool(), gates.max_method_pool(), board.method_pool_bytes));
+  gates.set_max_temp_pool(least(gates.has_max_temp_pool(), gates.max_temp_pool(), board.temp_pool_bytes));
+  return gates;
 }
 
 /// The daemon rewrites or refuses a call to a kernel that the firmware lacks.
@@ -87,46 +100,40 @@ Result<> describe_firmware(const board::Profile& board, v1::Options& options) {
   return {};
 }
 
-Violations judge(const report::Gates& gates, const v1::Report& report) {
-  for (const std::string& unchecked : report::unchecked_gates(gates, report)) print_warning(unchecked);
-  return report::check_gates(gates, report);
-}
-
 /// Reports explain a failed gate, so they are written then too, unless one would replace the baseline.
 std::vector<Output> report_outputs(const Arguments& arguments, const std::optional<board::Profile>& board,
-                                   const v1::Report& report, const Violations& violations) {
+                                   const v1::Report& report) {
   std::vector<Output> outputs;
-  const bool keeps_baseline =
-      !violations.empty() && same_file(arguments.report_file, arguments.baseline_file);
+  const bool keeps_baseline = !passes(report) && same_file(arguments.report_file, arguments.baseline_file);
   if (!arguments.report_file.empty() && !keeps_baseline) {
     outputs.push_back({arguments.report_file, Bytes(report::to_json(report))});
   }
   if (!arguments.html_file.empty()) {
-    report::Gates gates = arguments.gates;
-    if (board) add_budgets(*board, gates);
+    const v1::Gates gates = board ? with_budgets(arguments.job.gates(), *board) : arguments.job.gates();
     outputs.push_back({arguments.html_file, Bytes(report::to_html(report, gates))});
   }
   return outputs;
 }
 
-Ending<> conclude(const Arguments& arguments, const v1::Report& report, const Violations& violations,
-                  const report::Page& page) {
+Ending<> conclude(const Arguments& arguments, const v1::Report& report, const report::Page& page) {
   const std::string& model = arguments.operands.front();
+  for (const std::string& unchecked : report.run().unchecked()) print_warning(unchecked);
   RETURN_IF_ERROR(print(arguments.format == "json"    ? report::to_json(report)
-                        : arguments.format == "sarif" ? report::to_sarif(report, violations, model)
-                        : arguments.format == "lines" ? report::to_lines(report, violations, model)
+                        : arguments.format == "sarif" ? report::to_sarif(report, model)
+                        : arguments.format == "lines" ? report::to_lines(report, model)
                                                       : page.text()));
   if (arguments.format != "lines") {
     for (const std::string& warning : report::warnings_of(report)) print_warning(terminal_line(warning));
-    for (const auto& [gate, message] : violations)
-      print_error(fmt::format("{}: {} [{}]", model, terminal_line(message), gate));
+    for (const v1::Violation& violation : report.run().violations())
+      print_error(fmt::format("{}: {} [{}]", model, terminal_line(violation.text()), violation.rule()));
   }
-  if (!violations.empty()) return std::unexpected(Stop(ExitStatus::gate, ""));
+  if (!passes(report)) return std::unexpected(Stop(ExitStatus::gate, ""));
   return {};
 }
 
 Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<board::Profile>& board) {
   v1::Job job = arguments.job;
+  RETURN_IF_ERROR(add_baseline(arguments, job));
   v1::Options& options = *job.mutable_options();
   if (board) {
     ASSIGN_OR_RETURN(*options.mutable_toolchain(), board::toolchain_for(*board, options.toolchain()));
@@ -141,8 +148,7 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
   options.set_dump_kernel_selection_code(!arguments.kernel_selection_file.empty());
   job.add_artifacts(v1::ARTIFACT_KIND_PROGRAM);
   job.add_artifacts(v1::ARTIFACT_KIND_KERNEL_SELECTION);
-  if (!arguments.report_file.empty() || !arguments.html_file.empty() || !arguments.baseline_file.empty() ||
-      arguments.gates.min_snr_db || arguments.format != "text") {
+  if (!arguments.report_file.empty() || !arguments.html_file.empty() || arguments.format != "text") {
     job.add_artifacts(v1::ARTIFACT_KIND_REPORT);
   }
   if (!arguments.emit_folder.empty()) {
@@ -202,11 +208,16 @@ bool is_for_a_host_by_default(const v1::Job& job, const v1::Report& report) {
          report.summary().partitions() > 0;
 }
 
-Result<> check_board(const board::Profile& board, const client::Product& product, Violations& violations) {
+Result<> check_board(const board::Profile& board, client::Product& product) {
   ASSIGN_OR_RETURN(const auto inspection, inspect::inspect(product.bytes_of(v1::ARTIFACT_KIND_PROGRAM)));
   const board::Verdict verdict = board::check(board, inspection, product.report.toolchain().version());
-  for (const std::string& mismatch : verdict.mismatches) violations.push_back({"gate.board", mismatch});
-  for (const std::string& unchecked : verdict.unchecked) print_warning(unchecked);
+  v1::Run& run = *product.report.mutable_run();
+  for (const std::string& mismatch : verdict.mismatches) {
+    v1::Violation& violation = *run.add_violations();
+    violation.set_rule("gate.board");
+    violation.set_text(mismatch);
+  }
+  run.mutable_unchecked()->Add(verdict.unchecked.begin(), verdict.unchecked.end());
   return {};
 }
 
@@ -223,7 +234,6 @@ Ending<> compile(const Arguments& arguments) {
                                 {arguments.baseline_file}));
   ASSIGN_OR_RETURN(const Bytes model, read_model(arguments, path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
-  ASSIGN_OR_RETURN(const report::Gates gates, gates_of(arguments));
   ASSIGN_OR_RETURN(const v1::Job job, compile_job(arguments, board));
   if (std::error_code error; !arguments.emit_folder.empty()) {
     std::filesystem::create_directories(arguments.emit_folder, error);
@@ -236,31 +246,31 @@ Ending<> compile(const Arguments& arguments) {
                     {path, arguments.board_file}));
 
   const bool reads_program = board || !arguments.header_file.empty();
-  ASSIGN_OR_RETURN(const client::Product product, submit(arguments, job, path, model));
-  Violations violations = judge(gates, product.report);
+  ASSIGN_OR_RETURN(client::Product product, submit(arguments, job, path, model));
   if (reads_program)
-    RETURN_IF_ERROR(check_board(board.value_or(roomiest_board(job, product.report)), product, violations));
+    RETURN_IF_ERROR(check_board(board.value_or(roomiest_board(job, product.report)), product));
 
-  std::vector<Output> outputs = report_outputs(arguments, board, product.report, violations);
+  const bool passed = passes(product.report);
+  std::vector<Output> outputs = report_outputs(arguments, board, product.report);
   for (const auto& [kind, partition, bytes] : product.artifacts) {
     const std::string place = path_for(arguments, kind, partition.value_or(0));
-    if (violations.empty() && !place.empty()) outputs.push_back({place, bytes});
+    if (passed && !place.empty()) outputs.push_back({place, bytes});
   }
-  if (violations.empty() && !arguments.header_file.empty()) {
+  if (passed && !arguments.header_file.empty()) {
     ASSIGN_OR_RETURN(std::string text,
                      header::to_header(arguments.header_name.empty() ? "model" : arguments.header_name,
                                        product.bytes_of(v1::ARTIFACT_KIND_PROGRAM), product.report));
     outputs.push_back({arguments.header_file, Bytes(std::move(text))});
   }
   RETURN_IF_ERROR(write_outputs(outputs));
-  if (violations.empty()) remove_stale_partitions(arguments, outputs);
+  if (passed) remove_stale_partitions(arguments, outputs);
   if (!arguments.kernel_selection_file.empty() &&
       product.bytes_of(v1::ARTIFACT_KIND_KERNEL_SELECTION).empty()) {
     print_warning(fmt::format("the program uses no NPU kernel, so {} was not written",
                               arguments.kernel_selection_file));
   }
   const bool shows_summary = !arguments.quiet && arguments.format == "text";
-  if (!shows_summary && violations.empty() && is_for_a_host_by_default(job, product.report)) {
+  if (!shows_summary && passed && is_for_a_host_by_default(job, product.report)) {
     print_warning(fmt::format(
         "{} runs only on a host, not on a board, because the daemon has no SDK from NXP. Name a daemon that "
         "has one, or pass --toolchain reference if that is what you want",
@@ -270,22 +280,22 @@ Ending<> compile(const Arguments& arguments) {
   report::Page page = new_page();
   if (shows_summary) {
     const std::string& result = arguments.output_file.empty() ? arguments.header_file : arguments.output_file;
-    page.line(violations.empty() ? fmt::format("{} -> {}", path, result) : path, report::Tone::strong);
+    page.line(passed ? fmt::format("{} -> {}", path, result) : path, report::Tone::strong);
     report::add_summary(page, product.report);
     page.field("time", duration_text(std::chrono::steady_clock::now() - began));
     if (product.report.summary().cpu_nodes() > 0)
       page.line("`neutronc analyze` says why nodes stay on the CPU.", report::Tone::faint);
   }
-  return conclude(arguments, product.report, violations, page);
+  return conclude(arguments, product.report, page);
 }
 
 Ending<> analyze(const Arguments& arguments) {
   const std::string& path = arguments.operands.front();
   ASSIGN_OR_RETURN(const Bytes model, read_model(arguments, path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
-  ASSIGN_OR_RETURN(report::Gates gates, gates_of(arguments));
-  RETURN_IF_ERROR(check_outputs({arguments.report_file, arguments.html_file}, {path, arguments.board_file}));
   v1::Job job = arguments.job;
+  RETURN_IF_ERROR(add_baseline(arguments, job));
+  RETURN_IF_ERROR(check_outputs({arguments.report_file, arguments.html_file}, {path, arguments.board_file}));
   if (board) {
     if (const std::string& rules = job.options().rules(); !rules.empty() && !board->sdk.starts_with(rules)) {
       return fail(ErrorCode::invalid_option,
@@ -293,16 +303,16 @@ Ending<> analyze(const Arguments& arguments) {
     }
     job.mutable_options()->set_rules(board->sdk);
     RETURN_IF_ERROR(describe_firmware(*board, *job.mutable_options()));
-    gates.kernels = board->kernels;
-    add_budgets(*board, gates);
+    v1::Gates& gates = *job.mutable_gates() = with_budgets(job.gates(), *board);
+    if (board->kernels)
+      gates.mutable_kernels()->mutable_names()->Add(board->kernels->begin(), board->kernels->end());
   }
 
   ASSIGN_OR_RETURN(const v1::Report report, submit_analysis(arguments, job, path, model));
-  const Violations violations = judge(gates, report);
-  RETURN_IF_ERROR(write_outputs(report_outputs(arguments, board, report, violations)));
+  RETURN_IF_ERROR(write_outputs(report_outputs(arguments, board, report)));
   report::Page page = new_page();
   if (!arguments.quiet) report::add_analysis(page, report);
-  return conclude(arguments, report, violations, page);
+  return conclude(arguments, report, page);
 }
 
 Ending<> diff(const Arguments& arguments) {

@@ -37,7 +37,7 @@ Result<> set_option(Arguments& arguments, Value value) {
   return {};
 }
 
-template <std::optional<double> report::Gates::* gate>
+template <void (v1::Gates::*set)(double)>
 Result<> set_share(Arguments& arguments, Value value) {
   const char* end = value.data() + value.size() - (value.ends_with('%') ? 1 : 0);
   double share = -1;
@@ -49,18 +49,20 @@ Result<> set_share(Arguments& arguments, Value value) {
     return fail(ErrorCode::invalid_option, "this is a percentage; write {:g}, or {}% if you mean that",
                 share * 100, value);
   }
-  arguments.gates.*gate = share;
+  (arguments.job.mutable_gates()->*set)(share);
   return {};
 }
 
-template <size_t budget>
+template <void (v1::Gates::*set)(int64_t)>
 Result<> set_budget(Arguments& arguments, Value value) {
-  ASSIGN_OR_RETURN(arguments.gates.max_bytes[budget], parse_size(value));
+  ASSIGN_OR_RETURN(const int64_t bytes, parse_size(value));
+  (arguments.job.mutable_gates()->*set)(bytes);
   return {};
 }
 
 Result<> set_max_partitions(Arguments& arguments, Value value) {
-  ASSIGN_OR_RETURN(arguments.gates.max_partitions, parse_count(value, 0, 1'000'000));
+  ASSIGN_OR_RETURN(const int64_t count, parse_count(value, 0, 1'000'000));
+  arguments.job.mutable_gates()->set_max_partitions(count);
   return {};
 }
 
@@ -69,7 +71,7 @@ Result<> set_min_snr(Arguments& arguments, Value value) {
   double decibels = NAN;
   if (std::from_chars(value.data(), end, decibels).ptr != end || !std::isfinite(decibels))
     return fail(ErrorCode::invalid_option, "'{}' is not a number of decibels", value);
-  arguments.gates.min_snr_db = decibels;
+  arguments.job.mutable_gates()->set_min_snr_db(decibels);
   return {};
 }
 
@@ -111,7 +113,9 @@ void set_layout_conversion(Arguments& arguments, Value where) {
 void set_label(Arguments& arguments, Value label) { arguments.job.set_label(valid_utf8(label)); }
 void bypass_cache(Arguments& arguments, Value /*value*/) { arguments.job.set_no_cache(true); }
 void be_quiet(Arguments& arguments, Value /*value*/) { arguments.quiet = true; }
-void require_full_npu(Arguments& arguments, Value /*value*/) { arguments.gates.full_npu = true; }
+void require_full_npu(Arguments& arguments, Value /*value*/) {
+  arguments.job.mutable_gates()->set_require_full_npu(true);
+}
 void purge_key(Arguments& arguments, Value key) { arguments.purges.emplace_back().set_key(valid_utf8(key)); }
 void purge_sdk(Arguments& arguments, Value sdk) {
   arguments.purges.emplace_back().set_sdk_version(valid_utf8(sdk));
@@ -186,13 +190,16 @@ constexpr Flag kBoardFlag{"--board", "FILE", "The program must suit this board p
 constexpr Flag kGateFlags[] = {
     {"--require-full-npu", "", "Every node must be on the NPU", just<require_full_npu>},
     {"--min-npu-share", "PERCENT", "This share of the nodes must be",
-     set_share<&report::Gates::min_node_share>},
+     set_share<&v1::Gates::set_min_npu_share>},
     {"--min-npu-mac-share", "PERCENT", "This share of the multiply-accumulates must be",
-     set_share<&report::Gates::min_mac_share>},
+     set_share<&v1::Gates::set_min_npu_mac_share>},
     {"--max-partitions", "N", "The most delegate calls", set_max_partitions},
-    {"--max-program", "SIZE", "The budget for the program: 4096, 512KiB, 2MiB", set_budget<0>},
-    {"--max-method-pool", "SIZE", "The budget for planned arenas", set_budget<1>},
-    {"--max-temp-pool", "SIZE", "The budget for the NPU's scratch memory", set_budget<2>},
+    {"--max-program", "SIZE", "The budget for the program: 4096, 512KiB, 2MiB",
+     set_budget<&v1::Gates::set_max_program>},
+    {"--max-method-pool", "SIZE", "The budget for planned arenas",
+     set_budget<&v1::Gates::set_max_method_pool>},
+    {"--max-temp-pool", "SIZE", "The budget for the NPU's scratch memory",
+     set_budget<&v1::Gates::set_max_temp_pool>},
     {"--min-snr", "DB", "The least accuracy of any output, as the quantizer measured it", set_min_snr},
     {"--baseline", "FILE", "Nothing may be worse than in this report", set_text<&Arguments::baseline_file>},
     kBoardFlag,

@@ -69,7 +69,7 @@ template <typename T>
 using Outcome = std::expected<T, Failure>;
 
 struct Product {
-  /// It has its methods, nodes, partitions and more than the three worst layers only if the job asked for
+  /// It has its methods, nodes, partitions and layers only if the job asked for
   /// ARTIFACT_KIND_REPORT, as it does by default.
   v1::Report report;
   std::vector<Artifact> artifacts;

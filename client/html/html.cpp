@@ -9,21 +9,18 @@ namespace neutrond::report {
 namespace {
 
 /// `PageData` of src/report.ts.
-std::string page_data(const v1::Report& report, const Gates& gates) {
-  constexpr std::array kNames{"program", "methodPool", "tempPool"};
+std::string page_data(const v1::Report& report, const v1::Gates& gates) {
   std::vector<std::string> budgets;
-  for (size_t i = 0; i < kNames.size(); ++i) {
-    if (const auto& bytes = gates.max_bytes[i])
-      budgets.push_back(fmt::format(R"("{}":{})", kNames[i], *bytes));
-  }
-  const std::string floor = gates.min_snr_db ? fmt::format(R"("minSnrDb":{},)", *gates.min_snr_db) : "";
-  return fmt::format(R"({{"budgets":{{{}}},{}"report":{}}})", fmt::join(budgets, ","), floor,
-                     to_json(report));
+  if (gates.has_max_program()) budgets.push_back(fmt::format(R"("program":{})", gates.max_program()));
+  if (gates.has_max_method_pool())
+    budgets.push_back(fmt::format(R"("methodPool":{})", gates.max_method_pool()));
+  if (gates.has_max_temp_pool()) budgets.push_back(fmt::format(R"("tempPool":{})", gates.max_temp_pool()));
+  return fmt::format(R"({{"budgets":{{{}}},"report":{}}})", fmt::join(budgets, ","), to_json(report));
 }
 
 }  // namespace
 
-std::string to_html(const v1::Report& report, const Gates& gates) {
+std::string to_html(const v1::Report& report, const v1::Gates& gates) {
   constexpr std::string_view kPage(kHtmlPage, sizeof kHtmlPage - 1);
   constexpr std::string_view kDataTag = R"(<script id="data" type="application/json">)";
   const size_t split = kPage.find(kDataTag) + kDataTag.size();

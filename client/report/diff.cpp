@@ -6,9 +6,9 @@
 #include <set>
 #include <tuple>
 
-#include "client/report/accuracy.h"
-#include "client/report/phrases.h"
+#include "client/report/findings.h"
 #include "common/base/quantities.h"
+#include "common/report/figures.h"
 
 namespace neutrond::report {
 namespace {
@@ -41,12 +41,17 @@ void add_totals(Page& page, const v1::Report& before, const v1::Report& after) {
     const std::string change = was.provenance() != is.provenance() ? "not comparable"
                                : growth == 0                       ? ""
                                              : (growth > 0 ? "+" : "") + size_text(growth);
-    rows.push_back({std::string(name), figure_text(was), figure_text(is), change});
+    rows.push_back({std::string(name), was.text(), is.text(), change});
   }
-  if (const auto was = lowest_snr_db(before), is = lowest_snr_db(after); was || is) {
-    const auto text = [](std::optional<double> snr) { return snr ? decibels_text(*snr) : "not measured"; };
+  const v1::Summary& was = before.summary();
+  const v1::Summary& is = after.summary();
+  if (was.has_lowest_snr_db() || is.has_lowest_snr_db()) {
+    const auto text = [](const v1::Summary& summary) {
+      return summary.has_lowest_snr_db() ? decibels_text(summary.lowest_snr_db()) : "not measured";
+    };
+    const bool changed = was.has_lowest_snr_db() && is.has_lowest_snr_db() && text(was) != text(is);
     rows.push_back({"lowest measured SNR", text(was), text(is),
-                    was && is && text(was) != text(is) ? fmt::format("{:+.1f} dB", *is - *was) : ""});
+                    changed ? fmt::format("{:+.1f} dB", is.lowest_snr_db() - was.lowest_snr_db()) : ""});
   }
   page.table(rows, "<>>>");
 }
@@ -70,7 +75,7 @@ bool add_moves(Page& page, const v1::Report& report, const v1::Report& other, co
     for (const v1::NodeReport* node : nodes) {
       page.add("  ").add(node_name(report, *node), Tone::strong).line("  " + node->op());
       for (const v1::Reason& reason : node->reasons()) {
-        page.add("    ").add(reason.rule(), Tone::warning).line(": " + reason_text(reason));
+        page.add("    ").add(reason.rule(), Tone::warning).line(": " + reason.text());
       }
     }
   }

@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "client/report/phrases.h"
 #include "common/base/text.h"
+#include "common/report/figures.h"
 
 namespace neutrond::report {
 namespace {
@@ -21,25 +22,23 @@ struct Finding {
   std::string node;
 };
 
-std::vector<Finding> findings_of(const v1::Report& report, std::span<const Violation> violations,
-                                 const std::string& model) {
+std::vector<Finding> findings_of(const v1::Report& report, const std::string& model) {
   std::vector<Finding> findings;
   for (const v1::NodeReport* node : ranked_cpu_nodes(report)) {
     const v1::SourceLine* source = own_frame(*node);
     const std::string name = node_name(report, *node);
     for (const v1::Reason& reason : node->reasons()) {
-      findings.push_back(
-          {"warning", reason.rule(), reason.message(),
-           fmt::format("{} ({}) stays on the CPU: {}{}{}", name, node->op(), reason_text(reason),
-                       reason.remedy().empty() ? "" : ". Remedy: ", reason.remedy()),
-           source ? source->file() : model, source ? source->line() : 0, name});
+      findings.push_back({"warning", reason.rule(), reason.message(),
+                          fmt::format("{} ({}) stays on the CPU: {}{}{}", name, node->op(), reason.text(),
+                                      reason.remedy().empty() ? "" : ". Remedy: ", reason.remedy()),
+                          source ? source->file() : model, source ? source->line() : 0, name});
     }
   }
   for (const std::string& warning : warnings_of(report)) {
     findings.push_back({"warning", "model", "A warning about the whole model.", warning, model});
   }
-  for (const auto& [gate, message] : violations) {
-    findings.push_back({"error", gate, "A gate of the build.", message, model});
+  for (const v1::Violation& violation : report.run().violations()) {
+    findings.push_back({"error", violation.rule(), "A gate of the build.", violation.text(), model});
   }
   return findings;
 }
@@ -66,10 +65,28 @@ std::string without_links(std::string_view text) {
 
 }  // namespace
 
-std::string to_lines(const v1::Report& report, std::span<const Violation> violations,
-                     const std::string& model) {
+std::string node_name(const v1::Report& report, const v1::NodeReport& node) {
+  return report.methods_size() > 1 ? node.method() + "/" + node.name() : node.name();
+}
+
+const v1::SourceLine* own_frame(const v1::NodeReport& node) {
+  const auto& frames = node.source();
+  const auto own = std::find_if_not(frames.rbegin(), frames.rend(), std::mem_fn(&v1::SourceLine::in_library));
+  return frames.empty() ? nullptr : &*(own != frames.rend() ? own : frames.rbegin());
+}
+
+std::vector<std::string> warnings_of(const v1::Report& report) {
+  std::vector<std::string> warnings(report.warnings().begin(), report.warnings().end());
+  for (const v1::Accuracy& accuracy : report.accuracy()) {
+    for (const std::string& warning : accuracy.warnings())
+      warnings.push_back("from the quantizer: " + warning);
+  }
+  return warnings;
+}
+
+std::string to_lines(const v1::Report& report, const std::string& model) {
   std::string text;
-  for (const Finding& finding : findings_of(report, violations, model)) {
+  for (const Finding& finding : findings_of(report, model)) {
     // Editors' patterns want a line number even where there is none.
     text += terminal_line(fmt::format("{}:{}: {}: {} [{}]", finding.file, std::max(1, finding.line),
                                       finding.level, finding.message, finding.rule));
@@ -78,12 +95,11 @@ std::string to_lines(const v1::Report& report, std::span<const Violation> violat
   return text;
 }
 
-std::string to_sarif(const v1::Report& report, std::span<const Violation> violations,
-                     const std::string& model) {
+std::string to_sarif(const v1::Report& report, const std::string& model) {
   using Json = nlohmann::json;
   Json results = Json::array();
   std::map<std::string, std::string> demands;
-  for (const Finding& finding : findings_of(report, violations, model)) {
+  for (const Finding& finding : findings_of(report, model)) {
     demands.emplace(finding.rule, finding.demand);
     Json& result = results.emplace_back();
     result["ruleId"] = finding.rule;

@@ -3,6 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "common/base/text.h"
+#include "common/report/wording.h"
 
 namespace neutrond::report {
 namespace {
@@ -42,6 +43,7 @@ Result<v1::Report> from_json(std::string_view text, std::string_view file_name) 
     return fail(ErrorCode::invalid_option, "{} is not a report as --report writes it. {}", file_name,
                 utf8_prefix(cause.substr(0, cause.find('\n')), 200));
   }
+  add_wording(report);
   return report;
 }
 

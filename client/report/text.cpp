@@ -7,28 +7,30 @@
 #include <numeric>
 #include <set>
 
-#include "client/report/accuracy.h"
-#include "client/report/phrases.h"
+#include "client/report/findings.h"
 #include "common/base/quantities.h"
 #include "common/base/text.h"
-#include "common/formats/payload/facts.h"
+#include "common/report/figures.h"
 
 namespace neutrond::report {
 namespace {
 
-void add_placement(Page& page, const v1::Summary& summary) {
-  std::string nodes = fmt::format("{} on the NPU ({}), {} on the CPU", summary.npu_nodes(),
-                                  percent_text(npu_node_share(summary)), summary.cpu_nodes());
-  if (summary.other_delegate_nodes() > 0)
-    nodes += fmt::format(", {} in other backends", summary.other_delegate_nodes());
-  page.field("nodes", nodes, summary.cpu_nodes() == 0 ? Tone::good : Tone::warning);
-  if (summary.npu_multiply_accumulates() > 0 || summary.cpu_multiply_accumulates() > 0) {
-    page.field("MACs", fmt::format("{} on the NPU ({}), {} on the CPU",
-                                   magnitude_text(summary.npu_multiply_accumulates()),
-                                   percent_text(npu_mac_share(summary)),
-                                   magnitude_text(summary.cpu_multiply_accumulates())));
-  }
-  page.field("partitions", std::to_string(summary.partitions()));
+void add_overview(Page& page, const v1::Report& report) {
+  for (const v1::Fact& fact : report.overview())
+    page.field(fact.name(), fact.text(),
+               !fact.has_good() ? Tone::plain
+               : fact.good()    ? Tone::good
+                                : Tone::warning);
+}
+
+void add_measurement(Page& page, const v1::Accuracy& accuracy) {
+  page.heading(accuracy.title());
+  for (const v1::OutputAccuracy& output : accuracy.outputs()) page.field(output.name(), output.text());
+  const v1::Table& table = accuracy.worst_layers();
+  std::vector<Page::Row> rows;
+  for (const auto& row : table.rows())
+    rows.emplace_back(row.cells().begin(), row.cells().end()).resize(table.alignment().size());
+  if (!rows.empty()) page.line().table(rows, table.alignment());
 }
 
 std::string cache_text(const v1::Report& report) {
@@ -40,18 +42,6 @@ std::string cache_text(const v1::Report& report) {
   if (run.reused_partitions() > 0) {
     text += fmt::format("; {} of {} reused", run.reused_partitions(),
                         counted(report.summary().partitions(), "partition"));
-  }
-  return text;
-}
-
-std::string tensor_text(const v1::TensorReport& tensor) {
-  const v1::TensorType& type = tensor.type();
-  std::string text = fmt::format("{}[{}]", type.dtype(), fmt::join(type.shape(), ","));
-  if (!std::ranges::is_sorted(type.dim_order()))
-    text += fmt::format(", dim order ({})", fmt::join(type.dim_order(), ","));
-  if (tensor.has_quantization()) {
-    text += fmt::format(", scale {}, zero point {}", tensor.quantization().scale(),
-                        tensor.quantization().zero_point());
   }
   return text;
 }
@@ -80,18 +70,6 @@ void add_partitions(Page& page, const v1::Report& report) {
   page.heading("Partitions").table(rows, ">>>>>>>");
 }
 
-std::string gain_text(const v1::NodeReport& node) {
-  const v1::Gain& gain = node.estimated_gain();
-  std::vector<std::string> parts;
-  if (node.multiply_accumulates() > 0) parts.push_back(magnitude_text(node.multiply_accumulates()) + " MACs");
-  if (gain.island_crossing_bytes() > 0)
-    parts.push_back(size_text(gain.island_crossing_bytes()) + " to and from the NPU");
-  if (gain.island_partitions() > 1)
-    parts.push_back(fmt::format("splits {} partitions", gain.island_partitions()));
-  if (gain.island_nodes() > 1) parts.push_back(fmt::format("in an island of {}", gain.island_nodes()));
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
 void add_cpu_nodes(Page& page, const v1::Report& report) {
   const auto nodes = ranked_cpu_nodes(report);
   if (nodes.empty()) return;
@@ -103,14 +81,14 @@ void add_cpu_nodes(Page& page, const v1::Report& report) {
     page.add(fmt::format("  {:>{}}. ", ++rank, width))
         .add(node_name(report, *node), Tone::strong)
         .add("  " + node->op());
-    const std::string gain = gain_text(*node);
+    const std::string& gain = node->estimated_gain().text();
     page.line(gain.empty() ? "" : "  " + gain, Tone::faint);
     if (const v1::SourceLine* source = own_frame(*node)) {
       page.line(
           fmt::format("{}{}:{}: {}", indent, source->file(), source->line(), trimmed_text(source->text())));
     }
     for (const v1::Reason& reason : node->reasons()) {
-      const std::string evidence = evidence_text(reason);
+      const std::string& evidence = reason.evidence();
       page.add(indent).add(reason.rule(), Tone::warning).line(evidence.empty() ? "" : ": " + evidence);
     }
   }
@@ -143,33 +121,23 @@ void add_rewrites(Page& page, const v1::Report& report) {
 }  // namespace
 
 void add_summary(Page& page, const v1::Report& report) {
-  const v1::Toolchain& toolchain = report.toolchain();
-  if (toolchain.backend() == kReferenceBackend) {
-    page.field("toolchain", "reference: this program is for a host, not for the board", Tone::warning);
-  } else {
-    page.field("toolchain",
-               fmt::format("{}@{} for {}", toolchain.name(), toolchain.version(), report.target()));
-  }
-  add_placement(page, report.summary());
-  add_accuracy_fields(page, report);
-  page.field("size", fmt::format("{} bytes, of which {} in payloads", report.summary().program_bytes(),
-                                 report.summary().payload_bytes()));
+  add_overview(page, report);
   page.field("cache", cache_text(report));
 }
 
 void add_analysis(Page& page, const v1::Report& report) {
   page.add(report.label(), Tone::strong)
       .line(fmt::format(" on {}, by the rules of SDK {}", report.target(), report.rules()));
-  add_placement(page, report.summary());
+  add_overview(page, report);
   for (const v1::MethodReport& method : report.methods()) {
     const std::string prefix = report.methods_size() > 1 ? method.name() + ": " : "";
-    for (const auto& input : method.inputs()) page.field("input", prefix + tensor_text(input));
-    for (const auto& output : method.outputs()) page.field("output", prefix + tensor_text(output));
+    for (const auto& input : method.inputs()) page.field("input", prefix + input.text());
+    for (const auto& output : method.outputs()) page.field("output", prefix + output.text());
   }
 
-  add_accuracy_section(page, report);
+  for (const v1::Accuracy& accuracy : report.accuracy()) add_measurement(page, accuracy);
   page.heading("Memory");
-  for (const auto& [name, figure] : budgets_of(report)) page.field(name, figure_text(figure));
+  for (const auto& [name, figure] : budgets_of(report)) page.field(name, figure.text());
   add_partitions(page, report);
   add_cpu_nodes(page, report);
   add_rules(page, report);

@@ -10,6 +10,7 @@ MAY_INCLUDE = {
     "common/base/": (),
     "common/formats/": ("common/base/",),
     "common/host/": ("common/base/",),
+    "common/report/": ("common/base/", "common/formats/", PROTO),
     "compiler/": ("common/base/", "common/formats/"),
     "client/": ("common/", PROTO),
     "server/": ("common/", "compiler/", PROTO),

@@ -2,12 +2,10 @@ add_subdirectory(compile)
 
 neutrond_library(
   neutrond_jobs
-  SOURCES accuracy.cpp
-          insight.cpp
-          job.cpp
+  SOURCES job.cpp
           messages.cpp
           output.cpp
           request.cpp
           run.cpp
   PUBLIC neutrond_admission neutrond_compile_job neutrond_proto
-  PRIVATE neutrond_executorch neutrond_import)
+  PRIVATE neutrond_executorch neutrond_server_report)

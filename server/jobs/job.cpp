@@ -4,6 +4,7 @@
 
 #include "common/base/quantities.h"
 #include "common/formats/pte/cpu_kernels.h"
+#include "server/report/gates.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -120,6 +121,7 @@ cache::Key request_key(const JobSpec& spec, std::string_view build_id) {
 
 Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environment& environment) {
   RETURN_IF_ERROR(check_understood(job));
+  RETURN_IF_ERROR(report::validate(job.gates()));
   RETURN_IF_ERROR(check_size(job.input().size(), environment.max_upload_bytes));
   const auto digest = Digest::from_raw(job.input().sha256());
   if (!digest) {
@@ -136,6 +138,7 @@ Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environm
                .edge_graph = job.input().format() == v1::INPUT_FORMAT_EDGE_GRAPH,
                .input_digest = *digest,
                .input_size = static_cast<int64_t>(job.input().size()),
+               .gates = job.gates(),
                .bypass_cache = job.no_cache()};
   for (const int kind : job.artifacts()) spec.wanted.set(kind);
   if (job.artifacts().empty()) {

@@ -23,6 +23,7 @@ struct JobSpec {
   /// Bytes that differ whenever the options ask for something else.
   std::string canonical_options;
 
+  v1::Gates gates;  // Checked for each reply, and so no part of the key.
   bool bypass_cache = false;
   std::bitset<v1::ArtifactKind_ARRAYSIZE> wanted;
   /// Made only of what may be public. Request adds the input's proof before it asks the cache.

@@ -1,6 +1,7 @@
 #include "server/jobs/request.h"
 
 #include "server/jobs/run.h"
+#include "server/report/gates.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -218,14 +219,16 @@ Result<Reply> Request::reply_from(const cache::Outcome& outcome, v1::Run run) co
   ASSIGN_OR_RETURN(JobOutput output, unpack(outcome.parts));
   run.set_cache(outcome_message(outcome.source));
   run.set_cache_key(key_.digest.hex());
+  const auto stored = std::ranges::find(output.artifacts, v1::ARTIFACT_KIND_REPORT, &Artifact::kind);
+  const Bytes whole = stored == output.artifacts.end() ? Bytes() : stored->bytes;
+  report::check_gates(spec_->gates, output.brief, whole, run);
   v1::Report personal;
   personal.set_label(spec_->label);
   *personal.mutable_run() = identified(std::move(run));
 
-  Reply reply{.report = std::move(output.brief)};
+  Reply reply{.report = std::move(output.brief), .stored_report = whole};
   reply.report.MergeFrom(personal);
   for (Artifact& artifact : output.artifacts) {
-    if (artifact.kind == v1::ARTIFACT_KIND_REPORT) reply.stored_report = artifact.bytes;
     if (!spec_->wanted[artifact.kind]) continue;
     if (artifact.kind == v1::ARTIFACT_KIND_REPORT) {
       // Two serialized messages, joined, parse as their merge.

@@ -2,13 +2,13 @@
 
 #include <new>
 
+#include "common/report/wording.h"
 #include "compiler/compiler.h"
 #include "compiler/executorch/reader.h"
 #include "server/import/edge_graph.h"
-#include "server/jobs/accuracy.h"
-#include "server/jobs/insight.h"
 #include "server/jobs/messages.h"
 #include "server/jobs/output.h"
+#include "server/report/complete.h"
 
 namespace neutrond::jobs {
 namespace {
@@ -63,15 +63,16 @@ void explain_miss(const JobSpec& spec, const Program& program, const Environment
 
 cache::Parts assemble(const JobSpec& spec, v1::Report report, Measurements measurements,
                       std::vector<Artifact> artifacts) {
-  add_accuracy(std::move(measurements), report);
-  add_memory_needs(report);
-  rank_cpu_nodes(report);
+  report::add_accuracy(std::move(measurements), report);
+  report::add_memory_needs(report);
+  report::rank_cpu_nodes(report);
+  report::add_wording(report);
   report.set_input_sha256(spec.input_digest.hex());
   artifacts.push_back({v1::ARTIFACT_KIND_REPORT, {}, Bytes(report.SerializeAsString())});
   report.clear_methods();
   report.clear_nodes();
   report.clear_partitions();
-  keep_worst_layers(report);
+  for (v1::Accuracy& accuracy : *report.mutable_accuracy()) accuracy.clear_layers();
   return pack({std::move(report), std::move(artifacts)});
 }
 

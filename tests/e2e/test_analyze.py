@@ -54,6 +54,7 @@ def test_cpu_nodes_are_ranked_by_gain(cli, tmp_path):
         "islandNodes": 3,
         "islandPartitions": 2,
         "islandCrossingBytes": "32",
+        "text": "32 B to and from the NPU, splits 2 partitions, in an island of 3",
     }
 
 

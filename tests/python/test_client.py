@@ -363,16 +363,17 @@ def test_a_report_shows_names_as_text():
     message = report_pb2.Report(
         label="<b>\x1b[2J", summary={"npu_nodes": 999, "cpu_nodes": 40, "partitions": 2}
     )
-    message.summary.npu_multiply_accumulates, message.summary.cpu_multiply_accumulates = 99_999, 1
+    message.overview.add(name="most loss", text="<b>\n")
     for _ in range(40):
         node = message.nodes.add(name="<script>\n", placement=report_pb2.PLACEMENT_CPU)
-        node.reasons.add(rule="conv.window", message="Too wide.", seen="9", limit="8", remedy="Narrow it.")
+        node.reasons.add(rule="conv.window", text="Too wide (seen 9)", remedy="Narrow it.")
         node.source.add(file="C:\\work\\net.py", line=7)
-        node.source.add(file="/lib/torch/nn/conv.py", line=500)
+        node.source.add(file="/lib/torch/nn/conv.py", line=500, in_library=True)
     text, page = str(neutrond.Report(message)), neutrond.Report(message)._repr_html_()
 
-    assert text.startswith("<b>\\x1b[2J: 999 of 1,039 nodes on the NPU, in 2 partitions\n99.9% of 100,000")
-    assert "<script>\\n  Too wide. [conv.window; seen 9; limit 8]\n  net.py:7    Narrow it." in text
+    assert text.startswith("<b>\\x1b[2J: 999 of 1,039 nodes on the NPU, in 2 partitions\n")
+    assert "most loss    <b>\\n" in text
+    assert "<script>\\n  Too wide (seen 9) [conv.window]\n  net.py:7    Narrow it." in text
     assert "10 more" in text
     assert "&lt;script&gt;" in page
     assert not any(raw in page for raw in ("<script>", "<b>", "\x1b"))

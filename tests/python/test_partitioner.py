@@ -105,7 +105,7 @@ def test_upstreams_compile_spec_and_positional_arguments(small, tmp_path):
     }
     upstream = [CompileSpec(key, value.encode()) for key, value in spec.items()]
     partitioner = neutrond.Partitioner(
-        upstream, object(), SimpleNamespace(allow_no_op_partitions=False), {}, preserve_ops=[]
+        upstream, object(), SimpleNamespace(allow_no_op_partitions=False), {}, [], check_op_support=None
     )
     with pytest.warns(UserWarning, match="not on a board"):
         data = through_executorch(small.program, [partitioner])

@@ -82,7 +82,9 @@ def test_it_reaches_the_report_with_its_layers_linked(tower, tmp_path, route):
     check_links(report)
     (accuracy,) = report.accuracy
     assert accuracy.method == "forward"
-    accuracy.ClearField("method")
+    for field in ("method", "title", "worst_layers"):
+        accuracy.ClearField(field)
+    accuracy.outputs[0].ClearField("text")
     for layer in accuracy.layers:
         layer.ClearField("nodes")
     assert accuracy == _accuracy.attached(tower)
@@ -149,7 +151,7 @@ def test_both_sides_of_the_gate(cli, saved, tmp_path):
     for call in (neutrond.analyze, neutrond.compile):
         call(saved, min_snr_db=21.27)
         call(saved, min_snr_db=None)
-        with pytest.raises(neutrond.GateError, match=r"21\.3, but output 0 has a measured SNR of 21\.2 dB"):
+        with pytest.raises(neutrond.GateError, match=r"min_snr_db: output 0 .* 21\.2 dB .* 21\.3 dB"):
             call(saved, min_snr_db=21.3)
 
 
@@ -230,7 +232,7 @@ def test_the_quantizers_own_figures_arrive(cli, tmp_path):
     measured, path = _accuracy.attached(program), through_a_file(program, tmp_path)
     for model in (program, path):
         (accuracy,) = neutrond.analyze(model, min_snr_db=20).accuracy
-        assert accuracy.outputs == measured.outputs
+        assert [output.snr_db for output in accuracy.outputs] == [o.snr_db for o in measured.outputs]
         assert sum(layer.loss_share for layer in accuracy.layers) == pytest.approx(1, abs=0.01)
         assert {layer.module for layer in accuracy.layers if layer.nodes} >= {"stem", "front", "head"}
     cli.run("analyze", path, "--min-snr=80", status=3)

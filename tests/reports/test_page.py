@@ -113,7 +113,7 @@ def test_a_failed_gate_still_writes_the_page_with_its_budget(page, show, split):
 
 def test_a_compile_names_its_toolchain(page, show, split, start_daemon, tmp_path):
     show("compile", split, "-o", tmp_path / "out.pte")
-    expect(page.locator(".origin")).to_contain_text("runs on a host, not on a board")
+    expect(page.locator(".origin")).to_contain_text("for a host, not for the board")
 
     cli = start_daemon("--sdk", SdkDouble(tmp_path / "sdk").python).cli
     board = tmp_path / "board.toml"
@@ -148,10 +148,15 @@ def test_accuracy_is_plotted_and_linked_to_the_graph(page, show, tmp_path):
     attach_figures(program, text=markup)
     neutrond.save(program, tmp_path / "tower.pte")
     show("analyze", tmp_path / "tower.pte", "--min-snr", "25", status=3)
-    expect(tile(page, "Accuracy")).to_contain_text("21.2 dB measuredBelow the minimum of 25 dB")
-    expect(page.locator(".warning")).to_have_text(f"Warning from the quantizer: input 0 is constant{markup}")
+    expect(tile(page, "Accuracy")).to_contain_text("21.2 dB measuredFails its gate")
+    expect(page.locator(".warning")).to_have_text(
+        [
+            re.compile("Failed gate: output 0.*25 dB"),
+            f"Warning from the quantizer: input 0 is constant{markup}",
+        ]
+    )
     expect(page.locator("#accuracy")).to_contain_text("measured by the quantizer on 4 calibration samples")
-    expect(page.locator("#accuracy td:nth-child(4)")).to_have_text(["70.0%", "25.0%", "5.0%"])
+    expect(page.locator("#accuracy td:first-child")).to_have_text(["70.0%", "25.0%", "5.0%", "0.0%"])
 
     bars = page.locator("figure", has_text="Share of the loss").locator(".layer")
     heights = [float(bar.get_attribute("height")) for bar in bars.locator(".level").all()]

@@ -1,11 +1,11 @@
 // Plots each layer's share of the loss, and the SNR of its result, in the order of the graph.
+import { figure, gridLine, heightAt, PLOT, type Frame } from "./chart";
 import type { Context } from "./context";
-import { clickable, html, svg, type Child } from "./dom";
+import { clickable, svg, type Child } from "./dom";
 import type { Measured } from "./layers";
 import { placeOf } from "./report";
 import { decibelsText, shareText } from "./text";
 
-const PLOT = { left: 44, right: 596, top: 18, bottom: 170 };
 /** With more layers, a column stands for the worst of several, and so stays wide enough to click. */
 const MAX_COLUMNS = 180;
 const MAX_BAR_WIDTH = 28;
@@ -22,10 +22,7 @@ interface Axis {
   text: (value: number) => string;
 }
 
-interface Chart {
-  title: string;
-  provenance: string;
-  caption: string;
+interface Chart extends Omit<Frame, "ends"> {
   axis: Axis;
   value: (measured: Measured) => number;
   isWorse: (a: number, b: number) => boolean;
@@ -38,8 +35,7 @@ interface Column {
 }
 
 function heightIn({ low, high }: Axis, value: number): number {
-  const fraction = Math.min(1, Math.max(0, (value - low) / (high - low)));
-  return PLOT.bottom - (PLOT.bottom - PLOT.top) * fraction;
+  return heightAt((value - low) / (high - low));
 }
 
 function columnsOf(layers: Measured[], { value, isWorse }: Chart): Column[] {
@@ -101,29 +97,10 @@ function plot(context: Context, chart: Chart, columns: Column[], labels: Child[]
   const { axis } = chart;
   const grid = Array.from({ length: Math.round((axis.high - axis.low) / axis.step) + 1 }, (_, i) => {
     const value = axis.low + i * axis.step;
-    const y = heightIn(axis, value);
-    return svg(
-      "g",
-      "grid",
-      svg("line", { x1: PLOT.left, x2: PLOT.right, y1: y, y2: y }),
-      svg("text", { x: PLOT.left - 6, y: y + 3 }, axis.text(value)),
-    );
+    return gridLine(heightIn(axis, value), axis.text(value));
   });
-  return html(
-    "figure",
-    "card",
-    html("h3", "", chart.title, " ", html("small", "", chart.provenance)),
-    svg(
-      "svg",
-      { viewBox: "0 0 600 188", role: "img", "aria-label": `${chart.title}, by layer` },
-      grid,
-      columns.map((column) => drawColumn(context, chart, column)),
-      labels,
-      svg("text", { x: PLOT.left, y: 184 }, "first layer"),
-      svg("text", { x: PLOT.right, y: 184, "text-anchor": "end" }, "last layer"),
-    ),
-    html("figcaption", "note", chart.caption),
-  );
+  const bars = columns.map((column) => drawColumn(context, chart, column));
+  return figure({ ...chart, ends: ["first layer", "last layer"] }, grid, bars, labels);
 }
 
 function captionFor(layers: Measured[], text: string): string {

@@ -4,16 +4,7 @@ import { facts, html, link, type Child } from "./dom";
 import { layerOf } from "./layers";
 import { nameOf, placeOf, portBytes, type Node, type Partition, type SourceLine } from "./report";
 import { partitionOf } from "./sheets";
-import {
-  decibelsText,
-  evidenceText,
-  frameText,
-  gainText,
-  magnitudeText,
-  shareText,
-  sizeText,
-  typeText,
-} from "./text";
+import { decibelsText, frameText, magnitudeText, shareText, sizeText, typeText } from "./text";
 
 export function placeBadge(node: Node): HTMLElement {
   const place = placeOf(node);
@@ -39,7 +30,7 @@ function reasons(node: Node): Child[] {
       html("p", "", message),
       node.reasons
         .filter((reason) => reason.rule === rule)
-        .map((reason) => html("p", "note", evidenceText(reason))),
+        .map((reason) => html("p", "note", reason.evidence)),
       remedy && html("p", "", html("b", "", "Remedy: "), remedy),
     ),
   );
@@ -64,7 +55,7 @@ function nodeDetails(context: Context, node: Node): Child[] {
       ["SNR", layer && decibelsText(layer.snrDb)],
       ["Quantizer", !layer?.keptInFloat && layer?.remedy],
       ["Rank", rank],
-      ["Cost", gainText(node)],
+      ["Cost", node.estimatedGain?.text],
     ),
     placeOf(node) === "removed" &&
       html("p", "note", "It costs nothing at run time, so the graph leaves it out."),

@@ -13,7 +13,7 @@ import { counted, sizeText } from "./text";
 const MARGIN = { x: 12, y: 30 };
 
 /** Makes an element stand for a node or a partition. */
-export type Bind = (element: SVGElement, subject: Subject) => SVGElement;
+type Bind = (element: SVGElement, subject: Subject) => SVGElement;
 
 function shape({ left, top, right, bottom }: Rectangle, radius: number): SVGElement {
   return svg("rect", { x: left, y: top, width: right - left, height: bottom - top, rx: radius });

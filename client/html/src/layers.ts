@@ -24,9 +24,3 @@ export function layerOf(report: Report, node: Node): Layer | undefined {
     .find(({ method }) => method === node.method)
     ?.layers.find(({ nodes }) => nodes.includes(node.name));
 }
-
-/** Of the worst part of any output. */
-export function lowestSnr(report: Report): number | undefined {
-  const all = report.accuracy.flatMap(({ outputs }) => outputs.map((o) => Number(o.worstPartSnrDb)));
-  return all.length > 0 ? Math.min(...all) : undefined;
-}

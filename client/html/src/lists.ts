@@ -3,7 +3,7 @@ import type { Context } from "./context";
 import { scratchText } from "./details";
 import { facts, html, link, section, table, type Child } from "./dom";
 import { portBytes, rankedCpuNodes, type Node, type Partition, type Reason, type Report } from "./report";
-import { counted, shortOperator, sizeText, typeText } from "./text";
+import { counted, shortOperator, sizeText } from "./text";
 
 interface BrokenRule {
   reason: Reason;
@@ -61,20 +61,10 @@ export function partitionSection({ report, show }: Context): HTMLElement | undef
   return section("partitions", "Partitions", [], rows);
 }
 
-function tensorText({ type, quantization }: Report["methods"][number]["inputs"][number]): string {
-  return [
-    typeText(type),
-    type.dimOrder.some((axis, i) => axis !== i) && `dim order (${type.dimOrder.join(",")})`,
-    quantization && `scale ${quantization.scale}, zero point ${quantization.zeroPoint}`,
-  ]
-    .filter(Boolean)
-    .join(", ");
-}
-
 export function firmwareSection({ report }: Context): HTMLElement {
   const ports = report.methods.flatMap(({ name, inputs, outputs }) => [
-    ...inputs.map((tensor, i): [string, Child] => [`${name}, input ${i}`, tensorText(tensor)]),
-    ...outputs.map((tensor, i): [string, Child] => [`${name}, output ${i}`, tensorText(tensor)]),
+    ...inputs.map((tensor, i): [string, Child] => [`${name}, input ${i}`, tensor.text]),
+    ...outputs.map((tensor, i): [string, Child] => [`${name}, output ${i}`, tensor.text]),
   ]);
   const rewrites = [...new Set(report.nodes.flatMap((node) => node.rewrites))].sort();
   const list = facts(

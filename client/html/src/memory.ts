@@ -1,11 +1,11 @@
 // Plots the two pools over the program. A partition is as wide as it has operators.
 import { needOf, type Need } from "./budgets";
+import { figure, gridLine, heightAt, PLOT, rule } from "./chart";
 import type { Context, Subject } from "./context";
-import { clickable, html, section, svg, type Child } from "./dom";
+import { clickable, html, section, svg } from "./dom";
 import type { Report } from "./report";
 import { sizeText } from "./text";
 
-const PLOT = { left: 58, right: 596, top: 18, bottom: 170 };
 /** A budget beyond this multiple of the need would flatten the plot, and goes above a break in the axis. */
 const MAX_BUDGET_RATIO = 4;
 
@@ -65,19 +65,11 @@ function plot(context: Context, need: Need, bars: Bar[], length: number, caption
   const offScale = budget !== undefined && budget.bytes > MAX_BUDGET_RATIO * need.bytes;
   const most = Math.max(16, offScale ? 1.25 * need.bytes : Math.max(need.bytes, budget?.bytes ?? 0));
   const x = (position: number): number => PLOT.left + ((PLOT.right - PLOT.left) * position) / length;
-  const y = (bytes: number): number => PLOT.bottom - (PLOT.bottom - PLOT.top) * Math.min(1, bytes / most);
-  const rule = (kind: string, bytes: number, ...label: Child[]): SVGElement =>
-    svg("g", kind, svg("line", { x1: PLOT.left, x2: PLOT.right, y1: y(bytes), y2: y(bytes) }), label);
+  const y = (bytes: number): number => heightAt(bytes / most);
 
   const tick = 2 ** Math.floor(Math.log2(most / 2));
   const ticks = [0, 1, 2, 3].map((i) => i * tick).filter((bytes) => bytes <= (offScale ? need.bytes : most));
-  const grid = ticks.map((bytes) =>
-    rule(
-      "grid",
-      bytes,
-      svg("text", { x: PLOT.left - 6, y: y(bytes) + 3 }, sizeText(bytes).replace(".0", "")),
-    ),
-  );
+  const grid = ticks.map((bytes) => gridLine(y(bytes), sizeText(bytes).replace(".0", "")));
   const shapes = bars.map(({ start, width, bytes, kind, title, subject }) => {
     const area = {
       x: x(start),
@@ -93,29 +85,15 @@ function plot(context: Context, need: Need, bars: Bar[], length: number, caption
     budget &&
     rule(
       "budget",
-      budget.bytes,
+      y(budget.bytes),
       svg(
         "text",
         { x: PLOT.right, y: y(budget.bytes) - 5 },
         `${budget.name}: ${sizeText(budget.bytes)}${offScale ? " (off the scale)" : ""}`,
       ),
     );
-  return html(
-    "figure",
-    "card",
-    html("h3", "", need.title, " ", html("small", "", need.provenance)),
-    svg(
-      "svg",
-      { viewBox: "0 0 600 188", role: "img", "aria-label": `${need.title} over the program` },
-      grid,
-      shapes,
-      rule("need", need.bytes, needed),
-      allowed,
-      svg("text", { x: PLOT.left, y: 184 }, "start"),
-      svg("text", { x: PLOT.right, y: 184, "text-anchor": "end" }, "end of the program"),
-    ),
-    html("figcaption", "note", caption),
-  );
+  const marks = [grid, shapes, rule("need", y(need.bytes), needed), allowed];
+  return figure({ ...need, ends: ["start", "end of the program"], caption }, ...marks);
 }
 
 export function memorySection(context: Context): HTMLElement {

@@ -3,7 +3,7 @@ import type { Context } from "./context";
 import { placeBadge, sourceLink } from "./details";
 import { clickable, html, link, section, tableHead, tableRow, type Child, type Column } from "./dom";
 import { nameOf, ownFrame, placeOf, type Node } from "./report";
-import { counted, evidenceText, magnitudeText, typeText } from "./text";
+import { counted, magnitudeText, typeText } from "./text";
 
 const ROWS_AT_ONCE = 200;
 
@@ -21,7 +21,7 @@ function searchText(node: Node): string {
     `${node.method}/${node.name}`,
     node.op,
     ...node.results.map(typeText),
-    ...node.reasons.flatMap((reason) => [reason.rule, evidenceText(reason)]),
+    ...node.reasons.flatMap((reason) => [reason.rule, reason.evidence]),
     ...node.rewrites,
     ...node.source.map((frame) => `${frame.file}:${frame.line} ${frame.text}`),
   ]
@@ -31,9 +31,7 @@ function searchText(node: Node): string {
 
 function columnsFor(context: Context): Column<Node>[] {
   const why = (node: Node): Child[] => [
-    ...node.reasons.map((reason) =>
-      html("p", "", html("code", "rule", reason.rule), " ", evidenceText(reason)),
-    ),
+    ...node.reasons.map((reason) => html("p", "", html("code", "rule", reason.rule), " ", reason.evidence)),
     node.rewrites.length > 0 && html("p", "note", `rewritten: ${node.rewrites.join(", ")}`),
   ];
   const source = (node: Node): Child => {

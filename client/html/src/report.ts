@@ -5,10 +5,13 @@ type MayBeAbsent =
   | "converter"
   | "estimatedGain"
   | "estimatedMemory"
+  | "good"
+  | "lowestSnrDb"
   | "partition"
   | "quantization"
   | "toolchain"
-  | "top1Agreement";
+  | "top1Agreement"
+  | "worstLayers";
 
 /** A message that was printed with its default values. */
 type Filled<T> = T extends (infer Item)[]
@@ -32,11 +35,9 @@ export interface PageData {
   report: Report;
   /** In bytes. */
   budgets: Partial<Record<Pool, number>>;
-  /** The gate on accuracy. */
-  minSnrDb?: number;
 }
 
-export type Place = "npu" | "cpu" | "other" | "removed";
+type Place = "npu" | "cpu" | "other" | "removed";
 
 export function placeOf(node: Node): Place {
   if (node.placement === "PLACEMENT_NPU") return "npu";
@@ -50,18 +51,18 @@ export function rankedCpuNodes(report: Report): Node[] {
   return report.nodes.filter((node) => placeOf(node) === "cpu").sort((a, b) => rank(a) - rank(b));
 }
 
+export function factOf(report: Report, name: string): string | undefined {
+  return report.overview.find((fact) => fact.name === name)?.text;
+}
+
 /** As --exclude-node takes it. */
 export function nameOf(report: Report, node: Node): string {
   return report.methods.length > 1 ? `${node.method}/${node.name}` : node.name;
 }
 
-export function isLibrary(frame: SourceLine): boolean {
-  return /[\\/](torch[\\/]nn|(site|dist)-packages)[\\/]/.test(frame.file);
-}
-
 /** The innermost frame is usually in torch.nn, which says little about the user's model. */
 export function ownFrame(node: Node): SourceLine | undefined {
-  return node.source.findLast((frame) => !isLibrary(frame)) ?? node.source.at(-1);
+  return node.source.findLast((frame) => !frame.inLibrary) ?? node.source.at(-1);
 }
 
 export function elementsOf(shape: string[]): number {

@@ -2,8 +2,7 @@
 import { needOf, type Need } from "./budgets";
 import type { Context } from "./context";
 import { clickable, html, type Child } from "./dom";
-import { lowestSnr } from "./layers";
-import type { Report } from "./report";
+import { factOf, type Report } from "./report";
 import { baseName, counted, decibelsText, magnitudeText, percentText, sizeText } from "./text";
 
 /** About the most that one rounding to int8 leaves. It fills the meter. */
@@ -48,26 +47,22 @@ function memoryTile({ title, bytes, provenance, budget }: Need): HTMLElement {
   return tile(title, figure, meter(bytes / Math.max(1, budget.bytes), excess > 0 ? "over" : "fits"), note);
 }
 
-function accuracyTile({ report, minSnrDb }: Context): Child {
-  const snr = lowestSnr(report);
-  if (snr === undefined) {
-    const note = html("span", "over", `Not measured, and must be ${minSnrDb ?? 0} dB`);
-    return minSnrDb !== undefined && tile("Accuracy", ["–"], meter(0, ""), note);
-  }
-  const misses = minSnrDb !== undefined && snr < minSnrDb;
+function accuracyTile({ summary, run }: Report): Child {
+  if (summary.lowestSnrDb === undefined) return undefined;
+  const misses = run.violations.some(({ gate }) => gate === "min_snr_db");
   return tile(
     "Accuracy",
-    [decibelsText(snr), " ", html("small", "", "measured")],
-    meter(Math.max(0, snr) / BEST_DECIBELS, misses ? "over" : "snr"),
-    misses ? html("span", "over", `Below the minimum of ${minSnrDb} dB`) : "The outputs' lowest SNR",
+    [decibelsText(summary.lowestSnrDb), " ", html("small", "", "measured")],
+    meter(Math.max(0, Number(summary.lowestSnrDb)) / BEST_DECIBELS, misses ? "over" : "snr"),
+    misses ? html("span", "over", "Fails its gate") : "The outputs' lowest SNR",
   );
 }
 
-function origin({ toolchain, target, rules }: Report): string {
-  if (!toolchain?.name) return `Analysis for ${target}, by the rules of SDK ${rules}`;
-  return toolchain.name === "reference"
-    ? `Compiled for ${target} by the reference toolchain: the program runs on a host, not on a board`
-    : `Compiled for ${target} by ${toolchain.name}@${toolchain.version}`;
+function origin(report: Report): string {
+  const toolchain = factOf(report, "toolchain");
+  return toolchain
+    ? `Toolchain ${toolchain}`
+    : `Analysis for ${report.target}, by the rules of SDK ${report.rules}`;
 }
 
 export function summary(context: Context): HTMLElement {
@@ -79,11 +74,11 @@ export function summary(context: Context): HTMLElement {
     totals.otherDelegateNodes > 0 && counted(totals.otherDelegateNodes, "other delegate call"),
   ];
   const warnings = [
+    ...report.run.violations.map(({ text }) => `Failed gate: ${text}`),
     ...report.warnings.map((warning) => `Warning: ${warning}`),
     ...report.accuracy.flatMap((accuracy) =>
       accuracy.warnings.map((w) => `Warning from the quantizer: ${w}`),
     ),
-    ...report.recoveries.map(({ node, why }) => `The converter refused ${node}, so it is on the CPU: ${why}`),
   ];
   return html(
     "header",
@@ -106,7 +101,7 @@ export function summary(context: Context): HTMLElement {
         Number(totals.cpuMultiplyAccumulates),
         magnitudeText,
       ),
-      accuracyTile(context),
+      accuracyTile(report),
       (["program", "methodPool", "tempPool"] as const).map((pool) => memoryTile(needOf(context, pool))),
     ),
   );

@@ -1,5 +1,5 @@
-// Phrases. Figures are rounded as neutronc rounds them.
-import type { Layer, Node, Reason, SourceLine } from "./report";
+// Numbers and names as text. Figures are rounded as the daemon rounds them.
+import type { Node, SourceLine } from "./report";
 
 /** Spells out the characters with which a name could hide or reorder the text around it. */
 export function visible(text: string): string {
@@ -44,10 +44,6 @@ export function shareText(share: number | string): string {
   return `${(100 * Number(share)).toFixed(1)}%`;
 }
 
-export function remedyText({ keptInFloat, remedy }: Layer): string {
-  return keptInFloat ? `kept in float: ${remedy}` : remedy;
-}
-
 export function typeText(type: Node["results"][number]): string {
   return `${type.dtype}[${type.shape.join(",")}]`;
 }
@@ -63,22 +59,4 @@ export function baseName(path: string): string {
 
 export function frameText(frame: SourceLine): string {
   return `${baseName(frame.file)}:${frame.line}`;
-}
-
-/** The value seen and the limit, as far as the rule has them. */
-export function evidenceText(reason: Reason): string {
-  return [reason.seen, reason.limit && `limit ${reason.limit}`].filter(Boolean).join(", ");
-}
-
-export function gainText(node: Node): string {
-  const gain = node.estimatedGain;
-  if (!gain) return "";
-  return [
-    Number(node.multiplyAccumulates) > 0 && `${magnitudeText(node.multiplyAccumulates)} MACs`,
-    Number(gain.islandCrossingBytes) > 0 && `${sizeText(gain.islandCrossingBytes)} to and from the NPU`,
-    gain.islandPartitions > 1 && `splits ${gain.islandPartitions} partitions`,
-    gain.islandNodes > 1 && `in an island of\u00a0${gain.islandNodes}`,
-  ]
-    .filter(Boolean)
-    .join(", ");
 }

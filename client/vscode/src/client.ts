@@ -6,15 +6,15 @@ import { status as codes, type ServiceError } from "@grpc/grpc-js";
 import type { GetStatusResponse, Job } from "../../generated/neutrond/v1/service_pb";
 import { Connection, explain, isStatus } from "./connection";
 import { locate, type Destination, type Endpoint } from "./endpoint";
-import { getStatus, runJob, type Line, type Reply, type Watcher } from "./exchange";
-import { isFromDaemon, Patience, troubleOf } from "./patience";
+import { getStatus, runJob, type Attempt, type Reply, type Watcher } from "./exchange";
+import { isFromDaemon, Backoff, kindOf } from "./backoff";
 
 /** Up to this size, reading a model in vain costs too little to ask the daemon for its limit first. */
 const SMALL_MODEL_BYTES = 32 << 20;
 const STATUS_MS = 30_000;
 const PROBE_MS = 1_000;
 
-export interface ModelFile {
+interface ModelFile {
   name: string;
   size: number;
   read(): PromiseLike<Uint8Array>;
@@ -38,7 +38,7 @@ class Server {
   }
 
   failure(error: ServiceError): Error {
-    const code = troubleOf(error) === "gone" ? codes.UNAVAILABLE : error.code;
+    const code = kindOf(error) === "gone" ? codes.UNAVAILABLE : error.code;
     return new Error(explain({ code, details: error.details }, this.destination.address.text));
   }
 
@@ -65,7 +65,7 @@ export class Client {
 
   /** The status, without retries. */
   glance(): Promise<GetStatusResponse> {
-    return this.call(({ connection }) => getStatus(connection, STATUS_MS), undefined, new Patience(0));
+    return this.call(({ connection }) => getStatus(connection, STATUS_MS), undefined, new Backoff(0));
   }
 
   async submit(job: Job, model: ModelFile, watcher: Watcher): Promise<Reply> {
@@ -78,7 +78,7 @@ export class Client {
       }
     }
     const bytes = await model.read();
-    return this.call((line) => runJob(line, job, bytes, watcher), watcher);
+    return this.call((attempt) => runJob(attempt, job, bytes, watcher), watcher);
   }
 
   private serverAt(destination: Destination): Server {
@@ -90,41 +90,41 @@ export class Client {
   }
 
   private async call<T>(
-    attempt: (line: Line) => Promise<T>,
+    send: (attempt: Attempt) => Promise<T>,
     watcher?: Watcher,
-    patience?: Patience,
+    backoff?: Backoff,
   ): Promise<T> {
     for (let isFirst = true; ; isFirst = false) {
       const endpoint = await this.endpoint();
-      patience ??= new Patience(endpoint.retrySeconds);
+      backoff ??= new Backoff(endpoint.retrySeconds);
       const server = this.serverAt(await locate(endpoint));
       const connection = server.connection();
       const mayBeStale = isFirst && connection.hasServed;
-      const line = { connection, heard: false };
+      const attempt = { connection, heard: false };
       const began = performance.now();
       const outcome = await connection.use(async () => {
         try {
           await connection.settle(watcher?.signal);
-          const answer = await attempt(line);
-          line.heard = true;
+          const answer = await send(attempt);
+          attempt.heard = true;
           return { answer };
         } catch (error) {
           watcher?.signal.throwIfAborted();
           if (!isStatus(error)) throw error;
-          line.heard ||= isFromDaemon(error);
-          if (troubleOf(error) === "final") throw server.failure(error);
+          attempt.heard ||= isFromDaemon(error);
+          if (kindOf(error) === "final") throw server.failure(error);
           server.retire(connection);
-          if (!line.heard && !mayBeStale) await server.probe(connection);
+          if (!attempt.heard && !mayBeStale) await server.probe(connection);
           return { error };
         } finally {
-          if (line.heard) server.hasAnswered = connection.hasServed = true;
+          if (attempt.heard) server.hasAnswered = connection.hasServed = true;
         }
       });
       if (!outcome.error) return outcome.answer;
       // The daemon may have restarted since the last call.
-      if (!line.heard && mayBeStale) continue;
-      patience.note(outcome.error, line.heard, performance.now() - began);
-      const pause = patience.nextPause(outcome.error, server.hasAnswered);
+      if (!attempt.heard && mayBeStale) continue;
+      backoff.note(outcome.error, attempt.heard, performance.now() - began);
+      const pause = backoff.nextPause(outcome.error, server.hasAnswered);
       if (pause === undefined) throw server.failure(outcome.error);
       watcher?.progress?.("retry", 0, 0);
       await setTimeout(pause, undefined, { signal: watcher?.signal });

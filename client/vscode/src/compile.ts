@@ -5,8 +5,8 @@ import { basename, dirname, join, parse } from "node:path";
 
 import * as vscode from "vscode";
 
-import type { Report } from "../../html/src/report";
-import { counted, sizeText } from "../../html/src/text";
+import { factOf, type Report } from "../../html/src/report";
+import { sizeText } from "../../html/src/text";
 import type { Daemon } from "./daemon";
 import { inert } from "./errors";
 import { optionsFor } from "./settings";
@@ -58,14 +58,9 @@ async function replaceFile(path: string, bytes: Buffer): Promise<void> {
   }
 }
 
-function outcome(output: string, { summary, toolchain }: Report): string {
-  const all = summary.npuNodes + summary.cpuNodes + summary.otherDelegateNodes;
-  const made =
-    !toolchain || toolchain.name === "reference"
-      ? "The reference toolchain made it: it runs on a host, not on a board."
-      : `${toolchainName(toolchain)} made it.`;
-  const placed = `${summary.npuNodes} of ${counted(all, "node")} on the NPU`;
-  return `Wrote ${basename(output)} (${sizeText(summary.programBytes)}), with ${placed}. ${made}`;
+function outcome(output: string, report: Report): string {
+  const facts = ["nodes", "toolchain"].map((name) => `${name} ${factOf(report, name) ?? ""}`);
+  return `Wrote ${basename(output)} (${sizeText(report.summary.programBytes)}): ${facts.join("; ")}.`;
 }
 
 /** Returns nothing if the user cancels. */

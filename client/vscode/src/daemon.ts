@@ -30,9 +30,7 @@ function reportOf(reply: Reply, model: vscode.Uri): Report {
   if (report.formatVersion > REPORT_FORMAT) {
     throw new Error(`The server's reports have format ${report.formatVersion}. Upgrade this extension.`);
   }
-  // The artifact may come from the cache. The result has what belongs to this request.
-  const fresh = { ...report, label: model.fsPath, run: reply.result.report?.run };
-  return toJson(ReportSchema, fresh, { alwaysEmitImplicit: true }) as Report;
+  return toJson(ReportSchema, { ...report, label: model.fsPath }, { alwaysEmitImplicit: true }) as Report;
 }
 
 export class Daemon {

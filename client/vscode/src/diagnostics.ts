@@ -3,17 +3,17 @@ import { basename } from "node:path";
 
 import * as vscode from "vscode";
 
-import { isLibrary, nameOf, rankedCpuNodes, type Node, type Report } from "../../html/src/report";
-import { evidenceText, visible } from "../../html/src/text";
+import { nameOf, rankedCpuNodes, type Node, type Report } from "../../html/src/report";
+import { visible } from "../../html/src/text";
 import { Sources } from "./sources";
 
 const MAX_NAMES = 4;
 
-export type Findings = [vscode.Uri, vscode.Diagnostic[]][];
+type Findings = [vscode.Uri, vscode.Diagnostic[]][];
 
 async function locationOf(node: Node, sources: Sources): Promise<vscode.Location | undefined> {
   for (const frame of [...node.source].reverse()) {
-    const location = isLibrary(frame) ? undefined : await sources.locate(frame);
+    const location = frame.inLibrary ? undefined : await sources.locate(frame);
     if (location) return location;
   }
   return undefined;
@@ -24,10 +24,7 @@ function describe(report: Report, first: Node, nodes: Node[]): string {
   const names = nodes.slice(0, MAX_NAMES).map((node) => nameOf(report, node));
   if (nodes.length > MAX_NAMES) names.push(`${nodes.length - MAX_NAMES} more`);
   const subject = nodes.length > 1 ? `${nameOf(report, first)}: ` : "";
-  const reasons = first.reasons.map((reason) => {
-    const evidence = evidenceText(reason);
-    return evidence ? `${reason.message} (${subject}${evidence})` : reason.message;
-  });
+  const reasons = first.reasons.map(({ text }) => subject + text);
   const remedies = new Set(first.reasons.flatMap(({ remedy }) => (remedy ? `Remedy: ${remedy}` : [])));
   return visible([`${first.op} stays on the CPU (${names.join(", ")}).`, ...reasons, ...remedies].join("\n"));
 }

@@ -18,7 +18,7 @@ const SERVICE = `/${api.CompilerService.typeName}`;
 const PROOF_SUFFIX = "neutrond input proof";
 
 /** What one attempt goes over. */
-export interface Line {
+export interface Attempt {
   connection: Connection;
   /** A message has come. */
   heard: boolean;
@@ -71,9 +71,14 @@ function split(result: api.Result, bytes: Buffer): Reply["artifacts"] {
 }
 
 /** Names the model by its digests, and uploads it only if the daemon asks. */
-export async function runJob(line: Line, job: api.Job, model: Uint8Array, watcher: Watcher): Promise<Reply> {
+export async function runJob(
+  attempt: Attempt,
+  job: api.Job,
+  model: Uint8Array,
+  watcher: Watcher,
+): Promise<Reply> {
   watcher.signal.throwIfAborted();
-  const { client, metadata } = line.connection;
+  const { client, metadata } = attempt.connection;
   const call = client.makeBidiStreamRequest(
     `${SERVICE}/Compile`,
     encoder(api.CompileRequestSchema),
@@ -97,7 +102,7 @@ export async function runJob(line: Line, job: api.Job, model: Uint8Array, watche
   const input = create(api.InputSchema, { sha256, size: BigInt(model.length) });
   const received: { result?: api.Result; chunks: Uint8Array[] } = { chunks: [] };
   call.on("data", ({ part }: api.CompileResponse) => {
-    line.heard = true;
+    attempt.heard = true;
     // An upload that breaks off shows in the call's status.
     if (part.case === "upload") upload(part.value.chunkBytes || 1 << 20).catch(() => undefined);
     if (part.case === "progress") watcher.progress?.(part.value.stage, part.value.done, part.value.total);

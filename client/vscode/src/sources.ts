@@ -12,8 +12,8 @@ const MAX_PATH_DEPTH = 12;
 async function readLines(path: string): Promise<string[]> {
   const file = await stat(path).catch(() => undefined);
   if (!file?.isFile() || file.size > MAX_SOURCE_BYTES) return [];
-  const text = await readFile(path, "utf8").catch(() => "");
-  return text.replace(/^\uFEFF/, "").split(/\r\n?|\n/);
+  const bytes = await readFile(path).catch(() => undefined);
+  return new TextDecoder().decode(bytes).split(/\r\n?|\n/);
 }
 
 /** The line nearest to the frame's own that still has its text. */

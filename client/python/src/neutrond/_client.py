@@ -9,10 +9,10 @@ import grpc
 
 from neutrond import _connection, _errors, _neutronc
 from neutrond._address import parse_address
-from neutrond._exchange import CutShort, Line, Reply, exchange, get_status, opening_request
+from neutrond._backoff import Backoff, CallFailure, FailureKind
+from neutrond._exchange import Attempt, CutShort, Reply, exchange, get_status, opening_request
 from neutrond._files import PathLike, read_bounded
 from neutrond._links import Server, server_at
-from neutrond._patience import Patience, Setback, Trouble
 from neutrond._progress import Listener
 from neutrond._text import printable
 from neutrond._version import VERSION
@@ -78,7 +78,7 @@ class Client:
 
     def status(self) -> service_pb2.GetStatusResponse:
         """The server's version, toolchains, limits and load."""
-        return self._call(lambda line: get_status(line, line.timeout or _STATUS_SECONDS))
+        return self._call(lambda attempt: get_status(attempt, attempt.timeout or _STATUS_SECONDS))
 
     def _read_model(self, path: PathLike) -> bytes:
         if os.stat(path).st_size <= _SMALL_MODEL_BYTES and os.path.isfile(path):
@@ -90,11 +90,11 @@ class Client:
 
     def _submit(self, job: service_pb2.Job, data: bytes, listener: Listener) -> Reply:
         opening = opening_request(job, data)
-        return self._call(lambda line: exchange(line, opening, data, listener), listener)
+        return self._call(lambda attempt: exchange(attempt, opening, data, listener), listener)
 
-    def _call(self, attempt: Callable[[Line], _T], listener: Listener | None = None) -> _T:
+    def _call(self, send: Callable[[Attempt], _T], listener: Listener | None = None) -> _T:
         deadline = None if self._timeout is None else time.monotonic() + self._timeout
-        patience = Patience(self._retry, self._retries)
+        backoff = Backoff(self._retry, self._retries)
         is_first = True
         while True:
             address = self._address or parse_address(_neutronc.start_user_daemon())
@@ -102,29 +102,29 @@ class Client:
             with server.borrow() as link:
                 may_be_stale, is_first = is_first and link.has_served, False
                 began = time.monotonic()
-                line = Line(link, self._credentials.metadata, deadline and deadline - began)
+                attempt = Attempt(link, self._credentials.metadata, deadline and deadline - began)
                 try:
-                    answer = attempt(line)
+                    answer = send(attempt)
                 except grpc.RpcError as error:
-                    setback = Setback.of(error)
+                    failure = CallFailure.of(error)
                 except CutShort as error:
-                    setback = Setback(grpc.StatusCode.UNAVAILABLE, str(error))
+                    failure = CallFailure(grpc.StatusCode.UNAVAILABLE, str(error))
                 else:
                     server.has_answered = link.has_served = True
                     return answer
-                if heard := line.heard or setback.from_daemon:
+                if heard := attempt.heard or failure.from_daemon:
                     server.has_answered = link.has_served = True
-                if setback.trouble is Trouble.FINAL:
-                    raise _server_error(server, setback)
+                if failure.kind is FailureKind.FINAL:
+                    raise _server_error(server, failure)
                 server.retire(link)
                 if not heard:
                     if may_be_stale:  # The daemon may have restarted since the last call.
                         continue
-                    _probe(server, line)
-            patience.note(setback, heard, time.monotonic() - began)
-            pause = patience.next_pause(setback, server.has_answered)
+                    _probe(server, attempt)
+            backoff.note(failure, heard, time.monotonic() - began)
+            pause = backoff.next_pause(failure, server.has_answered)
             if pause is None or (deadline is not None and time.monotonic() + pause >= deadline):
-                raise _server_error(server, setback)
+                raise _server_error(server, failure)
             if listener:
                 listener("retry", 0, 0)
             time.sleep(pause)
@@ -134,21 +134,21 @@ def client_for(server: Client | str | None) -> Client:
     return server if isinstance(server, Client) else Client(server)
 
 
-def _probe(server: Server, line: Line) -> None:
+def _probe(server: Server, attempt: Attempt) -> None:
     """A proxy may drop the refusal of a stranger's stream. A unary call is refused in a way that arrives."""
     try:
-        get_status(line, _PROBE_SECONDS)
+        get_status(attempt, _PROBE_SECONDS)
         server.has_answered = True
     except grpc.RpcError as error:
         if error.code() == grpc.StatusCode.UNAUTHENTICATED:
-            raise _server_error(server, Setback.of(error)) from None
+            raise _server_error(server, CallFailure.of(error)) from None
 
 
-def _server_error(server: Server, setback: Setback) -> _errors.ServerError:
-    code = grpc.StatusCode.UNAVAILABLE if setback.trouble is Trouble.GONE else setback.code
+def _server_error(server: Server, failure: CallFailure) -> _errors.ServerError:
+    code = grpc.StatusCode.UNAVAILABLE if failure.kind is FailureKind.GONE else failure.code
     advice = _ADVICE.get(code, f"failed with {code.name}")
     return _errors.ServerError(
-        f"The server at {server.address.text} {advice}. ({printable(setback.details)})"
+        f"The server at {server.address.text} {advice}. ({printable(failure.details)})"
     )
 
 

@@ -13,7 +13,7 @@ from neutrond._client import Client, client_for, raise_failure
 from neutrond._errors import ModelError, ServerError
 from neutrond._exchange import Reply
 from neutrond._files import PathLike, write_atomically
-from neutrond._gates import GateOptions, Gates
+from neutrond._gates import GateOptions, raise_violations, take_gates
 from neutrond._options import Options, to_message
 from neutrond._progress import Listener, listener_for
 from neutrond._report import Report
@@ -58,10 +58,10 @@ def compile(
     `reproduction` is where to write a tar file for NXP if its converter fails.
     `progress` is shown on a terminal by default; a function gets (stage, done, total).
     """
-    gates = Gates(options)
+    gates = take_gates(options)
     if board is not None:
         options.update(_board.options_for(board, options))
-    job = service_pb2.Job(options=to_message(options), no_cache=no_cache)
+    job = service_pb2.Job(options=to_message(options), gates=gates, no_cache=no_cache)
     job.artifacts.extend(
         [
             service_pb2.ARTIFACT_KIND_PROGRAM,
@@ -74,11 +74,11 @@ def compile(
         job.artifacts.extend([service_pb2.ARTIFACT_KIND_LITERT_MODEL, service_pb2.ARTIFACT_KIND_PAYLOAD])
     if reproduction is not None:
         job.artifacts.append(service_pb2.ARTIFACT_KIND_REPRODUCTION)
-    sent = _submit(model, job, client_for(server), label, progress)
+    sent = submit(model, job, client_for(server), label, progress)
     reply = sent.reply
     if reproduction is not None and (bundle := reply.first(service_pb2.ARTIFACT_KIND_REPRODUCTION)):
         write_atomically(reproduction, bundle)
-    report = _report_of(sent, gates)
+    report = raise_violations(report_of(sent))
     selection = reply.first(service_pb2.ARTIFACT_KIND_KERNEL_SELECTION)
     logs = reply.artifacts(service_pb2.ARTIFACT_KIND_CONVERTER_LOG)
     result = Result(
@@ -106,9 +106,9 @@ def analyze(
     **options: Unpack[_Keywords],
 ) -> Report:
     """Says what would run on the NPU, and why the rest would not. It runs no toolchain."""
-    gates = Gates(options)
-    job = service_pb2.Job(options=to_message(options), no_cache=no_cache, analyze_only=True)
-    return _report_of(_submit(model, job, client_for(server), label, progress), gates)
+    gates = take_gates(options)
+    job = service_pb2.Job(options=to_message(options), gates=gates, no_cache=no_cache, analyze_only=True)
+    return raise_violations(report_of(submit(model, job, client_for(server), label, progress)))
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class _Sent:
     detour: str = ""  # Why the model went through to_edge.
 
 
-def _submit(
+def submit(
     model: Model, job: service_pb2.Job, client: Client, label: str | None, progress: Listener | bool | None
 ) -> _Sent:
     if isinstance(model, str | os.PathLike):
@@ -170,19 +170,14 @@ def _required(reply: Reply, kind: int) -> bytes:
     return data
 
 
-def _report_of(sent: _Sent, gates: Gates) -> Report:
-    reply = sent.reply
-    raise_failure(reply)
-    message = report_pb2.Report.FromString(_required(reply, service_pb2.ARTIFACT_KIND_REPORT))
-    # The artifact may come from the cache. The result has what belongs to this request.
-    message.label = reply.result.report.label
-    message.run.CopyFrom(reply.result.report.run)
+def report_of(sent: _Sent) -> Report:
+    raise_failure(sent.reply)
+    message = report_pb2.Report.FromString(_required(sent.reply, service_pb2.ARTIFACT_KIND_REPORT))
     report = Report(message)
     for warning in report.warnings:
         warnings.warn(printable(warning), stacklevel=3)
     if sent.detour:
         message.warnings.append(sent.detour)
-    gates.check(report)
     return report
 
 

@@ -21,7 +21,7 @@ _WORTH_REPEATING = (service_pb2.FAILURE_CODE_BUSY, service_pb2.FAILURE_CODE_CANC
 
 
 @dataclass
-class Line:
+class Attempt:
     """What one attempt goes over."""
 
     link: Link
@@ -47,12 +47,12 @@ class Reply:
         return next((artifact.data for artifact in self.artifacts(kind)), None)
 
 
-def get_status(line: Line, timeout: float) -> service_pb2.GetStatusResponse:
-    status: service_pb2.GetStatusResponse = line.link.channel.unary_unary(
+def get_status(attempt: Attempt, timeout: float) -> service_pb2.GetStatusResponse:
+    status: service_pb2.GetStatusResponse = attempt.link.channel.unary_unary(
         "/neutrond.v1.CompilerService/GetStatus",
         request_serializer=service_pb2.GetStatusRequest.SerializeToString,
         response_deserializer=service_pb2.GetStatusResponse.FromString,
-    )(service_pb2.GetStatusRequest(), metadata=line.metadata, timeout=timeout)
+    )(service_pb2.GetStatusRequest(), metadata=attempt.metadata, timeout=timeout)
     return status
 
 
@@ -67,7 +67,7 @@ def opening_request(job: service_pb2.Job, data: bytes) -> service_pb2.CompileReq
     return opening
 
 
-def exchange(line: Line, opening: service_pb2.CompileRequest, data: bytes, listener: Listener) -> Reply:
+def exchange(attempt: Attempt, opening: service_pb2.CompileRequest, data: bytes, listener: Listener) -> Reply:
     """Returns a failure that is final. Raises grpc.RpcError or CutShort for the rest."""
     # gRPC draws requests on a thread of its own. 0 tells it to close our side.
     chunk_sizes: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -77,24 +77,24 @@ def exchange(line: Line, opening: service_pb2.CompileRequest, data: bytes, liste
 
     def requests() -> Iterator[service_pb2.CompileRequest]:
         yield opening
-        may_stall = line.link.is_socket and len(data) > _FITS_IN_A_SOCKET
+        may_stall = attempt.link.is_socket and len(data) > _FITS_IN_A_SOCKET
         while size := chunk_sizes.get():
             yield from _guarded(chunks(size), give_up) if may_stall else chunks(size)
 
     def give_up() -> None:
-        line.link.is_stuck = True
+        attempt.link.is_stuck = True
         call.cancel()
 
-    call = line.link.channel.stream_stream(
+    call = attempt.link.channel.stream_stream(
         "/neutrond.v1.CompilerService/Compile",
         request_serializer=service_pb2.CompileRequest.SerializeToString,
         response_deserializer=service_pb2.CompileResponse.FromString,
-    )(requests(), metadata=line.metadata, timeout=line.timeout)
+    )(requests(), metadata=attempt.metadata, timeout=attempt.timeout)
     result = None
     received = bytearray()
     try:
         for response in call:
-            line.heard = True
+            attempt.heard = True
             match response.WhichOneof("part"):
                 case "upload":
                     listener("upload", 0, 0)

@@ -9,7 +9,7 @@ from neutrond.v1 import service_pb2
 
 
 class Options(TypedDict, total=False):
-    """Everything that can change a result. docs/python.md describes each."""
+    """Everything that can change a result. service.proto describes each."""
 
     toolchain: str
     target: str

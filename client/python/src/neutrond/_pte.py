@@ -7,6 +7,9 @@ import math
 import struct
 from dataclasses import dataclass
 
+from flatbuffers.number_types import Int32Flags, Uint8Flags, Uint32Flags, Uint64Flags
+from flatbuffers.table import Table as FlatTable
+
 from neutrond._errors import ModelError
 
 REFERENCE_BACKEND = "NeutronReferenceBackend"
@@ -53,39 +56,36 @@ class _Table:
 
     def __init__(self, data: bytes, offset_at: int) -> None:
         self.data = data
-        self.start = offset_at + self._number("I", offset_at)
+        self._table = FlatTable(data, FlatTable(data, 0).Indirect(offset_at))
 
-    def _number(self, code: str, at: int) -> int:
-        return int(struct.unpack_from(f"<{code}", self.data, at)[0])
+    def _offset(self, index: int) -> int:
+        return int(self._table.Offset(4 + 2 * index))
 
     def field(self, index: int) -> int:
         """Its position in the file, or 0 if it is absent."""
-        vtable = self.start - self._number("i", self.start)
-        listed = 4 + 2 * index < self._number("H", vtable)
-        distance = self._number("H", vtable + 4 + 2 * index) if listed else 0
-        return distance and self.start + distance
+        return self._offset(index) and int(self._table.Pos) + self._offset(index)
 
-    def number(self, index: int, code: str) -> int:
-        return self.field(index) and self._number(code, self.field(index))
+    def number(self, index: int, kind: type = Uint32Flags) -> int:
+        return int(self._table.GetSlot(4 + 2 * index, 0, kind))
 
     def table(self, index: int) -> "_Table":
         return _Table(self.data, self.field(index))
 
     def vector(self, index: int) -> int:
         """The position of its length, which its items follow."""
-        return self.field(index) + self.number(index, "I")
+        return int(self._table.Indirect(self.field(index)))
 
-    def length(self, index: int) -> int:
-        return self.field(index) and self._number("I", self.vector(index))
-
-    def numbers(self, index: int, code: str) -> tuple[int, ...]:
-        return struct.unpack_from(f"<{self.length(index)}{code}", self.data, self.vector(index) + 4)
+    def numbers(self, index: int, kind: type = Int32Flags) -> tuple[int, ...]:
+        offset = self._offset(index)
+        return tuple(self._table.GetVectorAsNumpy(kind, offset).tolist()) if offset else ()
 
     def tables(self, index: int) -> list["_Table"]:
-        return [_Table(self.data, self.vector(index) + 4 + 4 * i) for i in range(self.length(index))]
+        count = self._offset(index) and self._table.VectorLen(self._offset(index))
+        return [_Table(self.data, self.vector(index) + 4 + 4 * i) for i in range(count)]
 
     def blob(self, index: int) -> memoryview:
-        return memoryview(self.data)[self.vector(index) + 4 :][: self.length(index)]
+        offset = self._offset(index)
+        return memoryview(self._table.GetVectorAsNumpy(Uint8Flags, offset) if offset else b"")
 
     def text(self, index: int) -> str:
         return bytes(self.blob(index)).decode(errors="replace")
@@ -98,20 +98,20 @@ class MethodOutline:
         self._plan = plan
         self._values = plan.tables(2)
         self.name = plan.text(0)
-        self.inputs = self._tensors(plan.numbers(3, "i"))
-        self.outputs = self._tensors(plan.numbers(4, "i"))
+        self.inputs = self._tensors(plan.numbers(3))
+        self.outputs = self._tensors(plan.numbers(4))
         self.kernels: list[str] = []
         self.delegate_calls: list[DelegateCall] = []
         operators, delegates = plan.tables(6), plan.tables(7)
         self._instructions = plan.tables(5)[0].tables(2)
         for position, instruction in enumerate(self._instructions):
-            kind, call = instruction.number(0, "B"), instruction.table(1)
+            kind, call = instruction.number(0, Uint8Flags), instruction.table(1)
             if kind == _KERNEL_CALL:
-                self.kernels.append(operators[call.number(0, "i")].text(0))
+                self.kernels.append(operators[call.number(0)].text(0))
             elif kind == _DELEGATE_CALL:
-                delegate = delegates[call.number(0, "i")]
+                delegate = delegates[call.number(0)]
                 specs = [(spec.text(0), bytes(spec.blob(1))) for spec in delegate.tables(2)]
-                payload, arguments = _payload(program, delegate.table(1)), self._tensors(call.numbers(1, "i"))
+                payload, arguments = _payload(program, delegate.table(1)), self._tensors(call.numbers(1))
                 self.delegate_calls.append(
                     DelegateCall(position, delegate.text(0), payload, specs, arguments)
                 )
@@ -120,11 +120,13 @@ class MethodOutline:
         return [self._tensor(index) for index in indices]
 
     def _tensor(self, index: int) -> Tensor | None:
-        if self._values[index].number(0, "B") != _TENSOR:
+        if self._values[index].number(0, Uint8Flags) != _TENSOR:
             return None
         table = self._values[index].table(1)
-        place = (table.table(6).number(0, "I"), table.table(6).number(1, "I")) if table.field(6) else None
-        return Tensor(index, table.number(0, "b"), table.numbers(2, "i"), table.numbers(3, "B"), place)
+        place = (table.table(6).number(0), table.table(6).number(1)) if table.field(6) else None
+        return Tensor(
+            index, table.number(0, Uint8Flags), table.numbers(2), table.numbers(3, Uint8Flags), place
+        )
 
     def cut_after(self, call: DelegateCall) -> bytes:
         """A copy of the file in which this method ends with `call`, and returns that call's arguments."""
@@ -137,12 +139,12 @@ class MethodOutline:
 
 
 def _payload(program: _Table, reference: _Table) -> memoryview:
-    index = reference.number(1, "I")
-    if not reference.number(0, "b"):
+    index = reference.number(1)
+    if not reference.number(0, Uint8Flags):
         return program.tables(3)[index].blob(0)
     segment = program.tables(4)[index]
-    start = int.from_bytes(program.data[24:32], "little") + segment.number(0, "Q")
-    return memoryview(program.data)[start : start + segment.number(1, "Q")]
+    start = int.from_bytes(program.data[24:32], "little") + segment.number(0, Uint64Flags)
+    return memoryview(program.data)[start : start + segment.number(1, Uint64Flags)]
 
 
 def outline(data: bytes) -> dict[str, MethodOutline]:
@@ -151,6 +153,6 @@ def outline(data: bytes) -> dict[str, MethodOutline]:
     try:
         program = _Table(data, 0)
         methods = [MethodOutline(program, plan) for plan in program.tables(1)]
-    except (struct.error, IndexError):
+    except (struct.error, IndexError, TypeError, ValueError):
         raise ModelError("The .pte file is damaged or cut short. Compile it again.") from None
     return {method.name: method for method in methods}

@@ -1,25 +1,17 @@
 """What the compiler decided, and why."""
 
 import inspect
-import math
 from collections.abc import Iterator, Sequence
+from pathlib import PureWindowsPath
 from typing import Any
 
 from google.protobuf import json_format
 
 from neutrond._files import PathLike, write_atomically
-from neutrond._source import own_line
 from neutrond._text import Page, Table, counted
 from neutrond.v1 import report_pb2
 
 _MAX_NODES_SHOWN = 30
-_MAX_LAYERS_SHOWN = 5
-_CACHE_OUTCOMES = {
-    report_pb2.CACHE_OUTCOME_MISS: "miss",
-    report_pb2.CACHE_OUTCOME_HIT: "hit",
-    report_pb2.CACHE_OUTCOME_SHARED: "shared",
-    report_pb2.CACHE_OUTCOME_BYPASSED: "bypassed",
-}
 
 
 class Report:
@@ -57,7 +49,7 @@ class Report:
     @property
     def cache(self) -> str:
         """One of "hit", "miss", "shared" and "bypassed"."""
-        return _CACHE_OUTCOMES.get(self.message.run.cache, "unknown")
+        return report_pb2.CacheOutcome.Name(self.message.run.cache).removeprefix("CACHE_OUTCOME_").lower()
 
     def to_json(self) -> str:
         """The format of `neutronc --report`."""
@@ -83,20 +75,14 @@ class Report:
             f"{counted(summary.npu_nodes + summary.cpu_nodes, 'node')} on the NPU, "
             f"in {counted(summary.partitions, 'partition')}"
         )
-        if work := summary.npu_multiply_accumulates + summary.cpu_multiply_accumulates:
-            # Rounded down, so that 100% means all.
-            share = 1000 * summary.npu_multiply_accumulates // work / 10
-            page.parts.append(f"{share:g}% of {work:,} multiply-accumulates are on the NPU.")
-        if toolchain := message.toolchain.name:
-            kind = "runs on a host, not on a board" if toolchain == "reference" else message.toolchain.version
-            page.parts.append(
-                f"Toolchain {toolchain} ({kind}); {summary.program_bytes:,} bytes; cache {self.cache}."
-            )
+        facts = [(fact.name, fact.text) for fact in message.overview]
+        if message.HasField("toolchain"):
+            facts.append(("cache", self.cache))
+        page.parts += [f"  {name:<12} {text}" for name, text in facts]
         page.parts += [f"Warning: {warning}" for warning in message.warnings]
-        page.parts += [f"The converter refused {r.node}: {r.why}" for r in message.recoveries]
         for accuracy in message.accuracy:
-            page.parts += _describe(accuracy, names_method=len(message.methods) > 1)
-        if nodes := sorted(self.cpu_nodes, key=lambda node: -node.multiply_accumulates):
+            page.parts += _describe(accuracy)
+        if nodes := sorted(self.cpu_nodes, key=lambda node: node.estimated_gain.rank):
             rows = [(_identify(node), _explain(node)) for node in nodes[:_MAX_NODES_SHOWN]]
             page.parts.append(Table(("On the CPU", "Why"), rows))
             if len(nodes) > len(rows):
@@ -104,56 +90,23 @@ class Report:
         return page
 
 
-def decibels(value: float) -> str:
-    """Rounds down, so that a figure never seems to meet a gate that it misses."""
-    return f"{math.floor(10 * value) / 10:.1f} dB"
-
-
-def _describe(accuracy: report_pb2.Accuracy, *, names_method: bool) -> Iterator[str | Table]:
-    subject = f" of {accuracy.method}" if names_method else ""
-    samples = counted(accuracy.samples, "calibration sample")
-    yield f"Accuracy{subject} against float, measured by the quantizer on {samples}:"
-    for output in accuracy.outputs:
-        figures = [f"SNR {decibels(output.snr_db)}"]
-        if output.worst_part:
-            figures.append(f"{decibels(output.worst_part_snr_db)} in {output.worst_part}")
-        if output.HasField("top1_agreement"):
-            figures.append(f"top-1 agreement {math.floor(10 * output.top1_agreement) / 10:g}%")
-        yield f"  {output.name}: {', '.join(figures)}"
+def _describe(accuracy: report_pb2.Accuracy) -> Iterator[str | Table]:
+    yield f"{accuracy.title}:"
+    yield from (f"  {output.name}: {output.text}" for output in accuracy.outputs)
     yield from (f"Warning from the quantizer: {warning}" for warning in accuracy.warnings)
-
-    layers = sorted(accuracy.layers, key=lambda layer: -layer.loss_share)
-    rows = [
-        (
-            f"{layer.loss_share:.1%}",
-            decibels(layer.snr_db),
-            layer.nodes[0] if layer.nodes else layer.node,
-            layer.module,
-            ("kept in float: " if layer.kept_in_float else "") + layer.remedy,
-        )
-        for layer in layers[:_MAX_LAYERS_SHOWN]
-        if layer.loss_share
-    ]
-    if not rows:
-        return
-    if others := layers[len(rows) :]:
-        rest = sum(layer.loss_share for layer in others)
-        rows.append((f"{rest:.1%}", "", f"{len(others):,} more in `accuracy`", "", ""))
-    yield Table(("Share of the loss (estimated)", "SNR", "Node", "Module", "The quantizer's remedy"), rows)
+    if rows := [list(row.cells) for row in accuracy.worst_layers.rows]:
+        yield Table(rows[0], rows[1:])
 
 
 def _identify(node: report_pb2.NodeReport) -> list[str]:
-    line = own_line((frame.file, frame.line) for frame in node.source)
-    return [node.name, f"  {line}"] if line else [node.name]
+    own = [frame for frame in node.source if not frame.in_library] or node.source
+    return [node.name, *(f"  {PureWindowsPath(frame.file).name}:{frame.line}" for frame in own[-1:])]
 
 
 def _explain(node: report_pb2.NodeReport) -> list[str]:
     lines = []
     for reason in node.reasons:
-        figures = [
-            f"{word} {value}" for word, value in (("seen", reason.seen), ("limit", reason.limit)) if value
-        ]
-        lines.append(f"{reason.message} [{'; '.join([reason.rule, *figures])}]")
+        lines.append(f"{reason.text or reason.message} [{reason.rule}]")
         if reason.remedy:
             lines.append(f"  {reason.remedy}")
     return lines

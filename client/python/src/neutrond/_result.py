@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from neutrond._files import PathLike, write_atomically
-from neutrond._pte import REFERENCE_BACKEND
 from neutrond._report import Report
 from neutrond._text import printable
 
@@ -32,7 +31,7 @@ class Result:
     def save(self, path: PathLike) -> None:
         """Writes the .pte file. A failure leaves an existing file as it was."""
         write_atomically(path, self.pte)
-        is_for_a_host = self.report.message.toolchain.backend == REFERENCE_BACKEND
+        is_for_a_host = self.report.message.toolchain.name == "reference"
         if is_for_a_host and self.report.summary.partitions and not self._named_toolchain:
             warnings.warn(
                 f"{printable(str(path))} runs only on a host, not on a board, because the server has no SDK "

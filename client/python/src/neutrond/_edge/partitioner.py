@@ -16,17 +16,17 @@ from torch.fx import Node
 from neutrond import _pte
 from neutrond._checks import require_inference, require_static_inputs
 from neutrond._client import Client, client_for
-from neutrond._compile import analyze, compile
+from neutrond._compile import compile, report_of, submit
 from neutrond._edge import backend, cpu_calls, upstream_options
 from neutrond._edge.regions import Region, find_regions
 from neutrond._edge.serialize import GraphWriter
 from neutrond._edge.weights import real_tensors
 from neutrond._errors import Error, OptionError
-from neutrond._gates import Gates
+from neutrond._gates import raise_violations, take_gates
 from neutrond._options import Options, to_message
 from neutrond._report import Report
 from neutrond._result import Result
-from neutrond.v1 import report_pb2
+from neutrond.v1 import graph_pb2, report_pb2, service_pb2
 
 _NO_SDK = (
     "The daemon has no SDK, so this program will run on a host and not on a board. "
@@ -50,6 +50,8 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         neutron_target_spec: object = None,
         custom_delegation_options: object = None,
         post_quantization_state_dict: object = None,
+        preserve_ops: object = None,
+        check_op_support: object = None,
         *,
         server: Client | str | None = None,
         check_kernels: bool = True,
@@ -65,7 +67,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
                 f"A partitioner cannot change a program's interface. For {changed[0]}, use compile."
             )
         self._not_to_delegate = list(options.pop("operators_not_to_delegate", None) or ())
-        self._gates = Gates(options)
+        self._gates = take_gates(options)
         self._reproduction = options.pop("reproduction", None)
         self._emit = options.pop("emit", None)
         self._call: dict[str, Any] = {
@@ -83,8 +85,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         require_static_inputs(exported_program)
         require_inference(exported_program.graph)
         report, compiled = self._settle(exported_program)
-        self._gates.check(report)
-        self.reports.append(report)
+        self.reports.append(raise_violations(report))
 
         tags = {}
         for region, result in compiled:
@@ -117,8 +118,7 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
 
         handed_back: dict[str, report_pb2.Reason] = {}
         while True:
-            options = self._options | {"excluded_nodes": [*asked, *sorted(handed_back)]}
-            report = analyze(writer.graph, **self._call, **options, keep_cpu_calls=True)
+            report = self._analyze(writer.graph, [*asked, *sorted(handed_back)])
             hazards = cpu_calls.take_hazards(report.message)
             regions = find_regions(program.graph, report.message, constants)
             refused = {
@@ -142,6 +142,15 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
                     f"The server keeps placing {min(refused)}, which is excluded. This is a bug in neutrond."
                 )
             handed_back |= refused
+
+    def _analyze(self, graph: graph_pb2.EdgeGraph, excluded: list[str]) -> Report:
+        """A failed gate raises nothing yet, since the placement may still change."""
+        options = to_message(self._options | {"excluded_nodes": excluded, "keep_cpu_calls": True})
+        call = self._call.get
+        job = service_pb2.Job(
+            options=options, gates=self._gates, no_cache=call("no_cache", False), analyze_only=True
+        )
+        return report_of(submit(graph, job, self._call["server"], call("label"), call("progress")))
 
     def _compile(self, region: Region, constants: Mapping[str, torch.Tensor], number: int) -> Result:
         writer = GraphWriter(needs_kernels=False)

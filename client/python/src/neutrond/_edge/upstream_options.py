@@ -14,15 +14,8 @@ _SWITCHES = (
     "dump_kernel_selection_code",
     "use_profiling",
 )
-# These describe the chip, or work around fake weights and decomposition. The daemon needs none of it.
-_NEEDLESS = (
-    "output_format",
-    "system_config",
-    "neutron_target_spec",
-    "post_quantization_state_dict",
-    "preserve_ops",
-    "check_op_support",
-)
+# These describe the chip, which the daemon knows.
+_NEEDLESS = ("output_format", "system_config")
 _RENAMED = {"config": "target", "intermediates_dir": "emit"}
 
 

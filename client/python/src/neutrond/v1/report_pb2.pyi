@@ -21,20 +21,33 @@ PROVENANCE_REPORTED: Provenance
 PROVENANCE_UNSPECIFIED: Provenance
 
 class Accuracy(_message.Message):
-    __slots__ = ["format_version", "layers", "method", "outputs", "samples", "warnings"]
+    __slots__ = ["format_version", "layers", "method", "outputs", "rewrites", "samples", "title", "warnings", "worst_layers"]
+    class Rewrite(_message.Message):
+        __slots__ = ["id", "nodes"]
+        ID_FIELD_NUMBER: _ClassVar[int]
+        NODES_FIELD_NUMBER: _ClassVar[int]
+        id: str
+        nodes: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, id: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ...) -> None: ...
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     LAYERS_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    REWRITES_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    WORST_LAYERS_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     layers: _containers.RepeatedCompositeFieldContainer[LayerAccuracy]
     method: str
     outputs: _containers.RepeatedCompositeFieldContainer[OutputAccuracy]
+    rewrites: _containers.RepeatedCompositeFieldContainer[Accuracy.Rewrite]
     samples: int
+    title: str
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., samples: _Optional[int] = ..., outputs: _Optional[_Iterable[_Union[OutputAccuracy, _Mapping]]] = ..., layers: _Optional[_Iterable[_Union[LayerAccuracy, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., method: _Optional[str] = ...) -> None: ...
+    worst_layers: Table
+    def __init__(self, format_version: _Optional[int] = ..., samples: _Optional[int] = ..., outputs: _Optional[_Iterable[_Union[OutputAccuracy, _Mapping]]] = ..., layers: _Optional[_Iterable[_Union[LayerAccuracy, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., method: _Optional[str] = ..., title: _Optional[str] = ..., worst_layers: _Optional[_Union[Table, _Mapping]] = ..., rewrites: _Optional[_Iterable[_Union[Accuracy.Rewrite, _Mapping]]] = ...) -> None: ...
 
 class ConverterFacts(_message.Message):
     __slots__ = ["debug_bytes", "kernel_bytes", "microcode_bytes", "payload_version", "profile_bytes", "scratch_bytes", "streaming_bytes", "weight_bytes"]
@@ -56,19 +69,31 @@ class ConverterFacts(_message.Message):
     weight_bytes: int
     def __init__(self, payload_version: _Optional[int] = ..., microcode_bytes: _Optional[int] = ..., weight_bytes: _Optional[int] = ..., kernel_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., profile_bytes: _Optional[int] = ..., debug_bytes: _Optional[int] = ..., streaming_bytes: _Optional[int] = ...) -> None: ...
 
+class Fact(_message.Message):
+    __slots__ = ["good", "name", "text"]
+    GOOD_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    good: bool
+    name: str
+    text: str
+    def __init__(self, name: _Optional[str] = ..., text: _Optional[str] = ..., good: bool = ...) -> None: ...
+
 class Gain(_message.Message):
-    __slots__ = ["island_crossing_bytes", "island_nodes", "island_partitions", "rank", "work"]
+    __slots__ = ["island_crossing_bytes", "island_nodes", "island_partitions", "rank", "text", "work"]
     ISLAND_CROSSING_BYTES_FIELD_NUMBER: _ClassVar[int]
     ISLAND_NODES_FIELD_NUMBER: _ClassVar[int]
     ISLAND_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
     WORK_FIELD_NUMBER: _ClassVar[int]
     island_crossing_bytes: int
     island_nodes: int
     island_partitions: int
     rank: int
+    text: str
     work: int
-    def __init__(self, rank: _Optional[int] = ..., work: _Optional[int] = ..., island_nodes: _Optional[int] = ..., island_partitions: _Optional[int] = ..., island_crossing_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, rank: _Optional[int] = ..., work: _Optional[int] = ..., island_nodes: _Optional[int] = ..., island_partitions: _Optional[int] = ..., island_crossing_bytes: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
 
 class LayerAccuracy(_message.Message):
     __slots__ = ["kept_in_float", "loss_share", "module", "node", "nodes", "remedy", "snr_db"]
@@ -113,14 +138,16 @@ class Memory(_message.Message):
     def __init__(self, program: _Optional[_Union[MemoryFigure, _Mapping]] = ..., method_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ..., temp_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ...) -> None: ...
 
 class MemoryFigure(_message.Message):
-    __slots__ = ["bytes", "overhead_bytes", "provenance"]
+    __slots__ = ["bytes", "overhead_bytes", "provenance", "text"]
     BYTES_FIELD_NUMBER: _ClassVar[int]
     OVERHEAD_BYTES_FIELD_NUMBER: _ClassVar[int]
     PROVENANCE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
     bytes: int
     overhead_bytes: int
     provenance: Provenance
-    def __init__(self, bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, str]] = ..., overhead_bytes: _Optional[int] = ...) -> None: ...
+    text: str
+    def __init__(self, bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, str]] = ..., overhead_bytes: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
 
 class MethodReport(_message.Message):
     __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs", "steps"]
@@ -167,18 +194,20 @@ class NodeReport(_message.Message):
     def __init__(self, method: _Optional[str] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., placement: _Optional[_Union[Placement, str]] = ..., partition: _Optional[int] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., rewrites: _Optional[_Iterable[str]] = ..., predecessors: _Optional[_Iterable[int]] = ..., results: _Optional[_Iterable[_Union[TensorType, _Mapping]]] = ..., multiply_accumulates: _Optional[int] = ..., source: _Optional[_Iterable[_Union[SourceLine, _Mapping]]] = ..., estimated_gain: _Optional[_Union[Gain, _Mapping]] = ...) -> None: ...
 
 class OutputAccuracy(_message.Message):
-    __slots__ = ["name", "snr_db", "top1_agreement", "worst_part", "worst_part_snr_db"]
+    __slots__ = ["name", "snr_db", "text", "top1_agreement", "worst_part", "worst_part_snr_db"]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SNR_DB_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
     TOP1_AGREEMENT_FIELD_NUMBER: _ClassVar[int]
     WORST_PART_FIELD_NUMBER: _ClassVar[int]
     WORST_PART_SNR_DB_FIELD_NUMBER: _ClassVar[int]
     name: str
     snr_db: float
+    text: str
     top1_agreement: float
     worst_part: str
     worst_part_snr_db: float
-    def __init__(self, name: _Optional[str] = ..., snr_db: _Optional[float] = ..., worst_part_snr_db: _Optional[float] = ..., worst_part: _Optional[str] = ..., top1_agreement: _Optional[float] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., snr_db: _Optional[float] = ..., worst_part_snr_db: _Optional[float] = ..., worst_part: _Optional[str] = ..., top1_agreement: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
 
 class PartitionReport(_message.Message):
     __slots__ = ["converter", "estimated_scratch_bytes", "inputs", "method", "operators", "outputs", "payload_bytes", "runtime_buffer_bytes", "transposed_bytes", "transposition_buffer_bytes", "weight_bytes"]
@@ -227,18 +256,22 @@ class Quantization(_message.Message):
     def __init__(self, scale: _Optional[float] = ..., zero_point: _Optional[int] = ...) -> None: ...
 
 class Reason(_message.Message):
-    __slots__ = ["limit", "message", "remedy", "rule", "seen"]
+    __slots__ = ["evidence", "limit", "message", "remedy", "rule", "seen", "text"]
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     REMEDY_FIELD_NUMBER: _ClassVar[int]
     RULE_FIELD_NUMBER: _ClassVar[int]
     SEEN_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    evidence: str
     limit: str
     message: str
     remedy: str
     rule: str
     seen: str
-    def __init__(self, rule: _Optional[str] = ..., message: _Optional[str] = ..., seen: _Optional[str] = ..., limit: _Optional[str] = ..., remedy: _Optional[str] = ...) -> None: ...
+    text: str
+    def __init__(self, rule: _Optional[str] = ..., message: _Optional[str] = ..., seen: _Optional[str] = ..., limit: _Optional[str] = ..., remedy: _Optional[str] = ..., evidence: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Recovery(_message.Message):
     __slots__ = ["method", "node", "why"]
@@ -251,7 +284,7 @@ class Recovery(_message.Message):
     def __init__(self, method: _Optional[str] = ..., node: _Optional[str] = ..., why: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "estimated_memory", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
+    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "estimated_memory", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "overview", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
     ACCURACY_FIELD_NUMBER: _ClassVar[int]
     COMPILER_VERSION_FIELD_NUMBER: _ClassVar[int]
     CPU_KERNELS_FIELD_NUMBER: _ClassVar[int]
@@ -262,6 +295,7 @@ class Report(_message.Message):
     MEMORY_FIELD_NUMBER: _ClassVar[int]
     METHODS_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
+    OVERVIEW_FIELD_NUMBER: _ClassVar[int]
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     RECOVERIES_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
@@ -280,6 +314,7 @@ class Report(_message.Message):
     memory: Memory
     methods: _containers.RepeatedCompositeFieldContainer[MethodReport]
     nodes: _containers.RepeatedCompositeFieldContainer[NodeReport]
+    overview: _containers.RepeatedCompositeFieldContainer[Fact]
     partitions: _containers.RepeatedCompositeFieldContainer[PartitionReport]
     recoveries: _containers.RepeatedCompositeFieldContainer[Recovery]
     rules: str
@@ -288,10 +323,10 @@ class Report(_message.Message):
     target: str
     toolchain: Toolchain
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ..., estimated_memory: _Optional[_Union[Memory, _Mapping]] = ...) -> None: ...
+    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ..., estimated_memory: _Optional[_Union[Memory, _Mapping]] = ..., overview: _Optional[_Iterable[_Union[Fact, _Mapping]]] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ["cache", "cache_key", "changed", "miss_explanation", "request_id", "reused_partitions", "seconds"]
+    __slots__ = ["cache", "cache_key", "changed", "miss_explanation", "request_id", "reused_partitions", "seconds", "unchecked", "violations"]
     CACHE_FIELD_NUMBER: _ClassVar[int]
     CACHE_KEY_FIELD_NUMBER: _ClassVar[int]
     CHANGED_FIELD_NUMBER: _ClassVar[int]
@@ -299,6 +334,8 @@ class Run(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     REUSED_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    UNCHECKED_FIELD_NUMBER: _ClassVar[int]
+    VIOLATIONS_FIELD_NUMBER: _ClassVar[int]
     cache: CacheOutcome
     cache_key: str
     changed: _containers.RepeatedScalarFieldContainer[str]
@@ -306,19 +343,23 @@ class Run(_message.Message):
     request_id: str
     reused_partitions: int
     seconds: float
-    def __init__(self, request_id: _Optional[str] = ..., cache: _Optional[_Union[CacheOutcome, str]] = ..., cache_key: _Optional[str] = ..., changed: _Optional[_Iterable[str]] = ..., reused_partitions: _Optional[int] = ..., seconds: _Optional[float] = ..., miss_explanation: _Optional[str] = ...) -> None: ...
+    unchecked: _containers.RepeatedScalarFieldContainer[str]
+    violations: _containers.RepeatedCompositeFieldContainer[Violation]
+    def __init__(self, request_id: _Optional[str] = ..., cache: _Optional[_Union[CacheOutcome, str]] = ..., cache_key: _Optional[str] = ..., changed: _Optional[_Iterable[str]] = ..., reused_partitions: _Optional[int] = ..., seconds: _Optional[float] = ..., miss_explanation: _Optional[str] = ..., violations: _Optional[_Iterable[_Union[Violation, _Mapping]]] = ..., unchecked: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SourceLine(_message.Message):
-    __slots__ = ["file", "function", "line", "text"]
+    __slots__ = ["file", "function", "in_library", "line", "text"]
     FILE_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    IN_LIBRARY_FIELD_NUMBER: _ClassVar[int]
     LINE_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     file: str
     function: str
+    in_library: bool
     line: int
     text: str
-    def __init__(self, file: _Optional[str] = ..., line: _Optional[int] = ..., function: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+    def __init__(self, file: _Optional[str] = ..., line: _Optional[int] = ..., function: _Optional[str] = ..., text: _Optional[str] = ..., in_library: bool = ...) -> None: ...
 
 class Step(_message.Message):
     __slots__ = ["live_bytes", "node", "partition", "temp_pool_bytes"]
@@ -333,9 +374,10 @@ class Step(_message.Message):
     def __init__(self, node: _Optional[str] = ..., partition: _Optional[int] = ..., live_bytes: _Optional[int] = ..., temp_pool_bytes: _Optional[int] = ...) -> None: ...
 
 class Summary(_message.Message):
-    __slots__ = ["cpu_multiply_accumulates", "cpu_nodes", "npu_multiply_accumulates", "npu_nodes", "other_delegate_nodes", "partitions", "payload_bytes", "program_bytes", "removed_nodes"]
+    __slots__ = ["cpu_multiply_accumulates", "cpu_nodes", "lowest_snr_db", "npu_multiply_accumulates", "npu_nodes", "other_delegate_nodes", "partitions", "payload_bytes", "program_bytes", "removed_nodes"]
     CPU_MULTIPLY_ACCUMULATES_FIELD_NUMBER: _ClassVar[int]
     CPU_NODES_FIELD_NUMBER: _ClassVar[int]
+    LOWEST_SNR_DB_FIELD_NUMBER: _ClassVar[int]
     NPU_MULTIPLY_ACCUMULATES_FIELD_NUMBER: _ClassVar[int]
     NPU_NODES_FIELD_NUMBER: _ClassVar[int]
     OTHER_DELEGATE_NODES_FIELD_NUMBER: _ClassVar[int]
@@ -345,6 +387,7 @@ class Summary(_message.Message):
     REMOVED_NODES_FIELD_NUMBER: _ClassVar[int]
     cpu_multiply_accumulates: int
     cpu_nodes: int
+    lowest_snr_db: float
     npu_multiply_accumulates: int
     npu_nodes: int
     other_delegate_nodes: int
@@ -352,15 +395,32 @@ class Summary(_message.Message):
     payload_bytes: int
     program_bytes: int
     removed_nodes: int
-    def __init__(self, npu_nodes: _Optional[int] = ..., cpu_nodes: _Optional[int] = ..., removed_nodes: _Optional[int] = ..., other_delegate_nodes: _Optional[int] = ..., partitions: _Optional[int] = ..., npu_multiply_accumulates: _Optional[int] = ..., cpu_multiply_accumulates: _Optional[int] = ..., program_bytes: _Optional[int] = ..., payload_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, npu_nodes: _Optional[int] = ..., cpu_nodes: _Optional[int] = ..., removed_nodes: _Optional[int] = ..., other_delegate_nodes: _Optional[int] = ..., partitions: _Optional[int] = ..., npu_multiply_accumulates: _Optional[int] = ..., cpu_multiply_accumulates: _Optional[int] = ..., program_bytes: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., lowest_snr_db: _Optional[float] = ...) -> None: ...
+
+class Table(_message.Message):
+    __slots__ = ["alignment", "rows"]
+    class Row(_message.Message):
+        __slots__ = ["cells", "node"]
+        CELLS_FIELD_NUMBER: _ClassVar[int]
+        NODE_FIELD_NUMBER: _ClassVar[int]
+        cells: _containers.RepeatedScalarFieldContainer[str]
+        node: str
+        def __init__(self, cells: _Optional[_Iterable[str]] = ..., node: _Optional[str] = ...) -> None: ...
+    ALIGNMENT_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    alignment: str
+    rows: _containers.RepeatedCompositeFieldContainer[Table.Row]
+    def __init__(self, rows: _Optional[_Iterable[_Union[Table.Row, _Mapping]]] = ..., alignment: _Optional[str] = ...) -> None: ...
 
 class TensorReport(_message.Message):
-    __slots__ = ["quantization", "type"]
+    __slots__ = ["quantization", "text", "type"]
     QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     quantization: Quantization
+    text: str
     type: TensorType
-    def __init__(self, type: _Optional[_Union[TensorType, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ...) -> None: ...
+    def __init__(self, type: _Optional[_Union[TensorType, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., text: _Optional[str] = ...) -> None: ...
 
 class TensorType(_message.Message):
     __slots__ = ["dim_order", "dtype", "shape"]
@@ -385,6 +445,16 @@ class Toolchain(_message.Message):
     targets: _containers.RepeatedScalarFieldContainer[str]
     version: str
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., identity: _Optional[str] = ..., backend: _Optional[str] = ..., targets: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Violation(_message.Message):
+    __slots__ = ["gate", "rule", "text"]
+    GATE_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    gate: str
+    rule: str
+    text: str
+    def __init__(self, rule: _Optional[str] = ..., gate: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Provenance(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -95,6 +95,49 @@ class Failure(_message.Message):
     seen: str
     def __init__(self, code: _Optional[_Union[FailureCode, str]] = ..., message: _Optional[str] = ..., node: _Optional[str] = ..., seen: _Optional[str] = ..., limit: _Optional[str] = ...) -> None: ...
 
+class Gates(_message.Message):
+    __slots__ = ["baseline", "kernels", "max_method_pool", "max_partitions", "max_program", "max_temp_pool", "min_npu_mac_share", "min_npu_share", "min_snr_db", "require_full_npu"]
+    class Baseline(_message.Message):
+        __slots__ = ["cpu_operators", "report"]
+        class CpuOperatorsEntry(_message.Message):
+            __slots__ = ["key", "value"]
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: int
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+        CPU_OPERATORS_FIELD_NUMBER: _ClassVar[int]
+        REPORT_FIELD_NUMBER: _ClassVar[int]
+        cpu_operators: _containers.ScalarMap[str, int]
+        report: _report_pb2.Report
+        def __init__(self, report: _Optional[_Union[_report_pb2.Report, _Mapping]] = ..., cpu_operators: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    class Kernels(_message.Message):
+        __slots__ = ["names"]
+        NAMES_FIELD_NUMBER: _ClassVar[int]
+        names: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    KERNELS_FIELD_NUMBER: _ClassVar[int]
+    MAX_METHOD_POOL_FIELD_NUMBER: _ClassVar[int]
+    MAX_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    MAX_TEMP_POOL_FIELD_NUMBER: _ClassVar[int]
+    MIN_NPU_MAC_SHARE_FIELD_NUMBER: _ClassVar[int]
+    MIN_NPU_SHARE_FIELD_NUMBER: _ClassVar[int]
+    MIN_SNR_DB_FIELD_NUMBER: _ClassVar[int]
+    REQUIRE_FULL_NPU_FIELD_NUMBER: _ClassVar[int]
+    baseline: Gates.Baseline
+    kernels: Gates.Kernels
+    max_method_pool: int
+    max_partitions: int
+    max_program: int
+    max_temp_pool: int
+    min_npu_mac_share: float
+    min_npu_share: float
+    min_snr_db: float
+    require_full_npu: bool
+    def __init__(self, require_full_npu: bool = ..., min_npu_share: _Optional[float] = ..., min_npu_mac_share: _Optional[float] = ..., max_partitions: _Optional[int] = ..., max_program: _Optional[int] = ..., max_method_pool: _Optional[int] = ..., max_temp_pool: _Optional[int] = ..., min_snr_db: _Optional[float] = ..., kernels: _Optional[_Union[Gates.Kernels, _Mapping]] = ..., baseline: _Optional[_Union[Gates.Baseline, _Mapping]] = ...) -> None: ...
+
 class GetStatusRequest(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
@@ -132,10 +175,11 @@ class Input(_message.Message):
     def __init__(self, format: _Optional[_Union[InputFormat, str]] = ..., sha256: _Optional[bytes] = ..., size: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ["analyze_only", "artifacts", "closes_on_result", "input", "label", "no_cache", "options"]
+    __slots__ = ["analyze_only", "artifacts", "closes_on_result", "gates", "input", "label", "no_cache", "options"]
     ANALYZE_ONLY_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
     CLOSES_ON_RESULT_FIELD_NUMBER: _ClassVar[int]
+    GATES_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     NO_CACHE_FIELD_NUMBER: _ClassVar[int]
@@ -143,11 +187,12 @@ class Job(_message.Message):
     analyze_only: bool
     artifacts: _containers.RepeatedScalarFieldContainer[ArtifactKind]
     closes_on_result: bool
+    gates: Gates
     input: Input
     label: str
     no_cache: bool
     options: Options
-    def __init__(self, input: _Optional[_Union[Input, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., label: _Optional[str] = ..., analyze_only: bool = ..., no_cache: bool = ..., artifacts: _Optional[_Iterable[_Union[ArtifactKind, str]]] = ..., closes_on_result: bool = ...) -> None: ...
+    def __init__(self, input: _Optional[_Union[Input, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., label: _Optional[str] = ..., analyze_only: bool = ..., no_cache: bool = ..., artifacts: _Optional[_Iterable[_Union[ArtifactKind, str]]] = ..., closes_on_result: bool = ..., gates: _Optional[_Union[Gates, _Mapping]] = ...) -> None: ...
 
 class Lane(_message.Message):
     __slots__ = ["max_queued", "name", "queued", "running", "workers"]

@@ -1,15 +1,10 @@
-#include "server/jobs/accuracy.h"
-
-#include <algorithm>
-#include <functional>
 #include <map>
 
 #include "common/base/text.h"
+#include "server/report/complete.h"
 
-namespace neutrond::jobs {
+namespace neutrond::report {
 namespace {
-
-constexpr size_t kWorstLayers = 3;
 
 /// The steps into which the daemon decomposes an ATen node are named "NODE.1", "NODE.2" and so on.
 std::string_view before_decomposition(std::string_view name) { return name.substr(0, name.rfind('.')); }
@@ -56,23 +51,4 @@ void add_accuracy(Measurements measurements, v1::Report& report) {
   }
 }
 
-void keep_worst_layers(v1::Report& report) {
-  std::vector<const v1::LayerAccuracy*> ranking;
-  for (const v1::Accuracy& accuracy : report.accuracy()) {
-    for (const v1::LayerAccuracy& layer : accuracy.layers()) ranking.push_back(&layer);
-  }
-  std::ranges::stable_sort(ranking, std::greater(), &v1::LayerAccuracy::loss_share);
-  ranking.resize(std::min(ranking.size(), kWorstLayers));
-
-  for (v1::Accuracy& accuracy : *report.mutable_accuracy()) {
-    google::protobuf::RepeatedPtrField<v1::LayerAccuracy> kept;
-    for (const v1::LayerAccuracy& layer : accuracy.layers()) {
-      if (std::ranges::find(ranking, &layer) == ranking.end()) continue;
-      auto& nodes = *(*kept.Add() = layer).mutable_nodes();
-      if (!nodes.empty()) nodes.DeleteSubrange(1, nodes.size() - 1);
-    }
-    *accuracy.mutable_layers() = std::move(kept);
-  }
-}
-
-}  // namespace neutrond::jobs
+}  // namespace neutrond::report

@@ -14,14 +14,14 @@ _LONGEST_STEP_SECONDS = 2.0
 _MAX_LOST_CONNECTIONS = 8
 
 
-class Trouble(enum.Enum):
+class FailureKind(enum.Enum):
     BUSY = enum.auto()
     GONE = enum.auto()
     FINAL = enum.auto()
 
 
 @dataclass(frozen=True)
-class Setback:
+class CallFailure:
     """How an attempt failed."""
 
     code: grpc.StatusCode
@@ -30,29 +30,29 @@ class Setback:
     hint_seconds: float | None = None
 
     @staticmethod
-    def of(error: grpc.RpcError) -> "Setback":
+    def of(error: grpc.RpcError) -> "CallFailure":
         pairs: Any = error.trailing_metadata() or ()
         trailers = dict(pairs)
         pushback = str(trailers.get("grpc-retry-pushback-ms", ""))
         hint = int(pushback) / 1000 if pushback.isdecimal() else None
         # A proxy's reset may follow the daemon's trailers, and replace their status.
         from_daemon = "x-request-id" in trailers and error.code() != grpc.StatusCode.CANCELLED
-        return Setback(error.code(), error.details() or "no details", from_daemon, hint)
+        return CallFailure(error.code(), error.details() or "no details", from_daemon, hint)
 
     @property
-    def trouble(self) -> Trouble:
+    def kind(self) -> FailureKind:
         match self.code.name:
             case "UNAVAILABLE":
-                return Trouble.GONE
+                return FailureKind.GONE
             # A proxy whose replica dies resets the stream, which gRPC reports as one of these.
             case "CANCELLED" | "INTERNAL" | "UNKNOWN" if not self.from_daemon:
-                return Trouble.GONE
+                return FailureKind.GONE
             case "RESOURCE_EXHAUSTED" if self.hint_seconds is not None or not self.from_daemon:
-                return Trouble.BUSY
-        return Trouble.FINAL
+                return FailureKind.BUSY
+        return FailureKind.FINAL
 
 
-class Patience:
+class Backoff:
     """Of one call."""
 
     def __init__(self, seconds: float | None, retries: int | None) -> None:
@@ -63,21 +63,21 @@ class Patience:
         self._step = 0.04
         self._lost_connections = 0
 
-    def note(self, setback: Setback, heard: bool, seconds: float) -> None:
+    def note(self, failure: CallFailure, heard: bool, seconds: float) -> None:
         """A daemon's work does not count, or a long conversion would leave no second chance."""
         if not heard:
             self._waited += seconds
-        elif setback.trouble is Trouble.GONE and not setback.from_daemon:
+        elif failure.kind is FailureKind.GONE and not failure.from_daemon:
             self._lost_connections += 1
 
-    def next_pause(self, setback: Setback, has_answered: bool) -> float | None:
+    def next_pause(self, failure: CallFailure, has_answered: bool) -> float | None:
         default = _RETRY_SECONDS if has_answered else _FIRST_CONTACT_SECONDS
         left = (default if self._seconds is None else self._seconds) - self._waited
         if left <= 0 or self._pauses == self._retries or self._lost_connections >= _MAX_LOST_CONNECTIONS:
             return None
         # A seeded program must neither retry in step with its copies nor lose its sequence.
         pause = min(
-            (setback.hint_seconds or 0) + self._step * random.SystemRandom().uniform(0.25, 1.25), left
+            (failure.hint_seconds or 0) + self._step * random.SystemRandom().uniform(0.25, 1.25), left
         )
         self._step = min(2 * self._step, _LONGEST_STEP_SECONDS)
         self._waited += pause

@@ -18,7 +18,7 @@ function hintOf({ metadata }: ServiceError): number | undefined {
   return pushback >= 0 ? pushback : undefined;
 }
 
-export function troubleOf(error: ServiceError): "busy" | "gone" | "final" {
+export function kindOf(error: ServiceError): "busy" | "gone" | "final" {
   switch (error.code) {
     case codes.UNAVAILABLE:
       return "gone";
@@ -35,7 +35,7 @@ export function troubleOf(error: ServiceError): "busy" | "gone" | "final" {
 }
 
 /** Of one call. */
-export class Patience {
+export class Backoff {
   private waited = 0;
   private step = 40;
   private lostConnections = 0;
@@ -45,7 +45,7 @@ export class Patience {
   /** A daemon's work is no part of the time to retry, or a long conversion would leave no second chance. */
   note(error: ServiceError, heard: boolean, milliseconds: number): void {
     if (!heard) this.waited += milliseconds;
-    else if (troubleOf(error) === "gone" && !isFromDaemon(error)) this.lostConnections++;
+    else if (kindOf(error) === "gone" && !isFromDaemon(error)) this.lostConnections++;
   }
 
   nextPause(error: ServiceError, hasAnswered: boolean): number | undefined {

@@ -1,0 +1,219 @@
+#include "common/report/wording.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "common/base/quantities.h"
+#include "common/base/text.h"
+#include "common/formats/payload/facts.h"
+#include "common/report/figures.h"
+
+namespace neutrond::report {
+namespace {
+
+constexpr size_t kLayersInOverview = 3;
+constexpr size_t kLayersInTable = 10;
+
+/// "950", "12.3k", "300.8M"
+std::string magnitude_text(int64_t count) {
+  for (const auto& [unit, letter] : {std::pair{1e12, 'T'}, {1e9, 'G'}, {1e6, 'M'}, {1e3, 'k'}}) {
+    if (static_cast<double>(count) >= unit)
+      return fmt::format("{:.1f}{}", static_cast<double>(count) / unit, letter);
+  }
+  return std::to_string(count);
+}
+
+std::string figure_text(const v1::MemoryFigure& figure) {
+  const char* note = figure.provenance() == v1::PROVENANCE_ESTIMATED  ? " (estimated)"
+                     : figure.provenance() == v1::PROVENANCE_REPORTED ? " (from the SDK)"
+                                                                      : "";
+  return size_text(figure.bytes()) + note;
+}
+
+std::string tensor_text(const v1::TensorReport& tensor) {
+  const v1::TensorType& type = tensor.type();
+  std::string text = fmt::format("{}[{}]", type.dtype(), fmt::join(type.shape(), ","));
+  if (!std::ranges::is_sorted(type.dim_order()))
+    text += fmt::format(", dim order ({})", fmt::join(type.dim_order(), ","));
+  if (tensor.has_quantization()) {
+    text += fmt::format(", scale {}, zero point {}", tensor.quantization().scale(),
+                        tensor.quantization().zero_point());
+  }
+  return text;
+}
+
+std::string gain_text(const v1::NodeReport& node) {
+  const v1::Gain& gain = node.estimated_gain();
+  std::vector<std::string> parts;
+  if (node.multiply_accumulates() > 0) parts.push_back(magnitude_text(node.multiply_accumulates()) + " MACs");
+  if (gain.island_crossing_bytes() > 0)
+    parts.push_back(size_text(gain.island_crossing_bytes()) + " to and from the NPU");
+  if (gain.island_partitions() > 1)
+    parts.push_back(fmt::format("splits {} partitions", gain.island_partitions()));
+  if (gain.island_nodes() > 1) parts.push_back(fmt::format("in an island of {}", gain.island_nodes()));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string output_text(const v1::OutputAccuracy& output) {
+  std::string text = "SNR " + decibels_text(output.snr_db());
+  if (!output.worst_part().empty())
+    text += fmt::format(", {} in {}", decibels_text(output.worst_part_snr_db()), output.worst_part());
+  if (output.has_top1_agreement()) text += ", top-1 agreement " + percent_text(output.top1_agreement());
+  return text;
+}
+
+std::string share_text(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+std::string origin_text(const v1::Accuracy& accuracy) {
+  return "measured by the quantizer on " + counted(accuracy.samples(), "calibration sample");
+}
+
+void word_reason(v1::Reason& reason) {
+  const std::string& seen = reason.seen();
+  reason.set_evidence(reason.limit().empty() ? seen
+                      : seen.empty()         ? "limit " + reason.limit()
+                                             : fmt::format("seen {}, limit {}", seen, reason.limit()));
+  std::string demand = reason.message();
+  if (demand.ends_with('.')) demand.pop_back();
+  reason.set_text(reason.evidence().empty() ? demand : fmt::format("{} ({})", demand, reason.evidence()));
+}
+
+bool is_in_library(std::string path) {
+  std::ranges::replace(path, '\\', '/');
+  return path.contains("/torch/nn/") || path.contains("/site-packages/") || path.contains("/dist-packages/");
+}
+
+using Layers = std::vector<const v1::LayerAccuracy*>;
+
+/// Merges the layers that lose anything into `layers`, and keeps the `most` that lose most, in that order.
+void rank_layers(const v1::Accuracy& accuracy, size_t most, Layers& layers) {
+  for (const v1::LayerAccuracy& layer : accuracy.layers()) {
+    if (layer.loss_share() > 0) layers.push_back(&layer);
+  }
+  std::ranges::stable_sort(layers, std::greater(), &v1::LayerAccuracy::loss_share);
+  layers.resize(std::min(layers.size(), most));
+}
+
+/// As the rest of the report calls it.
+const std::string& layer_name(const v1::LayerAccuracy& layer) {
+  return layer.nodes().empty() ? layer.node() : layer.nodes(0);
+}
+
+v1::Table worst_layers(const v1::Accuracy& accuracy) {
+  v1::Table table;
+  const auto add = [&](std::initializer_list<std::string> cells) {
+    v1::Table::Row* row = table.add_rows();
+    row->mutable_cells()->Add(cells.begin(), cells.end());
+    return row;
+  };
+  Layers worst;
+  rank_layers(accuracy, kLayersInTable, worst);
+  if (worst.empty()) return table;
+  table.set_alignment(">><<<");
+  add({"share of the loss (estimated)", "SNR", "node", "module", "the quantizer's remedy"});
+  for (const v1::LayerAccuracy* layer : worst) {
+    v1::Table::Row* row =
+        add({share_text(layer->loss_share()), decibels_text(layer->snr_db()), layer_name(*layer),
+             layer->module(), (layer->kept_in_float() ? "kept in float: " : "") + layer->remedy()});
+    if (!layer->nodes().empty()) row->set_node(layer->nodes(0));
+  }
+  double rest = 0;
+  for (const v1::LayerAccuracy& layer : accuracy.layers()) {
+    if (std::ranges::count(worst, &layer) == 0) rest += layer.loss_share();
+  }
+  if (const size_t others = accuracy.layers_size() - worst.size(); others > 0)
+    add({share_text(rest), "", fmt::format("{} more", others), "", ""});
+  return table;
+}
+
+void add_fact(v1::Report& report, const char* name, std::string text, std::optional<bool> good = {}) {
+  v1::Fact& fact = *report.add_overview();
+  fact.set_name(name);
+  fact.set_text(std::move(text));
+  if (good) fact.set_good(*good);
+}
+
+void add_placement(v1::Report& report) {
+  const v1::Summary& summary = report.summary();
+  std::string nodes = fmt::format("{} on the NPU ({}), {} on the CPU", summary.npu_nodes(),
+                                  percent_text(npu_node_share(summary)), summary.cpu_nodes());
+  if (summary.other_delegate_nodes() > 0)
+    nodes += fmt::format(", {} in other backends", summary.other_delegate_nodes());
+  add_fact(report, "nodes", nodes, summary.cpu_nodes() == 0);
+  if (summary.npu_multiply_accumulates() > 0 || summary.cpu_multiply_accumulates() > 0) {
+    add_fact(report, "MACs",
+             fmt::format(
+                 "{} on the NPU ({}), {} on the CPU", magnitude_text(summary.npu_multiply_accumulates()),
+                 percent_text(npu_mac_share(summary)), magnitude_text(summary.cpu_multiply_accumulates())));
+  }
+  add_fact(report, "partitions", std::to_string(summary.partitions()));
+}
+
+void word_accuracy(v1::Report& report) {
+  v1::Summary& summary = *report.mutable_summary();
+  Layers layers;
+  for (v1::Accuracy& accuracy : *report.mutable_accuracy()) {
+    const std::string subject = report.methods_size() > 1 ? " of " + accuracy.method() : "";
+    accuracy.set_title(fmt::format("Accuracy{} against float, {}", subject, origin_text(accuracy)));
+    *accuracy.mutable_worst_layers() = worst_layers(accuracy);
+    rank_layers(accuracy, kLayersInOverview, layers);
+
+    auto& outputs = *accuracy.mutable_outputs();
+    if (outputs.empty()) continue;
+    for (v1::OutputAccuracy& output : outputs) output.set_text(output_text(output));
+    const auto worst = std::ranges::min_element(outputs, {}, &v1::OutputAccuracy::worst_part_snr_db);
+    if (!summary.has_lowest_snr_db() || worst->worst_part_snr_db() < summary.lowest_snr_db())
+      summary.set_lowest_snr_db(worst->worst_part_snr_db());
+    const std::string which =
+        outputs.size() > 1 ? fmt::format("{}, the worst of {}: ", worst->name(), outputs.size()) : "";
+    add_fact(report, "accuracy",
+             fmt::format("{}{}{}; {}", method_prefix(report, accuracy), which, worst->text(),
+                         origin_text(accuracy)));
+  }
+  std::vector<std::string> shares;
+  for (const v1::LayerAccuracy* layer : layers) {
+    const std::string where = layer->module().empty() ? "" : fmt::format(" ({})", layer->module());
+    shares.push_back(fmt::format("{} in {}{}", share_text(layer->loss_share()), layer_name(*layer), where));
+  }
+  if (!shares.empty()) add_fact(report, "most loss", fmt::format("{}", fmt::join(shares, ", ")));
+}
+
+}  // namespace
+
+void add_wording(v1::Report& report) {
+  for (v1::NodeReport& node : *report.mutable_nodes()) {
+    std::ranges::for_each(*node.mutable_reasons(), word_reason);
+    for (v1::SourceLine& line : *node.mutable_source()) line.set_in_library(is_in_library(line.file()));
+    if (node.has_estimated_gain()) node.mutable_estimated_gain()->set_text(gain_text(node));
+  }
+  for (v1::MethodReport& method : *report.mutable_methods()) {
+    for (v1::TensorReport& input : *method.mutable_inputs()) input.set_text(tensor_text(input));
+    for (v1::TensorReport& output : *method.mutable_outputs()) output.set_text(tensor_text(output));
+  }
+  const auto word_memory = [](v1::Memory& memory) {
+    for (auto* figure : {memory.mutable_program(), memory.mutable_method_pool(), memory.mutable_temp_pool()})
+      figure->set_text(figure_text(*figure));
+  };
+  word_memory(*report.mutable_memory());
+  if (report.has_estimated_memory()) word_memory(*report.mutable_estimated_memory());
+
+  report.clear_overview();
+  const v1::Toolchain& toolchain = report.toolchain();
+  if (toolchain.backend() == kReferenceBackend) {
+    add_fact(report, "toolchain", "reference: this program is for a host, not for the board", false);
+  } else if (report.has_toolchain()) {
+    add_fact(report, "toolchain",
+             fmt::format("{}@{} for {}", toolchain.name(), toolchain.version(), report.target()));
+  }
+  add_placement(report);
+  word_accuracy(report);
+  if (report.has_toolchain()) {
+    add_fact(report, "size",
+             fmt::format("{} bytes, of which {} in payloads", report.summary().program_bytes(),
+                         report.summary().payload_bytes()));
+  }
+}
+
+}  // namespace neutrond::report

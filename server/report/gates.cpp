@@ -1,0 +1,151 @@
+#include "server/report/gates.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "common/base/text.h"
+#include "common/report/figures.h"
+
+namespace neutrond::report {
+namespace {
+
+struct Verdict {
+  const v1::Gates& gates;
+  v1::Run& run;
+
+  void fails(const char* gate, std::string_view rule, std::string text) {
+    v1::Violation& violation = *run.add_violations();
+    violation.set_gate(gate);
+    violation.set_rule(fmt::format("gate.{}", rule));
+    violation.set_text(std::move(text));
+  }
+
+  void placement(const v1::Summary& summary) {
+    if (const int elsewhere = summary.cpu_nodes() + summary.other_delegate_nodes();
+        gates.require_full_npu() && elsewhere > 0) {
+      fails("require_full_npu", "full-npu",
+            fmt::format("{} {} not on the NPU", counted(elsewhere, "node"), elsewhere == 1 ? "is" : "are"));
+    }
+    const auto at_least = [&](const char* gate, const char* rule, const char* what, double share,
+                              double least) {
+      if (share >= least) return;
+      fails(gate, rule,
+            fmt::format("{} of the {} are on the NPU, and at least {}% must be", percent_text(share), what,
+                        least));
+    };
+    at_least("min_npu_share", "npu-share", "nodes", npu_node_share(summary), gates.min_npu_share());
+    at_least("min_npu_mac_share", "npu-mac-share", "multiply-accumulates", npu_mac_share(summary),
+             gates.min_npu_mac_share());
+    if (gates.has_max_partitions() && summary.partitions() > gates.max_partitions()) {
+      fails("max_partitions", "partitions",
+            fmt::format("the program has {}, and may have {}", counted(summary.partitions(), "partition"),
+                        gates.max_partitions()));
+    }
+  }
+
+  void accuracy(const v1::Report& report) {
+    std::set<std::string_view> measured;
+    for (const v1::Accuracy& accuracy : report.accuracy()) {
+      for (const v1::OutputAccuracy& output : accuracy.outputs()) {
+        measured.insert(accuracy.method());
+        if (output.worst_part_snr_db() >= gates.min_snr_db()) continue;
+        fails("min_snr_db", "accuracy",
+              fmt::format(
+                  "{}{} has a measured SNR of {}{}, and must have {} dB", method_prefix(report, accuracy),
+                  output.name(), decibels_text(output.worst_part_snr_db()),
+                  output.worst_part().empty() ? "" : " in " + output.worst_part(), gates.min_snr_db()));
+      }
+    }
+    const auto lacking = [&](const std::string& what) {
+      fails("min_snr_db", "accuracy",
+            what +
+                " has no measured accuracy to check. Make it with neutrond.quantize, and write it with "
+                "neutrond.save");
+    };
+    if (measured.empty()) return lacking("the model");
+    for (const v1::MethodReport& method : report.methods()) {
+      if (!method.steps().empty() && !measured.contains(method.name()))
+        lacking("the method " + method.name());
+    }
+  }
+
+  void memory(const v1::Report& report) {
+    const auto at_most = [&](const char* gate, const Budget& need, int64_t most) {
+      if (need.figure.bytes() <= most) return;
+      fails(gate, "memory",
+            fmt::format("the {} needs {}{} bytes, and may have {}", need.name,
+                        need.figure.provenance() == v1::PROVENANCE_ESTIMATED ? "an estimated " : "",
+                        need.figure.bytes(), most));
+    };
+    const auto [program, method_pool, temp_pool] = budgets_of(report);
+    if (gates.has_max_program()) at_most("max_program", program, gates.max_program());
+    if (gates.has_max_method_pool()) at_most("max_method_pool", method_pool, gates.max_method_pool());
+    if (gates.has_max_temp_pool()) at_most("max_temp_pool", temp_pool, gates.max_temp_pool());
+  }
+
+  void kernels(const v1::Report& report) {
+    for (const std::string& kernel : report.cpu_kernels()) {
+      const bool built_in = kernel.starts_with("executorch_prim::");
+      if (!built_in && std::ranges::count(gates.kernels().names(), kernel) == 0)
+        fails("kernels", "kernels", "the firmware lacks the CPU kernel " + kernel);
+    }
+  }
+
+  void baseline(const v1::Report& report) {
+    const auto compare = [&](std::string_view what, int64_t before, int64_t now) {
+      if (now > before)
+        fails("baseline", "baseline",
+              fmt::format("since the baseline, {} rose from {} to {}", what, before, now));
+    };
+    const auto& counts = gates.baseline().cpu_operators();
+    for (const auto& [op, count] : cpu_operator_counts(report))
+      compare(op + " nodes on the CPU", counts.contains(op) ? counts.at(op) : 0, count);
+    const v1::Report& before = gates.baseline().report();
+    compare("multiply-accumulates on the CPU", before.summary().cpu_multiply_accumulates(),
+            report.summary().cpu_multiply_accumulates());
+    // A first partition is progress.
+    compare("partitions", std::max(1, before.summary().partitions()), report.summary().partitions());
+
+    for (const auto& [name, was, is] : comparable_budgets(before, report)) {
+      if (was.provenance() != is.provenance()) {
+        run.add_unchecked(fmt::format(
+            "the {} is not compared with the baseline, because only one report has an estimate of it; save "
+            "the baseline again",
+            name));
+      } else if (growth_of(was, is) > 0) {
+        compare(fmt::format("the {}'s bytes", name), was.bytes(), is.bytes());
+      }
+    }
+  }
+};
+
+}  // namespace
+
+Result<> validate(const v1::Gates& gates) {
+  if (!gates.GetReflection()->GetUnknownFields(gates).empty())
+    return fail(ErrorCode::invalid_option, "this daemon does not know one of the gates; upgrade it");
+  for (const double share : {gates.min_npu_share(), gates.min_npu_mac_share()}) {
+    if (std::isnan(share) || share < 0 || share > 100)
+      return fail(ErrorCode::invalid_option, "a gate's share is {}, but must be from 0 to 100", share);
+  }
+  if (!std::isfinite(gates.min_snr_db()))
+    return fail(ErrorCode::invalid_option, "min_snr_db must be a number of decibels");
+  return {};
+}
+
+void check_gates(const v1::Gates& gates, const v1::Report& brief, const Bytes& whole, v1::Run& run) {
+  v1::Report with_lists;
+  if (gates.has_min_snr_db() || gates.has_baseline())
+    with_lists.ParseFromArray(whole.data(), static_cast<int>(whole.size()));
+  Verdict verdict{gates, run};
+  verdict.placement(brief.summary());
+  if (gates.has_min_snr_db()) verdict.accuracy(with_lists);
+  verdict.memory(brief);
+  if (gates.has_kernels()) verdict.kernels(brief);
+  if (gates.has_baseline()) verdict.baseline(with_lists);
+}
+
+}  // namespace neutrond::report
