@@ -1,4 +1,4 @@
-foreach(folder graph aten executorch target passes litert ops partition cpu payload cost samples)
+foreach(folder graph aten executorch target passes npu ops partition cpu payload cost samples)
   add_subdirectory(${folder})
 endforeach()
 

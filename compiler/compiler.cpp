@@ -10,7 +10,6 @@
 #include "compiler/graph/parameters.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/graph/text/verifier.h"
-#include "compiler/litert/in_place.h"
 #include "compiler/partition/place.h"
 #include "compiler/passes/passes.h"
 #include "compiler/payload/compose.h"
@@ -94,11 +93,15 @@ std::string why_nothing_is_delegated(const Program& program, const Report& repor
 Result<Draft> draft(const Program& program, const Options& options, std::span<const RefusedNode> refused) {
   ASSIGN_OR_RETURN(const Target target, find_target(options.target, options.sdk));
   Draft result{.program = {.named_data = program.named_data},
-               .report = {.target = target.chip,
+               .report = {.target = options.target,
                           .rules = target.rules.text(),
                           .warnings = idle_exclusions(program, options)}};
   Report& report = result.report;
-  if (!target.warning.empty()) report.warnings.push_back(target.warning);
+  if (options.sdk && Version{options.sdk->major, options.sdk->minor, 0} > target.rules) {
+    report.warnings.push_back(
+        fmt::format("eIQ Neutron SDK {} is newer than any that neutrond knows; the rules of {}.{} apply",
+                    options.sdk->text(), target.rules.major, target.rules.minor));
+  }
 
   for (const Graph& original : program.methods) {
     Graph graph = original;
@@ -106,8 +109,8 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
     RETURN_IF_ERROR(verify_after("simplification", graph));
 
     const ops::Exclusions exclusions = exclusions_in(original, options, refused);
-    partition::Placed placed =
-        partition::place(graph, {target, exclusions, options.rewrites}, options.layout_conversion);
+    ASSIGN_OR_RETURN(partition::Placed placed, partition::place(graph, {target, exclusions, options.rewrites},
+                                                                options.layout_conversion));
     RETURN_IF_ERROR(verify_after("partitioning", placed.graph));
 
     ASSIGN_OR_RETURN(const MethodNeeds needs, options.keep_cpu_calls

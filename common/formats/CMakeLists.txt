@@ -8,7 +8,7 @@ neutrond_library(
           pte/foreign_files.cpp
           pte/pte_file.cpp
           tflite/litert_file.cpp
-          tflite/operator_codes.cpp
+          tflite/operators.cpp
   PUBLIC neutrond_base)
 neutrond_flatbuffer(neutrond_formats pte/pte.fbs)
 neutrond_flatbuffer(neutrond_formats tflite/tflite.fbs)

@@ -10,19 +10,19 @@ namespace {
 
 const Decomposition* find_decomposition(const Node& node) {
   static const auto kByOperator = [] {
-    std::multimap<std::string_view, Decomposition> all;
+    std::multimap<std::string, Decomposition, std::less<>> all;
     for (const auto& family : {layer_decompositions(), elementwise_decompositions(), view_decompositions()}) {
-      for (const Decomposition& decomposition : family) all.emplace(decomposition.op, decomposition);
+      for (const Decomposition& decomposition : family) {
+        for (const std::string& op : decomposition.schema.operators()) all.emplace(op, decomposition);
+      }
     }
     return all;
   }();
   std::string_view op = node.op;
-  if (!op.starts_with("aten::")) return nullptr;
-  op.remove_prefix(std::string_view("aten::").size());
   if (op.ends_with('_')) op.remove_suffix(1);
   const auto [first, last] = kByOperator.equal_range(op);
-  const auto found = std::find_if(
-      first, last, [&](const auto& entry) { return has_signature(node, entry.second.signature); });
+  const auto found =
+      std::find_if(first, last, [&](const auto& entry) { return entry.second.schema.fits(node); });
   return found == last ? nullptr : &found->second;
 }
 
@@ -36,10 +36,11 @@ std::unexpected<Error> lacking(const Node& node, fmt::format_string<Args...> why
 
 }  // namespace
 
-bool expand(Expansion& expansion) {
-  const Decomposition* decomposition = find_decomposition(expansion.node);
-  return decomposition && !decomposition->aliases && expansion.node.outputs.size() == 1 &&
-         decomposition->expand(expansion);
+bool expand(Graph& graph, const Node& node, std::vector<Node>& nodes) {
+  const Decomposition* decomposition = find_decomposition(node);
+  if (!decomposition || decomposition->aliases || node.outputs.size() != 1) return false;
+  Expansion expansion(graph, {node, decomposition->schema}, nodes);
+  return decomposition->expand(expansion);
 }
 
 Result<> decompose(Graph& graph, const std::vector<bool>& is_aten) {
@@ -59,7 +60,7 @@ Result<> decompose(Graph& graph, const std::vector<bool>& is_aten) {
     bool owns_storage = !node.overwrites;
     if (is_aten[i]) {
       const Decomposition* decomposition = find_decomposition(node);
-      Expansion expansion(graph, node, nodes);
+      Expansion expansion(graph, {node, decomposition ? decomposition->schema : Schema()}, nodes);
       const bool has_many_results = decomposition && decomposition->aliases;
       if (!decomposition || (node.outputs.size() != 1 && !has_many_results) ||
           !decomposition->expand(expansion)) {

@@ -15,6 +15,6 @@ namespace neutrond::aten {
 Result<> decompose(Graph& graph, const std::vector<bool>& is_aten);
 
 /// Does the same for one edge node whose operator to_edge was told to keep. Returns false if it cannot.
-bool expand(Expansion& expansion);
+bool expand(Graph& graph, const Node& node, std::vector<Node>& nodes);
 
 }  // namespace neutrond::aten

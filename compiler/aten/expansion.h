@@ -9,20 +9,17 @@
 namespace neutrond::aten {
 
 /// Writes the edge nodes that stand for one ATen node. The one that writes its result takes its name.
-class Expansion {
+class Expansion : public Call {
  public:
-  Expansion(Graph& graph, const Node& node, std::vector<Node>& nodes)
-      : node(node), graph_(graph), nodes_(nodes) {}
+  Expansion(Graph& graph, const Call& call, std::vector<Node>& nodes)
+      : Call(call), graph_(graph), nodes_(nodes) {}
 
-  const Node& node;
-
-  ValueId tensor(size_t i) const { return tensor_at(node, i); }
-  const Argument& argument(size_t i) const { return node.arguments[i]; }
   /// Copies, because adding a value moves the others.
   Shape shape_of(ValueId id) const { return graph_.type(id).shape; }
-  Shape shape(size_t i) const { return shape_of(tensor(i)); }
+  Shape shape(std::string_view name) const { return shape_of(tensor(name)); }
+  Shape input_shape() const { return shape_of(input()); }
   Shape result_shape() const { return shape_of(node.outputs[0]); }
-  bool keeps_type() const { return graph_.type(tensor(0)).dtype == graph_.type(node.outputs[0]).dtype; }
+  bool keeps_type() const { return graph_.type(input()).dtype == graph_.type(node.outputs[0]).dtype; }
 
   /// A new value, by default of the result's element type.
   ValueId value(Shape shape, std::optional<DType> dtype = std::nullopt);
@@ -41,16 +38,15 @@ class Expansion {
 
  protected:
   Graph& graph_;
+  std::vector<Node>& nodes_;
 
  private:
-  std::vector<Node>& nodes_;
   int steps_ = 0;
 };
 
 struct Decomposition {
-  std::string_view op;         // Without "aten::", and without the underscore of an in-place form.
-  std::string_view signature;  // As has_signature() reads it.
-  /// Returns false for arguments that it does not handle.
+  Schema schema;  // Its names also stand for their in-place forms.
+                  /// Returns false for arguments that it does not handle.
   bool (*expand)(Expansion&);
   /// PyTorch may return the first operand's own storage.
   bool aliases = false;

@@ -11,8 +11,8 @@ namespace {
 size_t spatial_axes(const Node& node) { return node.op.ends_with("1d") ? 1 : 2; }
 
 /// PyTorch lets one number stand for all axes.
-IntList per_axis(const Expansion& e, size_t i) {
-  IntList list = ints_at(e.node, i);
+IntList per_axis(const Expansion& e, std::string_view name) {
+  IntList list = e.ints(name);
   if (list.size() == 1) list.resize(spatial_axes(e.node), list[0]);
   return list;
 }
@@ -22,33 +22,29 @@ Shape with_batch(Shape shape, size_t rank) {
   return shape;
 }
 
-bool convolution(Expansion& e, ValueId x, const IntList& padding, const IntList& dilation,
-                 const IntList& output_padding, bool transposed) {
+bool convolution(Expansion& e, ValueId x, const IntList& padding) {
   const size_t rank = spatial_axes(e.node) + 2;
-  return e.finish_reshaped("convolution.out",
-                           {e.view(x, with_batch(e.shape_of(x), rank)), e.argument(1), e.argument(2),
-                            per_axis(e, 3), padding, dilation, transposed, output_padding, e.argument(6)},
-                           with_batch(e.result_shape(), rank));
+  const bool transposed = e.has("output_padding");
+  return e.finish_reshaped(
+      "convolution.out",
+      {e.view(x, with_batch(e.shape_of(x), rank)), e.argument("weight"), e.argument("bias"),
+       per_axis(e, "stride"), padding, per_axis(e, "dilation"), transposed,
+       transposed ? per_axis(e, "output_padding") : IntList(rank - 2), e.argument("groups")},
+      with_batch(e.result_shape(), rank));
 }
 
-bool as_convolution(Expansion& e) {
-  return convolution(e, e.tensor(0), per_axis(e, 4), per_axis(e, 5), IntList(spatial_axes(e.node)), false);
-}
-
-bool as_transposed_convolution(Expansion& e) {
-  return convolution(e, e.tensor(0), per_axis(e, 4), per_axis(e, 7), per_axis(e, 5), true);
-}
+bool as_convolution(Expansion& e) { return convolution(e, e.input(), per_axis(e, "padding")); }
 
 /// With padding "valid" or "same". Where "same" needs an odd amount, the extra element comes last.
 bool as_named_padding(Expansion& e) {
   const size_t axes = spatial_axes(e.node);
-  const IntList dilation = per_axis(e, 5);
-  const Shape weights = e.shape(1);
-  Shape padded = e.shape(0);
+  const IntList dilation = per_axis(e, "dilation");
+  const Shape weights = e.shape("weight");
+  Shape padded = e.input_shape();
   if (dilation.size() != axes || weights.size() != axes + 2 || padded.size() <= axes) return false;
   IntList padding(axes);
   IntList extra(2 * axes);
-  for (size_t i = 0; i < axes && std::get<std::string>(e.argument(4)) == "same"; ++i) {
+  for (size_t i = 0; i < axes && e.text("padding") == "same"; ++i) {
     const int64_t total = dilation[i] * (weights[2 + i] - 1);
     if (total < 0) return false;
     padding[i] = total / 2;
@@ -56,8 +52,8 @@ bool as_named_padding(Expansion& e) {
     padded[padded.size() - axes + i] += total % 2;
   }
   const ValueId x =
-      padded == e.shape(0) ? e.tensor(0) : e.step("constant_pad_nd.out", {e.tensor(0), extra, 0.0}, padded);
-  return convolution(e, x, padding, dilation, IntList(axes), false);
+      padded == e.input_shape() ? e.input() : e.step("constant_pad_nd.out", {e.input(), extra, 0.0}, padded);
+  return convolution(e, x, padding);
 }
 
 /// Merges all axes before the last `kept`.
@@ -68,26 +64,28 @@ Shape merged(const Shape& shape, size_t kept) {
 }
 
 bool as_linear(Expansion& e) {
-  const Shape weights = e.shape(1);
-  if (weights.size() != 2 || e.shape(0).empty() || e.result_shape().empty()) return false;
-  const ValueId x = e.view(e.tensor(0), merged(e.shape(0), 1));
-  const ValueId columns = e.step("permute_copy.out", {e.tensor(1), IntList{1, 0}}, {weights[1], weights[0]});
+  const Shape weights = e.shape("weight");
+  if (weights.size() != 2 || e.input_shape().empty() || e.result_shape().empty()) return false;
+  const ValueId x = e.view(e.input(), merged(e.input_shape(), 1));
+  const ValueId columns =
+      e.step("permute_copy.out", {e.tensor("weight"), IntList{1, 0}}, {weights[1], weights[0]});
   const Shape rows = merged(e.result_shape(), 1);
-  if (is_none_at(e.node, 2)) return e.finish_reshaped("mm.out", {x, columns}, rows);
-  return e.finish_reshaped("addmm.out", {e.tensor(2), x, columns, int64_t{1}, int64_t{1}}, rows);
+  if (e.is_none("bias")) return e.finish_reshaped("mm.out", {x, columns}, rows);
+  return e.finish_reshaped("addmm.out", {e.tensor("bias"), x, columns, int64_t{1}, int64_t{1}}, rows);
 }
 
 bool as_matmul(Expansion& e) {
-  const Shape left = e.shape(0);
-  const Shape right = e.shape(1);
+  const Shape left = e.input_shape();
+  const Shape right = e.shape("other");
   const Shape result = e.result_shape();
   if (left.size() < 2 || result.size() != left.size()) return false;
   if (right.size() == 2)
-    return e.finish_reshaped("mm.out", {e.view(e.tensor(0), merged(left, 1)), e.tensor(1)},
+    return e.finish_reshaped("mm.out", {e.view(e.input(), merged(left, 1)), e.tensor("other")},
                              merged(result, 1));
   if (left.size() != right.size() || !std::equal(left.begin(), left.end() - 2, right.begin())) return false;
-  const ValueId first = e.view(e.tensor(0), merged(left, 2));
-  return e.finish_reshaped("bmm.out", {first, e.view(e.tensor(1), merged(right, 2))}, merged(result, 2));
+  const ValueId first = e.view(e.input(), merged(left, 2));
+  return e.finish_reshaped("bmm.out", {first, e.view(e.tensor("other"), merged(right, 2))},
+                           merged(result, 2));
 }
 
 /// A 1-D pool is a 2-D one of height 1.
@@ -96,26 +94,27 @@ Shape as_image(const Expansion& e, Shape shape) {
   return shape;
 }
 
-IntList as_pair(const Expansion& e, size_t i, int64_t neutral) {
-  IntList list = per_axis(e, i);
+IntList as_pair(const Expansion& e, std::string_view name, int64_t neutral) {
+  IntList list = per_axis(e, name);
   if (list.size() == 1) list.insert(list.begin(), neutral);
   return list;
 }
 
-ValueId image(Expansion& e) { return e.view(e.tensor(0), as_image(e, e.shape(0))); }
+ValueId image(Expansion& e) { return e.view(e.input(), as_image(e, e.input_shape())); }
 
 bool as_max_pool(Expansion& e) {
   const Shape shape = as_image(e, e.result_shape());
-  return e.finish_reshaped(
-      "max_pool2d_with_indices.out",
-      {image(e), as_pair(e, 1, 1), as_pair(e, 2, 1), as_pair(e, 3, 0), as_pair(e, 4, 1), e.argument(5)},
-      shape, {e.value(shape, DType::i64)});
+  return e.finish_reshaped("max_pool2d_with_indices.out",
+                           {image(e), as_pair(e, "kernel_size", 1), as_pair(e, "stride", 1),
+                            as_pair(e, "padding", 0), as_pair(e, "dilation", 1), e.argument("ceil_mode")},
+                           shape, {e.value(shape, DType::i64)});
 }
 
 bool as_average_pool_1d(Expansion& e) {
   return e.finish_reshaped(
       "avg_pool2d.out",
-      {image(e), as_pair(e, 1, 1), as_pair(e, 2, 1), as_pair(e, 3, 0), e.argument(4), e.argument(5), None{}},
+      {image(e), as_pair(e, "kernel_size", 1), as_pair(e, "stride", 1), as_pair(e, "padding", 0),
+       e.argument("ceil_mode"), e.argument("count_include_pad"), None{}},
       as_image(e, e.result_shape()));
 }
 
@@ -129,15 +128,16 @@ bool as_adaptive_pool(Expansion& e) {
 }
 
 bool as_batch_norm(Expansion& e) {
-  return !flag_at(e.node, 5) && e.finish_reshaped("_native_batch_norm_legit_no_training.out",
-                                                  {e.argument(0), e.argument(1), e.argument(2), e.argument(3),
-                                                   e.argument(4), e.argument(6), e.argument(7)},
-                                                  e.result_shape(), {e.value({0}), e.value({0})});
+  return !e.flag("training") &&
+         e.finish_reshaped("_native_batch_norm_legit_no_training.out",
+                           {e.input(), e.argument("weight"), e.argument("bias"), e.argument("mean"),
+                            e.argument("var"), e.argument("momentum"), e.argument("eps")},
+                           e.result_shape(), {e.value({0}), e.value({0})});
 }
 
 bool as_layer_norm(Expansion& e) {
   Shape statistics = e.result_shape();
-  const auto axes = std::ssize(ints_at(e.node, 1));
+  const auto axes = std::ssize(e.ints("normalized_shape"));
   if (axes > std::ssize(statistics)) return false;
   std::fill(statistics.end() - axes, statistics.end(), 1);
   return e.finish_reshaped("native_layer_norm.out", {e.node.arguments.begin(), e.node.arguments.end() - 1},
@@ -145,40 +145,50 @@ bool as_layer_norm(Expansion& e) {
 }
 
 bool as_pad(Expansion& e) {
-  const auto& mode = std::get<std::string>(e.argument(2));
-  const size_t axes = ints_at(e.node, 1).size() / 2;
+  const std::string& mode = e.text("mode");
+  const size_t axes = e.ints("pad").size() / 2;
   if (mode == "constant") {
-    return e.finish("constant_pad_nd.out", {e.tensor(0), e.argument(1), number_at(e.node, 3).value_or(0)});
+    return e.finish("constant_pad_nd.out", {e.input(), e.argument("pad"), e.number("value").value_or(0)});
   }
   if ((mode != "reflect" && mode != "replicate") || axes < 1 || axes > 2) return false;
   return e.finish(fmt::format("{}_pad{}d.out", mode == "reflect" ? "reflection" : "replication", axes),
-                  {e.tensor(0), e.argument(1)});
+                  {e.input(), e.argument("pad")});
 }
+
+bool as_resize(Expansion& e) { return e.finish(e.node.op + ".vec_out", e.node.arguments); }
 
 }  // namespace
 
 std::vector<Decomposition> layer_decompositions() {
   return {
-      {"conv1d", "TTtIIIi", as_convolution},
-      {"conv2d", "TTtIIIi", as_convolution},
-      {"conv1d", "TTtIsIi", as_named_padding},
-      {"conv2d", "TTtIsIi", as_named_padding},
-      {"conv_transpose1d", "TTtIIIiI", as_transposed_convolution},
-      {"conv_transpose2d", "TTtIIIiI", as_transposed_convolution},
-      {"linear", "TTt", as_linear},
-      {"matmul", "TT", as_matmul},
-      {"max_pool1d", "TIIIIb", as_max_pool},
-      {"max_pool2d", "TIIIIb", as_max_pool},
-      {"avg_pool1d", "TIIIbb", as_average_pool_1d},
-      {"adaptive_avg_pool1d", "TI", as_adaptive_pool},
-      {"adaptive_avg_pool2d", "TI", as_adaptive_pool},
-      {"batch_norm", "TttTTbnnb", as_batch_norm},
-      {"layer_norm", "TIttnb", as_layer_norm},
-      {"pad", "TIsm", as_pad},
-      {"upsample_nearest2d", "TJ_",
-       [](Expansion& e) { return e.finish("upsample_nearest2d.vec_out", e.node.arguments); }},
-      {"upsample_bilinear2d", "TJb_",
-       [](Expansion& e) { return e.finish("upsample_bilinear2d.vec_out", e.node.arguments); }},
+      {"conv1d|conv2d(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] "
+       "dilation, int groups)",
+       as_convolution},
+      {"conv1d|conv2d(Tensor input, Tensor weight, Tensor? bias, int[] stride, str padding, int[] dilation, "
+       "int groups)",
+       as_named_padding},
+      {"conv_transpose1d|conv_transpose2d(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] "
+       "padding, int[] output_padding, int groups, int[] dilation)",
+       as_convolution},
+      {"linear(Tensor input, Tensor weight, Tensor? bias)", as_linear},
+      {"matmul(Tensor self, Tensor other)", as_matmul},
+      {"max_pool1d|max_pool2d(Tensor self, int[] kernel_size, int[] stride, int[] padding, int[] dilation, "
+       "bool ceil_mode)",
+       as_max_pool},
+      {"avg_pool1d(Tensor self, int[] kernel_size, int[] stride, int[] padding, bool ceil_mode, bool "
+       "count_include_pad)",
+       as_average_pool_1d},
+      {"adaptive_avg_pool1d|adaptive_avg_pool2d(Tensor self, int[] output_size)", as_adaptive_pool},
+      {"batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor var, bool training, "
+       "Scalar momentum, Scalar eps, bool cudnn)",
+       as_batch_norm},
+      {"layer_norm(Tensor input, int[] normalized_shape, Tensor? weight, Tensor? bias, Scalar eps, bool "
+       "cudnn)",
+       as_layer_norm},
+      {"pad(Tensor self, int[] pad, str mode, Scalar? value)", as_pad},
+      {"upsample_nearest2d(Tensor input, int[]? output_size, any scale_factors)", as_resize},
+      {"upsample_bilinear2d(Tensor input, int[]? output_size, bool align_corners, any scale_factors)",
+       as_resize},
   };
 }
 

@@ -30,19 +30,22 @@ int64_t kernel_bytes(const Graph& graph, const Node& node) {
 }  // namespace
 
 int64_t multiply_accumulates(const Graph& graph, const Node& node) {
-  const auto type = [&](size_t i) -> const TensorType& { return graph.type(tensor_at(node, i)); };
   const auto per_result = [&](int64_t terms) { return graph.type(node.outputs[0]).elements() * terms; };
-  if (node.op == "aten::convolution" && has_signature(node, "TT____b__") && type(1).elements() > 0 &&
-      type(1).rank() > 0) {
-    const int64_t taps = type(1).elements() / type(1).shape[0];
-    return flag_at(node, 6) ? type(0).elements() * taps : per_result(taps);
+  if (const auto call = match(node, kConvolution)) {
+    const TensorType& weights = graph.type(call->tensor("weight"));
+    const int64_t taps =
+        weights.elements() == 0 || weights.rank() == 0 ? 0 : weights.elements() / weights.shape[0];
+    return call->flag("transposed") ? graph.type(call->input()).elements() * taps : per_result(taps);
   }
-  const bool is_addmm = node.op == "aten::addmm" && has_signature(node, "_TT__");
-  const bool is_product = ((node.op == "aten::mm" || node.op == "aten::bmm") && has_signature(node, "TT")) ||
-                          (node.op == "aten::linear" && has_signature(node, "TT_"));
-  if (!is_addmm && !is_product) return 0;
-  const TensorType& left = type(is_addmm ? 1 : 0);
-  return left.elements() == 0 || left.rank() == 0 ? 0 : per_result(left.shape.back());
+  static constexpr Schema kProducts[] = {"addmm(any bias, Tensor left, Tensor right, any beta, any alpha)",
+                                         "mm|bmm(Tensor left, Tensor right)",
+                                         "linear(Tensor left, Tensor right, any bias)"};
+  for (const Schema& schema : kProducts) {
+    const auto call = match(node, schema);
+    const TensorType* left = call ? &graph.type(call->tensor("left")) : nullptr;
+    if (left && left->elements() > 0 && left->rank() > 0) return per_result(left->shape.back());
+  }
+  return 0;
 }
 
 int64_t call_bytes(const Graph& graph, const Node& call, const std::vector<bool>& channels_last) {

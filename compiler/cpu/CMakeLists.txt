@@ -1,10 +1,10 @@
 neutrond_library(
   neutrond_cpu
   SOURCES dim_orders.cpp
-          faults.cpp
+          kernel_bugs.cpp
           legalize.cpp
-          ordering.cpp
           pooling.cpp
+          sorting.cpp
           substitution.cpp
           tolerance.cpp
   PUBLIC neutrond_graph neutrond_target

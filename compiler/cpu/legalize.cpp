@@ -8,7 +8,7 @@
 #include "common/formats/pte/cpu_kernels.h"
 #include "compiler/aten/decompose.h"
 #include "compiler/cpu/dim_orders.h"
-#include "compiler/cpu/faults.h"
+#include "compiler/cpu/kernel_bugs.h"
 #include "compiler/cpu/tolerance.h"
 #include "compiler/graph/text/verifier.h"
 #include "compiler/graph/uses.h"
@@ -42,20 +42,20 @@ std::string place_of(const Node& node) {
                      frame.text);
 }
 
-bool stand_in(Substitution& s) {
+const StandIn* find_stand_in(const Node& node) {
   static const std::vector<StandIn> kStandIns = [] {
     std::vector<StandIn> all = pooling_stand_ins();
-    std::ranges::copy(ordering_stand_ins(), std::back_inserter(all));
+    std::ranges::copy(sorting_stand_ins(), std::back_inserter(all));
     return all;
   }();
-  for (const StandIn& entry : kStandIns) {
-    if (entry.op == s.node.op && entry.outputs == s.node.outputs.size() &&
-        has_signature(s.node, entry.signature))
-      return entry.substitute(s);
-  }
-  // Another backend may have kept to_edge from decomposing the operator.
-  return aten::expand(s);
+  const auto found = std::ranges::find_if(kStandIns, [&](const StandIn& entry) {
+    return entry.outputs == node.outputs.size() && match(node, entry.schema);
+  });
+  return found == kStandIns.end() ? nullptr : &*found;
 }
+
+/// Another backend may have kept to_edge from decomposing the operator.
+bool decompose(Substitution& s) { return aten::expand(s.graph(), s.node, s.calls()); }
 
 /// Why a call cannot stay as it is.
 struct Obstacle {
@@ -64,6 +64,7 @@ struct Obstacle {
   std::string remedy;
   Substitute substitute = nullptr;
   std::optional<Version> gone_in;
+  Schema schema;  // By which the substitute reads the arguments.
 };
 
 class Firmware {
@@ -79,11 +80,16 @@ class Firmware {
     const std::optional<Version> first = first_executorch_with(kernel);
     const bool is_missing = !first || release_ < *first;
     if (is_missing && has_extra(node)) return std::nullopt;
-    if (const Fault* fault = find_fault(graph, node, release_)) {
-      return Obstacle{"kernel.differs", fmt::format("ExecuTorch's kernel {}", fault->what),
-                      "Compute it another way in the model.", fault->substitute, fault->fixed_in};
+    if (const KernelBug* bug = find_kernel_bug(graph, node, release_)) {
+      return Obstacle{"kernel.differs",
+                      fmt::format("ExecuTorch's kernel {}", bug->what),
+                      "Compute it another way in the model.",
+                      bug->substitute,
+                      bug->fixed_in,
+                      bug->schema};
     }
     if (!is_missing) return std::nullopt;
+    const StandIn* stand_in = find_stand_in(node);
     return Obstacle{
         "kernel.missing",
         fmt::format("ExecuTorch{} has no such kernel, so the program would not load",
@@ -92,7 +98,9 @@ class Firmware {
             "Compute it another way in the model. If the firmware adds this kernel, list it in the board "
             "profile's `kernels`, or pass --extra-kernel {} (`extra_kernels` in Python).",
             kernel),
-        stand_in, first};
+        stand_in ? stand_in->substitute : decompose,
+        first,
+        stand_in ? stand_in->schema : Schema()};
   }
 
   /// With no release named, what only an old one cannot run is the user's to weigh.
@@ -177,7 +185,7 @@ class Substituter {
 
   bool expand(const Node& node, const Obstacle& obstacle, std::vector<Node>& calls, int depth) {
     std::vector<Node> steps;
-    Substitution substitution(graph_, unused_, node, steps);
+    Substitution substitution(graph_, unused_, {node, obstacle.schema}, steps);
     if (!obstacle.substitute || depth == kMostNesting || node.overwrites || node.outputs.empty() ||
         !obstacle.substitute(substitution)) {
       return false;

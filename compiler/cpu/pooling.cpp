@@ -83,29 +83,31 @@ std::optional<Planes> planes_of(const Substitution& s, size_t axes) {
     result.insert(result.end(), shape.end() - static_cast<int64_t>(axes), shape.end());
     return result;
   };
-  if (s.shape(0).size() <= axes || s.shape(0).size() != s.result_shape().size()) return std::nullopt;
-  Planes planes{merged(s.shape(0)), merged(s.result_shape())};
+  if (s.input_shape().size() <= axes || s.input_shape().size() != s.result_shape().size())
+    return std::nullopt;
+  Planes planes{merged(s.input_shape()), merged(s.result_shape())};
   if (planes.from[0] != planes.to[0] || element_count(planes.from) == 0 || element_count(planes.to) == 0)
     return std::nullopt;
   return planes;
 }
 
 /// One number stands for all axes, and no stride for the window's length.
-int64_t setting(const Node& node, size_t argument, size_t axis) {
-  const IntList list = ints_at(node, argument);
-  if (list.empty()) return argument == 2 ? setting(node, 1, axis) : 0;
+int64_t setting(const Call& call, std::string_view name, size_t axis) {
+  const IntList list = call.ints(name);
+  if (list.empty()) return name == "stride" ? setting(call, "kernel_size", axis) : 0;
   return list[std::min(axis, list.size() - 1)];
 }
 
-Slide slide_along(const Node& node, size_t axis) {
-  return {setting(node, 1, axis), setting(node, 2, axis), setting(node, 3, axis), setting(node, 4, axis)};
+Slide slide_along(const Call& call, size_t axis) {
+  return {setting(call, "kernel_size", axis), setting(call, "stride", axis), setting(call, "padding", axis),
+          setting(call, "dilation", axis)};
 }
 
 template <typename WindowsAlong>
 bool take_maxima(Substitution& s, size_t axes, WindowsAlong windows_along) {
   const std::optional<Planes> planes = planes_of(s, axes);
   if (!planes) return false;
-  ValueId x = s.reshape(s.tensor(0), planes->from);
+  ValueId x = s.reshape(s.input(), planes->from);
   std::optional<ValueId> places;
   if (s.node.outputs.size() > 1 && s.is_wanted(1)) {
     Shape plane = planes->from;
@@ -129,7 +131,7 @@ bool take_maxima(Substitution& s, size_t axes, WindowsAlong windows_along) {
     const ValueId best = s.compute("amax.out", {candidates, IntList{axis + 1}, true}, kept);
     if (places) {
       // Of equal maxima, PyTorch names the first.
-      const ValueId beyond = s.number(static_cast<double>(element_count(planes->from)), DType::i64);
+      const ValueId beyond = s.constant(static_cast<double>(element_count(planes->from)), DType::i64);
       const ValueId winners = s.choose(s.same(candidates, best), spread(*places), beyond);
       places = s.compute("amin.out", {winners, IntList{axis + 1}, false}, pooled);
     }
@@ -146,7 +148,7 @@ bool adaptive_max_pool(Substitution& s) {
 template <size_t axes>
 bool max_pool(Substitution& s) {
   return take_maxima(s, axes, [&](int axis, int64_t from, int64_t to) {
-    return sliding_windows(from, to, slide_along(s.node, axis));
+    return sliding_windows(from, to, slide_along(s, axis));
   });
 }
 
@@ -156,22 +158,25 @@ bool average_in_two_steps(Substitution& s, Pool pool) {
   const std::optional<Planes> planes = planes_of(s, 3);
   if (!planes) return false;
   const auto& [from, to] = *planes;
-  const ValueId flat = pool(s.reshape(s.tensor(0), from), Shape{from[0], from[1], to[2], to[3]}, false);
+  const ValueId flat = pool(s.reshape(s.input(), from), Shape{from[0], from[1], to[2], to[3]}, false);
   const ValueId rows = s.reshape(flat, {1, from[0], from[1], to[2] * to[3]});
   return s.give(pool(rows, Shape{1, from[0], to[1], to[2] * to[3]}, true));
 }
 
 bool average_pool_3d(Substitution& s) {
   // Integers would be rounded twice.
-  if (!is_floating(s.dtype_of(s.tensor(0)))) return false;
+  if (!is_floating(s.dtype_of(s.input()))) return false;
   return average_in_two_steps(s, [&](ValueId x, const Shape& shape, bool is_depth) {
-    const auto pair = [&](size_t argument, int64_t neutral) {
-      return is_depth ? IntList{setting(s.node, argument, 0), neutral}
-                      : IntList{setting(s.node, argument, 1), setting(s.node, argument, 2)};
+    const auto pair = [&](std::string_view name, int64_t neutral) {
+      return is_depth ? IntList{setting(s, name, 0), neutral}
+                      : IntList{setting(s, name, 1), setting(s, name, 2)};
     };
-    const Argument divisor = is_depth && !is_none_at(s.node, 6) ? Argument(int64_t{1}) : s.argument(6);
+    const Argument divisor =
+        is_depth && !s.is_none("divisor_override") ? Argument(int64_t{1}) : s.argument("divisor_override");
     return s.compute("avg_pool2d.out",
-                     {x, pair(1, 1), pair(2, 1), pair(3, 0), s.argument(4), s.argument(5), divisor}, shape);
+                     {x, pair("kernel_size", 1), pair("stride", 1), pair("padding", 0),
+                      s.argument("ceil_mode"), s.argument("count_include_pad"), divisor},
+                     shape);
   });
 }
 
@@ -183,7 +188,7 @@ bool adaptive_average_pool_3d(Substitution& s) {
 
 /// The operand, the windows' lengths, their strides, and no padding.
 std::optional<std::vector<Argument>> even_pool_2d(const Graph& graph, const Node& node) {
-  const Shape& from = graph.type(tensor_at(node, 0)).shape;
+  const Shape& from = graph.type(std::get<ValueId>(node.arguments[0])).shape;
   const Shape& to = graph.type(node.outputs[0]).shape;
   if (from.size() < 3 || from.size() != to.size()) return std::nullopt;
   const auto rows = even_windows(from.end()[-2], to.end()[-2]);
@@ -203,35 +208,41 @@ bool adaptive_average_pool_2d(Substitution& s) {
 }  // namespace
 
 std::optional<std::vector<Argument>> as_plain_max_pool(const Graph& graph, const Node& node) {
-  if (node.op != "aten::adaptive_max_pool2d" || !has_signature(node, "TI") || node.outputs.size() != 2)
+  if (!match(node, "adaptive_max_pool2d(Tensor self, int[] output_size)") || node.outputs.size() != 2)
     return std::nullopt;
   std::optional<std::vector<Argument>> arguments = even_pool_2d(graph, node);
   if (arguments) arguments->insert(arguments->end(), {IntList{1, 1}, false});
   return arguments;
 }
 
-bool has_empty_window(const Graph& graph, const Node& node) {
-  const Shape& from = graph.type(tensor_at(node, 0)).shape;
-  const Shape& to = graph.type(node.outputs[0]).shape;
+bool has_empty_window(const Graph& graph, const Call& call) {
+  const Shape& from = graph.type(call.input()).shape;
+  const Shape& to = graph.type(call.node.outputs[0]).shape;
   if (from.size() < 2 || from.size() != to.size() || element_count(to) == 0) return false;
   for (const size_t axis : {0, 1}) {
     // Only a dilated window can step over the whole axis.
     const size_t at = from.size() - 2 + axis;
-    if (setting(node, 4, axis) > from[at] && !sliding_windows(from[at], to[at], slide_along(node, axis)))
+    if (setting(call, "dilation", axis) > from[at] &&
+        !sliding_windows(from[at], to[at], slide_along(call, axis)))
       return true;
   }
   return false;
 }
 
 std::vector<StandIn> pooling_stand_ins() {
+  constexpr Schema kMaxPool3d =
+      "max_pool3d_with_indices|max_pool3d(Tensor self, int[] kernel_size, int[] stride, int[] padding, int[] "
+      "dilation, bool ceil_mode)";
   return {
-      {"aten::adaptive_max_pool2d", "TI", 2, adaptive_max_pool<2>},
-      {"aten::adaptive_max_pool3d", "TI", 2, adaptive_max_pool<3>},
-      {"aten::max_pool3d_with_indices", "TIIIIb", 2, max_pool<3>},
-      {"aten::max_pool3d", "TIIIIb", 1, max_pool<3>},
-      {"aten::avg_pool3d", "TIIIbbj", 1, average_pool_3d},
-      {"aten::_adaptive_avg_pool3d", "TI", 1, adaptive_average_pool_3d},
-      {"aten::_adaptive_avg_pool2d", "TI", 1, adaptive_average_pool_2d},
+      {"adaptive_max_pool2d(Tensor self, int[] output_size)", 2, adaptive_max_pool<2>},
+      {"adaptive_max_pool3d(Tensor self, int[] output_size)", 2, adaptive_max_pool<3>},
+      {kMaxPool3d, 2, max_pool<3>},
+      {kMaxPool3d, 1, max_pool<3>},
+      {"avg_pool3d(Tensor self, int[] kernel_size, int[] stride, int[] padding, bool ceil_mode, bool "
+       "count_include_pad, int? divisor_override)",
+       1, average_pool_3d},
+      {"_adaptive_avg_pool3d(Tensor self, int[] output_size)", 1, adaptive_average_pool_3d},
+      {"_adaptive_avg_pool2d(Tensor self, int[] output_size)", 1, adaptive_average_pool_2d},
   };
 }
 

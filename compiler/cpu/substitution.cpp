@@ -55,7 +55,7 @@ ValueId Substitution::count_up(const Shape& shape) {
   return reshape(compute("arange.start_out", {int64_t{0}, count, int64_t{1}}, {count}, DType::i64), shape);
 }
 
-ValueId Substitution::number(double value, DType dtype) {
+ValueId Substitution::constant(double value, DType dtype) {
   return graph_.add_constant(Array::from_numbers(dtype, {}, std::span(&value, 1)));
 }
 

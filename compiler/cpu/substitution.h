@@ -11,10 +11,11 @@ namespace neutrond::cpu {
 class Substitution : public aten::Expansion {
  public:
   /// `unused` marks the values that nothing reads. Those beyond its end count as read.
-  Substitution(Graph& graph, const std::vector<bool>& unused, const Node& node, std::vector<Node>& nodes)
-      : Expansion(graph, node, nodes), unused_(unused) {}
+  Substitution(Graph& graph, const std::vector<bool>& unused, const Call& call, std::vector<Node>& nodes)
+      : Expansion(graph, call, nodes), unused_(unused) {}
 
   Graph& graph() { return graph_; }
+  std::vector<Node>& calls() { return nodes_; }
   const TensorType& type_of(ValueId id) const { return graph_.type(id); }
   DType dtype_of(ValueId id) const { return graph_.type(id).dtype; }
   bool is_wanted(size_t output) const {
@@ -42,7 +43,7 @@ class Substitution : public aten::Expansion {
   ValueId pick(ValueId source, int axis, const std::vector<int64_t>& positions);
   /// 0, 1, 2 and so on, in the given shape.
   ValueId count_up(const Shape& shape);
-  ValueId number(double value, DType dtype);
+  ValueId constant(double value, DType dtype);
 
   /// Makes a value with as many elements the node's result. Returns true, for a substitute to pass on.
   bool give(ValueId source, size_t output = 0);
@@ -58,20 +59,19 @@ using Substitute = bool (*)(Substitution&);
 
 /// Stands in for a kernel that a firmware lacks.
 struct StandIn {
-  std::string_view op;
-  std::string_view signature;  // As has_signature() reads it.
+  Schema schema;
   size_t outputs;
   Substitute substitute;
 };
 
 std::vector<StandIn> pooling_stand_ins();
-std::vector<StandIn> ordering_stand_ins();
+std::vector<StandIn> sorting_stand_ins();
 
 /// The arguments of the `max_pool2d_with_indices` call that an adaptive max pool amounts to, if any does.
 std::optional<std::vector<Argument>> as_plain_max_pool(const Graph& graph, const Node& node);
 
 /// For a 2-D max pool.
-bool has_empty_window(const Graph& graph, const Node& node);
+bool has_empty_window(const Graph& graph, const Call& call);
 
 /// The longest list of positions that a substitute may add to a program.
 inline constexpr int64_t kMostPositions = int64_t{1} << 16;

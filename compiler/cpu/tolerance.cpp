@@ -31,7 +31,7 @@ bool quantizes_per_tensor(const Node& node) {
 /// These kernels walk the bytes of the operand and of the result in step, and look at no dim order.
 bool quantizes_in_step(const Graph& graph, const Node& node) {
   if (!quantizes_per_tensor(node)) return false;
-  const TensorType& from = graph.type(tensor_at(node, 0));
+  const TensorType& from = graph.type(std::get<ValueId>(node.arguments[0]));
   const TensorType& to = graph.type(node.outputs[0]);
   return from.shape == to.shape && same_bytes(from.shape, from.dim_order, to.dim_order);
 }
@@ -67,7 +67,7 @@ bool takes_its_dim_orders(const Graph& graph, const Node& node) {
     return all([&](const TensorType& type) { return type.shape == result.shape && is_channels_last(type); });
   }
   if (result.rank() != 4 || result.dim_order != graph.type(tensors.front()).dim_order) return false;
-  if (node.op == "aten::convolution") return has_signature(node, "TTtIIIbIi") && !flag_at(node, 6);
+  if (const auto call = match(node, kConvolution)) return !call->flag("transposed");
   return node.op == "aten::max_pool2d_with_indices" && all(is_channels_last);
 }
 

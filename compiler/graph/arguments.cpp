@@ -1,7 +1,7 @@
 #include "compiler/graph/arguments.h"
 
-#include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace neutrond {
 namespace {
@@ -13,41 +13,53 @@ bool holds(const Argument& argument) {
   return std::holds_alternative<T>(argument);
 }
 
-bool is_of_kind(const Argument& argument, char kind) {
-  switch (kind) {
-    case 'T': return holds<ValueId>(argument);
-    case 't': return holds<ValueId>(argument) || holds<None>(argument);
-    case 'L': return holds<TensorList>(argument);
-    case 'O': return holds<TensorList>(argument) || holds<OptionalTensorList>(argument);
-    case 'I':
-      return holds<IntList>(argument) && std::ranges::all_of(std::get<IntList>(argument), fits_32_bits);
-    case 'J': return holds<None>(argument) || is_of_kind(argument, 'I');
-    case 'i': return holds<int64_t>(argument) && fits_32_bits(std::get<int64_t>(argument));
-    case 'j': return holds<None>(argument) || holds<int64_t>(argument);
-    case 'n':
-      return holds<int64_t>(argument) || (holds<double>(argument) && !std::isnan(std::get<double>(argument)));
-    case 'm': return holds<None>(argument) || is_of_kind(argument, 'n');
-    case 'x': return holds<ValueId>(argument) || is_of_kind(argument, 'n');
-    case 'b': return holds<bool>(argument);
-    case 's': return holds<std::string>(argument);
-    default: return true;
-  }
+bool has_type(const Argument& argument, std::string_view type) {
+  if (type == "any" || (type.ends_with('?') && holds<None>(argument))) return true;
+  if (type == "int?") return holds<int64_t>(argument);
+  if (type.ends_with('?')) type.remove_suffix(1);
+  if (holds<ValueId>(argument)) return type == "Tensor" || type == "Operand";
+  if (type == "Scalar" || type == "Operand") return !std::isnan(number_in(argument).value_or(NAN));
+  if (const auto* whole = std::get_if<int64_t>(&argument)) return type == "int" && fits_32_bits(*whole);
+  if (const auto* list = std::get_if<IntList>(&argument))
+    return type == "int[]" && std::ranges::all_of(*list, fits_32_bits);
+  if (holds<TensorList>(argument)) return type == "Tensor[]" || type == "Tensor?[]";
+  return (type == "Tensor?[]" && holds<OptionalTensorList>(argument)) ||
+         (type == "bool" && holds<bool>(argument)) || (type == "str" && holds<std::string>(argument));
 }
 
 }  // namespace
 
-bool has_signature(const Node& node, std::string_view signature) {
+std::vector<std::string> Schema::operators() const {
+  std::vector<std::string> names;
+  for (const auto part : std::views::split(operators_, '|')) {
+    const std::string name(part.begin(), part.end());
+    names.push_back(name.contains("::") ? name : "aten::" + name);
+  }
+  return names;
+}
+
+bool Schema::lists(std::string_view op) const {
+  if (!op.contains("::")) return false;
+  if (op.starts_with("aten::")) op.remove_prefix(std::string_view("aten::").size());
+  return std::ranges::any_of(std::views::split(operators_, '|'),
+                             [&](auto name) { return std::ranges::equal(name, op); });
+}
+
+bool Schema::fits(const Node& node) const {
+  const auto is_of = [](const Argument& argument, uint8_t type) { return has_type(argument, kTypes[type]); };
   return !node.delegate && !node.overwrites && !node.outputs.empty() &&
-         std::ranges::equal(node.arguments, signature, is_of_kind);
+         (takes_any_arguments() ||
+          std::ranges::equal(node.arguments, std::span(types_).first(count_), is_of));
 }
 
-IntList ints_at(const Node& node, size_t i) {
-  return is_none_at(node, i) ? IntList{} : std::get<IntList>(node.arguments[i]);
+std::optional<size_t> Schema::position_of(std::string_view name) const {
+  const size_t position = std::ranges::find(names_, name) - names_.begin();
+  return position < count_ ? std::optional(position) : std::nullopt;
 }
 
-std::optional<double> number_at(const Node& node, size_t i) {
-  if (const auto* whole = std::get_if<int64_t>(&node.arguments[i])) return static_cast<double>(*whole);
-  if (const auto* real = std::get_if<double>(&node.arguments[i])) return *real;
+std::optional<double> number_in(const Argument& argument) {
+  if (const auto* whole = std::get_if<int64_t>(&argument)) return static_cast<double>(*whole);
+  if (const auto* real = std::get_if<double>(&argument)) return *real;
   return std::nullopt;
 }
 

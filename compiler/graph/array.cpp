@@ -114,10 +114,10 @@ Array Array::from_numbers(DType dtype, Shape shape, std::span<const double> numb
   return {TensorType::contiguous(dtype, std::move(shape)), Bytes(std::move(data))};
 }
 
-Array Array::permute(const Axes& order) const {
+Array Array::permute(const Axes& permutation) const {
   Array result = *this;
-  result.shape_ = permuted(shape_, order);
-  result.strides_ = permuted(strides_, order);
+  result.shape_ = permuted(shape_, permutation);
+  result.strides_ = permuted(strides_, permutation);
   return result;
 }
 

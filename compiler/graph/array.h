@@ -33,7 +33,7 @@ class Array {
   int64_t elements() const { return element_count(shape_); }
   int64_t byte_size() const { return elements() * size_of(dtype_); }
 
-  Array permute(const Axes& order) const;
+  Array permute(const Axes& permutation) const;
   Array slice(int axis, int64_t start, int64_t count, int64_t step = 1) const;
   Array reverse(int axis) const;
   /// `shape` must be a broadcast of this array's.

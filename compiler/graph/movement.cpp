@@ -1,8 +1,6 @@
 #include "compiler/graph/movement.h"
 
 #include <algorithm>
-#include <array>
-#include <string_view>
 #include <utility>
 
 #include "compiler/graph/arguments.h"
@@ -12,23 +10,28 @@ namespace {
 
 using Kind = Movement::Kind;
 
-constexpr auto kReshapingOperators = std::to_array<std::string_view>(
-    {"aten::view_copy", "aten::squeeze_copy", "aten::unsqueeze_copy", "aten::expand_copy", "aten::clone",
-     "aten::alias_copy", "aten::detach_copy", "aten::_to_copy", "dim_order_ops::_clone_dim_order",
-     "dim_order_ops::_to_dim_order_copy"});
+constexpr Schema kReshaping =
+    "view_copy|squeeze_copy|unsqueeze_copy|expand_copy|clone|alias_copy|detach_copy|_to_copy|dim_order_ops::_"
+    "clone_dim_order|dim_order_ops::_to_dim_order_copy";
+constexpr Schema kSlicing[] = {"slice_copy(Tensor self, int dim, int? start, int? end, int step)",
+                               "select_copy(Tensor self, int dim, int index)",
+                               "split_with_sizes_copy(Tensor self, int[] sizes, int dim)",
+                               "split_copy(Tensor self, int size, int dim)",
+                               "unbind_copy(Tensor self, int dim)"};
 
 std::optional<Movement> as_permutation(const Shape& from, const IntList& axes, const Shape& to) {
-  Axes order;
-  for (const int64_t axis : axes) order.push_back(axis_in(axis, std::ssize(from)).value_or(-1));
-  if (!is_permutation_of_rank(order, from.size()) || permuted(from, order) != to) return std::nullopt;
-  return Movement{.kind = Kind::permute, .permutation = std::move(order)};
+  Axes permutation;
+  for (const int64_t axis : axes) permutation.push_back(axis_in(axis, std::ssize(from)).value_or(-1));
+  if (!is_permutation_of_rank(permutation, from.size()) || permuted(from, permutation) != to)
+    return std::nullopt;
+  return Movement{.kind = Kind::permute, .permutation = std::move(permutation)};
 }
 
 /// Whether the strides are those of a plain reshape of a contiguous tensor.
-bool restates_strides(const Graph& graph, const Node& node) {
-  const TensorType& result = graph.type(node.outputs[0]);
-  const IntList strides = ints_at(node, 2);
-  if (!graph.type(tensor_at(node, 0)).is_contiguous() || number_at(node, 3).value_or(0) != 0) return false;
+bool restates_strides(const Graph& graph, const Call& call) {
+  const TensorType& result = graph.type(call.node.outputs[0]);
+  const IntList strides = call.ints("stride");
+  if (!graph.type(call.input()).is_contiguous() || call.number("offset").value_or(0) != 0) return false;
   if (strides.size() != result.shape.size()) return false;
   int64_t expected = 1;
   for (int axis = result.rank() - 1; axis >= 0; expected *= result.shape[axis--]) {
@@ -43,28 +46,27 @@ int64_t clipped_bound(const Argument& bound, int64_t absent, int64_t size) {
   return std::clamp(*index < 0 ? *index + size : *index, int64_t{0}, size);
 }
 
-std::optional<Movement> as_slices(const Graph& graph, const Node& node) {
-  const bool is_slice = node.op == "aten::slice_copy" && has_signature(node, "Tijji");
-  const bool is_select = node.op == "aten::select_copy" && has_signature(node, "Tii");
-  const bool is_split = (node.op == "aten::split_with_sizes_copy" && has_signature(node, "TIi")) ||
-                        (node.op == "aten::split_copy" && has_signature(node, "Tii"));
-  const bool is_unbind = node.op == "aten::unbind_copy" && has_signature(node, "Ti");
-  if (!is_split && !is_unbind && !((is_slice || is_select) && node.outputs.size() == 1)) return std::nullopt;
+std::optional<Movement> as_slices(const Graph& graph, const Call& call) {
+  const Node& node = call.node;
+  const bool is_slice = call.has("step");
+  const bool is_select = call.has("index");
+  const bool is_unbind = node.op == "aten::unbind_copy";
+  if ((is_slice || is_select) && node.outputs.size() != 1) return std::nullopt;
 
-  const Shape& from = graph.type(tensor_at(node, 0)).shape;
-  const std::optional<int> axis = axis_in(int_at(node, is_split ? 2 : 1), std::ssize(from));
+  const Shape& from = graph.type(call.input()).shape;
+  const std::optional<int> axis = axis_in(call.integer("dim"), std::ssize(from));
   if (!axis) return std::nullopt;
   const int64_t size = from[*axis];
   Movement movement{.kind = Kind::slice, .axis = *axis};
   int64_t start = 0;
   int64_t end = size;
   if (is_slice) {
-    start = clipped_bound(node.arguments[2], 0, size);
-    end = clipped_bound(node.arguments[3], size, size);
-    movement.step = int_at(node, 4);
+    start = clipped_bound(call.argument("start"), 0, size);
+    end = clipped_bound(call.argument("end"), size, size);
+    movement.step = call.integer("step");
     if (movement.step < 1) return std::nullopt;
   } else if (is_select) {
-    start = int_at(node, 2) + (int_at(node, 2) < 0 ? size : 0);
+    start = call.integer("index") + (call.integer("index") < 0 ? size : 0);
     end = start + 1;
     if (start < 0 || end > size) return std::nullopt;
   }
@@ -84,13 +86,13 @@ std::optional<Movement> as_slices(const Graph& graph, const Node& node) {
   return movement;
 }
 
-std::optional<Movement> as_concatenation(const Graph& graph, const Node& node) {
-  const Shape& to = graph.type(node.outputs[0]).shape;
-  const std::optional<int> axis = axis_in(int_at(node, 1), std::ssize(to));
+std::optional<Movement> as_concatenation(const Graph& graph, const Call& call) {
+  const Shape& to = graph.type(call.node.outputs[0]).shape;
+  const std::optional<int> axis = axis_in(call.integer("dim"), std::ssize(to));
   if (!axis) return std::nullopt;
   Movement movement{.kind = Kind::concatenate, .axis = *axis};
   int64_t total = 0;
-  for (const ValueId source : std::get<TensorList>(node.arguments[0])) {
+  for (const ValueId source : std::get<TensorList>(call.argument("tensors"))) {
     Shape piece = graph.type(source).shape;
     if (element_count(piece) == 0) continue;
     if (piece.size() != to.size()) return std::nullopt;
@@ -102,20 +104,20 @@ std::optional<Movement> as_concatenation(const Graph& graph, const Node& node) {
   return movement;
 }
 
-std::optional<Movement> movement_of_one_source(const Graph& graph, const Node& node) {
-  const TensorType& from = graph.type(tensor_at(node, 0));
+std::optional<Movement> movement_of_one_source(const Graph& graph, const Node& node, const TensorType& from) {
   const TensorType& to = graph.type(node.outputs[0]);
   if (from.elements() == 0) return std::nullopt;
   if (node.outputs.size() == 1 && to.elements() == from.elements()) {
-    if (std::ranges::find(kReshapingOperators, node.op) != kReshapingOperators.end()) return Movement{};
-    if (node.op == "aten::permute_copy" && has_signature(node, "TI")) {
-      return as_permutation(from.shape, ints_at(node, 1), to.shape);
-    }
-    if (node.op == "aten::as_strided_copy" && has_signature(node, "TIIj") && restates_strides(graph, node)) {
-      return Movement{};
-    }
+    if (kReshaping.lists(node.op)) return Movement{};
+    if (const auto call = match(node, "permute_copy(Tensor self, int[] dims)"))
+      return as_permutation(from.shape, call->ints("dims"), to.shape);
+    const auto call = match(node, "as_strided_copy(Tensor self, int[] size, int[] stride, int? offset)");
+    if (call && restates_strides(graph, *call)) return Movement{};
   }
-  return as_slices(graph, node);
+  for (const Schema& schema : kSlicing) {
+    if (const auto call = match(node, schema)) return as_slices(graph, *call);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -129,11 +131,12 @@ Array Movement::apply(const Array& source, size_t output, const Shape& shape) co
 std::optional<Movement> movement_of(const Graph& graph, const Node& node) {
   if (node.delegate || node.overwrites || node.arguments.empty() || node.outputs.empty()) return std::nullopt;
   std::optional<Movement> movement;
-  if (node.op == "aten::cat" && has_signature(node, "Li") && node.outputs.size() == 1) {
-    movement = as_concatenation(graph, node);
-  } else if (std::holds_alternative<ValueId>(node.arguments[0])) {
-    movement = movement_of_one_source(graph, node);
-    if (movement) movement->sources = {tensor_at(node, 0)};
+  if (const auto* source = std::get_if<ValueId>(node.arguments.data())) {
+    movement = movement_of_one_source(graph, node, graph.type(*source));
+    if (movement) movement->sources = {*source};
+  } else if (const auto call = match(node, "cat(Tensor[] tensors, int dim)");
+             call && node.outputs.size() == 1) {
+    movement = as_concatenation(graph, *call);
   }
   if (!movement) return std::nullopt;
   const DType dtype = graph.type(node.outputs[0]).dtype;

@@ -7,27 +7,35 @@
 namespace neutrond {
 namespace {
 
-/// A dequantize node has one more argument than a quantize node: the type of its result.
-bool has_form(const Node& node, std::string_view suffix, std::string_view dequantize_signature) {
-  if (is_quantize(node)) dequantize_signature.remove_suffix(1);
-  return node.op.ends_with(suffix) && node.outputs.size() == 1 && has_signature(node, dequantize_signature);
-}
+constexpr Schema kQuantize =
+    "quantized_decomposed::quantize_per_tensor(Tensor input, Scalar scale, int zero_point, int min, int max, "
+    "any dtype)";
+constexpr Schema kDequantize =
+    "quantized_decomposed::dequantize_per_tensor(Tensor input, Scalar scale, int zero_point, int min, int "
+    "max, any dtype, any out_dtype)";
+constexpr Schema kQuantizeChannels =
+    "quantized_decomposed::quantize_per_channel(Tensor input, Tensor scales, Tensor? zero_points, int axis, "
+    "int min, int max, any dtype)";
+constexpr Schema kDequantizeChannels =
+    "quantized_decomposed::dequantize_per_channel(Tensor input, Tensor scales, Tensor? zero_points, int "
+    "axis, int min, int max, any dtype, any out_dtype)";
 
-std::optional<Quantizer> as_quantizer(const Graph& graph, const Node& node, DType from, DType to) {
-  if (!has_form(node, "quantize_per_tensor", "Tniii__")) return std::nullopt;
-  const TensorType& source = graph.type(tensor_at(node, 0));
-  const TensorType& result = graph.type(node.outputs[0]);
-  const double scale = *number_at(node, 1);
-  const int64_t zero_point = int_at(node, 2);
-  const int64_t low = int_at(node, 3);
-  const int64_t high = int_at(node, 4);
+std::optional<Quantizer> as_quantizer(const Graph& graph, const std::optional<Call>& call, DType from,
+                                      DType to) {
+  if (!call || call->node.outputs.size() != 1) return std::nullopt;
+  const TensorType& source = graph.type(call->input());
+  const TensorType& result = graph.type(call->node.outputs[0]);
+  const double scale = *call->number("scale");
+  const int64_t zero_point = call->integer("zero_point");
+  const int64_t low = call->integer("min");
+  const int64_t high = call->integer("max");
   // The kernel walks both tensors in memory order, so they must lie alike.
   const bool types_fit = source.dtype == from && result.dtype == to && source.shape == result.shape &&
                          same_bytes(source.shape, source.dim_order, result.dim_order);
   const bool numbers_fit = is_usable_scale(scale) && zero_point >= -128 && zero_point <= 127 && -128 <= low &&
                            low <= high && high <= 127;
   if (!types_fit || !numbers_fit) return std::nullopt;
-  return Quantizer{tensor_at(node, 0),
+  return Quantizer{call->input(),
                    {static_cast<float>(scale), static_cast<int32_t>(zero_point)},
                    static_cast<int>(low),
                    static_cast<int>(high)};
@@ -48,11 +56,11 @@ bool is_dequantize(const Node& node) { return node.op.starts_with("quantized_dec
 bool is_usable_scale(double scale) { return scale >= 0x1p-60 && scale <= 0x1p60; }
 
 std::optional<Quantizer> as_quantize(const Graph& graph, const Node& node) {
-  return is_quantize(node) ? as_quantizer(graph, node, DType::f32, DType::i8) : std::nullopt;
+  return as_quantizer(graph, match(node, kQuantize), DType::f32, DType::i8);
 }
 
 std::optional<Quantizer> as_dequantize(const Graph& graph, const Node& node) {
-  return is_dequantize(node) ? as_quantizer(graph, node, DType::i8, DType::f32) : std::nullopt;
+  return as_quantizer(graph, match(node, kDequantize), DType::i8, DType::f32);
 }
 
 size_t QuantizedConstant::channel_of(int64_t position) const {
@@ -70,32 +78,33 @@ std::vector<double> QuantizedConstant::real_numbers() const {
 }
 
 std::optional<QuantizedConstant> as_quantized_constant(const Graph& graph, const Node& node) {
-  if (!is_quantize(node) && !is_dequantize(node)) return std::nullopt;
-  const bool per_channel = has_form(node, "quantize_per_channel", "TTtiii__");
-  if (!per_channel && !has_form(node, "quantize_per_tensor", "Tniii__")) return std::nullopt;
-  const std::optional<Array>& values = graph[tensor_at(node, 0)].constant;
+  const bool per_channel = node.op.ends_with("per_channel");
+  const std::optional<Call> call = is_quantize(node)
+                                       ? match(node, per_channel ? kQuantizeChannels : kQuantize)
+                                       : match(node, per_channel ? kDequantizeChannels : kDequantize);
+  if (!call || node.outputs.size() != 1) return std::nullopt;
+  const std::optional<Array>& values = graph[call->input()].constant;
   if (!values || !Array::is_numeric(values->dtype()) ||
       values->shape() != graph.type(node.outputs[0]).shape) {
     return std::nullopt;
   }
 
-  QuantizedConstant result{.values = *values};
-  result.low = int_at(node, per_channel ? 4 : 3);
-  result.high = int_at(node, per_channel ? 5 : 4);
+  QuantizedConstant result{.values = *values, .low = call->integer("min"), .high = call->integer("max")};
   if (per_channel) {
-    result.axis = axis_in(int_at(node, 3), std::ssize(values->shape()));
+    result.axis = axis_in(call->integer("axis"), std::ssize(values->shape()));
     if (!result.axis) return std::nullopt;
     const int64_t channels = values->shape()[*result.axis];
-    auto scales = channel_numbers(graph, tensor_at(node, 1), channels);
+    auto scales = channel_numbers(graph, call->tensor("scales"), channels);
     if (!scales) return std::nullopt;
-    auto zero_points = is_none_at(node, 2) ? std::vector<double>(channels)
-                                           : channel_numbers(graph, tensor_at(node, 2), channels);
+    auto zero_points = call->is_none("zero_points")
+                           ? std::vector<double>(channels)
+                           : channel_numbers(graph, call->tensor("zero_points"), channels);
     if (!zero_points) return std::nullopt;
     result.scales = *std::move(scales);
     result.zero_points = *std::move(zero_points);
   } else {
-    result.scales = {*number_at(node, 1)};
-    result.zero_points = {*number_at(node, 2)};
+    result.scales = {*call->number("scale")};
+    result.zero_points = {*call->number("zero_point")};
   }
   if (result.low > result.high || !std::ranges::all_of(result.scales, is_usable_scale)) return std::nullopt;
   return result;

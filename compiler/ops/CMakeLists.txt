@@ -6,10 +6,10 @@ neutrond_library(
           build.cpp
           chain.cpp
           clamp.cpp
+          context.cpp
           convolution.cpp
           diagnose.cpp
           filter.cpp
-          gates.cpp
           lower.cpp
           matrix.cpp
           movement.cpp
@@ -20,5 +20,5 @@ neutrond_library(
           reduction.cpp
           registry.cpp
           resize.cpp
-          site.cpp
-  PUBLIC neutrond_graph_analysis neutrond_litert neutrond_target)
+          swish.cpp
+  PUBLIC neutrond_graph_analysis neutrond_npu neutrond_target)

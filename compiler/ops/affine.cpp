@@ -17,10 +17,10 @@ double weight_scale(double factor, double offset, Quantization in, Quantization 
   return std::max({std::abs(factor) / 64, for_bias, least});
 }
 
-/// What must be known of x for the result to be within the site's slack.
-Need need_behind(const Site& site, const Chain& chain) {
-  const double low = std::clamp(site.out.lowest(), chain.bounds.low, chain.bounds.high);
-  const double high = std::clamp(site.out.highest(), chain.bounds.low, chain.bounds.high);
+/// What must be known of x for the result to be within the node's slack.
+Need need_behind(const Context& ctx, const Chain& chain) {
+  const double low = std::clamp(ctx.out.lowest(), chain.bounds.low, chain.bounds.high);
+  const double high = std::clamp(ctx.out.highest(), chain.bounds.low, chain.bounds.high);
   Need need{{0, 0}, INFINITY};
   for (size_t i = 0; i < chain.affine.factors.size(); ++i) {
     const double factor = chain.affine.factors[i];
@@ -29,16 +29,16 @@ Need need_behind(const Site& site, const Chain& chain) {
       const double x = (end - chain.affine.offsets[i]) / factor;
       need.range = {std::min(need.range.low, x), std::max(need.range.high, x)};
     }
-    need.tolerance = std::min(need.tolerance, site.slack / std::abs(factor));
+    need.tolerance = std::min(need.tolerance, ctx.slack / std::abs(factor));
   }
   return need;
 }
 
 }  // namespace
 
-TensorId apply_affine(Site& site, TensorId x, const Affine& affine, Quantization out) {
-  const Quantization in = site.parameters_of(x);
-  const Shape shape = site.shape_of(x);
+TensorId apply_affine(Context& ctx, TensorId x, const Affine& affine, Quantization out) {
+  const Quantization in = ctx.parameters_of(x);
+  const Shape shape = ctx.shape_of(x);
   const int64_t channels = std::ssize(affine.factors);
   std::vector<double> weights;
   std::vector<float> scales;
@@ -46,11 +46,12 @@ TensorId apply_affine(Site& site, TensorId x, const Affine& affine, Quantization
     const double scale = std::min(weight_scale(affine.factors[i], affine.offsets[i], in, out), 0x1p100);
     weights.push_back(std::round(affine.factors[i] / scale));
     scales.push_back(static_cast<float>(scale));
-    site.afford(kResolution, std::abs(weights.back() * scale - affine.factors[i]) * Range::of(in).magnitude(),
-                out.scale / 4);
+    ctx.afford(kResolution, std::abs(weights.back() * scale - affine.factors[i]) * Range::of(in).magnitude(),
+               out.scale / 4);
   }
   const Layer layer{Array::from_numbers(DType::i8, {channels, 1, 1, 1}, weights), scales, affine.offsets};
-  if (!affine.axis) return site.add(litert::Rescale{filter_of(site, layer, in, out)}, {x}, shape, out);
+  if (!affine.axis)
+    return ctx.add({.code = Code::rescale, .filter = filter_of(ctx, layer, in, out)}, {x}, out);
 
   const std::span sizes(shape);
   const Shape image = shape.size() == 4 && *affine.axis == 1
@@ -58,18 +59,18 @@ TensorId apply_affine(Site& site, TensorId x, const Affine& affine, Quantization
                           : Shape{1, element_count(sizes.first(*affine.axis)), channels,
                                   element_count(sizes.subspan(*affine.axis + 1))};
   const Axes swap = image == shape && *affine.axis == 1 ? identity_order(4) : Axes{0, 2, 1, 3};
-  x = permute(site, reshape(site, x, image), swap);
-  x = convolve(site, Code::depthwise_conv_2d, x, layer, {}, out);
-  return reshape(site, permute(site, x, swap), shape);
+  x = ctx.permute(ctx.reshape(x, image), swap);
+  x = convolve(ctx, Code::depthwise_conv_2d, x, layer, {}, out);
+  return ctx.reshape(ctx.permute(x, swap), shape);
 }
 
-TensorId lower_chain(Site& site, const Chain& chain) {
-  for (const Node* node : std::span(chain.nodes).subspan(1)) site.absorb(*node);
+TensorId lower_chain(Context& ctx, const Chain& chain) {
+  for (const Node* node : std::span(chain.nodes).subspan(1)) ctx.absorb(*node);
   const auto is_batch_norm = [](const Node* node) { return node->op.contains("batch_norm"); };
-  site.rewrite(std::ranges::any_of(chain.nodes, is_batch_norm) ? kBatchNorm : kScalarOperand);
-  if (chain.affine.is_identity()) return clip(site, site.like_result(chain.source), chain.bounds);
-  const TensorId x = site.within(chain.source, need_behind(site, chain));
-  return clip(site, apply_affine(site, x, chain.affine, site.out), chain.bounds);
+  ctx.rewrite(std::ranges::any_of(chain.nodes, is_batch_norm) ? kStandaloneBatchNorm : kScalarOperand);
+  if (chain.affine.is_identity()) return ctx.clip(ctx.like_result(chain.source), chain.bounds);
+  const TensorId x = ctx.within(chain.source, need_behind(ctx, chain));
+  return ctx.clip(apply_affine(ctx, x, chain.affine, ctx.out), chain.bounds);
 }
 
 }  // namespace neutrond::ops

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/ops/site.h"
+#include "compiler/ops/context.h"
 
 namespace neutrond::ops {
 
@@ -11,7 +11,8 @@ inline constexpr Rewrite kScalarOperand{
     "scalar_operand",
     "A run of additions, multiplications and divisions by scalars or per-channel constants is one 1x1 "
     "depthwise convolution."};
-inline constexpr Rewrite kBatchNorm{"batch_norm", "A standalone batch norm is a 1x1 depthwise convolution."};
+inline constexpr Rewrite kStandaloneBatchNorm{"batch_norm",
+                                              "A standalone batch norm is a 1x1 depthwise convolution."};
 
 /// factor * x + offset, with one factor and offset, or one of each for every index of `axis`.
 struct Affine {
@@ -22,7 +23,7 @@ struct Affine {
   bool is_identity() const { return !axis && factors[0] == 1 && offsets[0] == 0; }
 };
 
-TensorId apply_affine(Site& site, TensorId x, const Affine& affine, Quantization out);
+TensorId apply_affine(Context& ctx, TensorId x, const Affine& affine, Quantization out);
 
 /// clamp(affine(source), bounds): what a run of elementwise nodes with constant operands computes.
 struct Chain {
@@ -33,9 +34,9 @@ struct Chain {
 };
 
 /// The longest chain that computes `result` and does not reach behind `stop`. It may have no nodes.
-Chain chain_to(const Site& site, ValueId result, std::optional<ValueId> stop = std::nullopt);
+Chain chain_to(const Context& ctx, ValueId result, std::optional<ValueId> stop = std::nullopt);
 
-/// Lowers a chain that ends in the site's node.
-TensorId lower_chain(Site& site, const Chain& chain);
+/// Lowers a chain that ends in the node's node.
+TensorId lower_chain(Context& ctx, const Chain& chain);
 
 }  // namespace neutrond::ops

@@ -6,127 +6,91 @@
 
 namespace neutrond::ops {
 
-TensorId reshape(Site& site, TensorId x, const Shape& shape) {
-  const litert::Tensor source = site.tensor(x);
-  if (source.shape == shape) return x;
-  if (element_count(source.shape) != element_count(shape)) {
-    site.refuse(kWellFormed, fmt::format("{} where {} is due", to_text(source.shape), to_text(shape)));
-  } else if (source.constant) {
-    return site.add_constant(source.constant->reshape(shape), source.quantization);
+namespace {
+
+/// Whether a tensor is a constant that holds nothing but one real number.
+bool is_all(const Context& ctx, TensorId x, double number) {
+  const npu::Tensor& tensor = ctx.tensor(x);
+  return tensor.constant && std::ranges::all_of(tensor.constant->numbers(), [&](double stored) {
+           return static_cast<float>(tensor.quantization.real(static_cast<int>(stored))) == number;
+         });
+}
+
+/// The operand that comes through unchanged, as in x + 0 and 1 * x.
+std::optional<TensorId> unchanged_operand(const Context& ctx, Code code, TensorId a, TensorId b,
+                                          const Shape& shape) {
+  if (code != Code::add && code != Code::sub && code != Code::mul) return std::nullopt;
+  const double neutral = code == Code::mul ? 1 : 0;
+  if (ctx.shape_of(a) == shape && is_all(ctx, b, neutral)) return a;
+  if (code != Code::sub && ctx.shape_of(b) == shape && is_all(ctx, a, neutral)) return b;
+  return std::nullopt;
+}
+
+/// The real numbers that a tensor can hold.
+Range span_of(const Context& ctx, TensorId x) {
+  const npu::Tensor& tensor = ctx.tensor(x);
+  if (!tensor.constant) return Range::of(tensor.quantization);
+  const auto [low, high] = std::ranges::minmax(tensor.constant->numbers());
+  return {tensor.quantization.real(static_cast<int>(low)), tensor.quantization.real(static_cast<int>(high))};
+}
+
+}  // namespace
+
+TensorId broadcast(Context& ctx, TensorId x, const Shape& shape) {
+  if (ctx.shape_of(x) != shape) ctx.rewrite(kBroadcast);
+  return ctx.expand(x, shape);
+}
+
+TensorId combine(Context& ctx, Code code, TensorId a, TensorId b, Quantization out) {
+  const double first = ctx.parameters_of(a).scale;
+  const double second = ctx.parameters_of(b).scale;
+  if (code == Code::mul) {
+    check_ratio(ctx, first * second, out);
+    check_overshoot(ctx, span_of(ctx, a).magnitude() * span_of(ctx, b).magnitude(), out);
+  } else if (code == Code::add || code == Code::sub) {
+    check_ratio(ctx, std::max(first, second), out);
+    const Range left = span_of(ctx, a);
+    const Range right = span_of(ctx, b).times(code == Code::add ? 1 : -1);
+    check_overshoot(ctx, Range{left.low + right.low, left.high + right.high}.magnitude(), out);
   }
-  return site.add(litert::Reshape{}, {x}, shape, source.quantization);
-}
-
-TensorId with_rank(Site& site, TensorId x, size_t rank) {
-  Shape shape = site.shape_of(x);
-  if (shape.size() < rank) shape.insert(shape.begin(), rank - shape.size(), 1);
-  return reshape(site, x, shape);
-}
-
-TensorId permute(Site& site, TensorId x, const Axes& axes) {
-  if (std::ranges::is_sorted(axes)) return x;
-  const litert::Tensor source = site.tensor(x);
-  if (source.constant) return site.add_constant(source.constant->permute(axes), source.quantization);
-  return site.add(litert::Permute{axes}, {x}, permuted(source.shape, axes), source.quantization);
-}
-
-TensorId slice(Site& site, TensorId x, const Shape& begin, const Shape& size) {
-  if (site.shape_of(x) == size) return x;
-  return site.add(litert::Slice{begin}, {x}, size, site.parameters_of(x));
-}
-
-TensorId slice(Site& site, TensorId x, int axis, int64_t start, int64_t count) {
-  Shape size = site.shape_of(x);
-  Shape begin(size.size());
-  begin[axis] = start;
-  size[axis] = count;
-  return slice(site, x, begin, size);
-}
-
-TensorId concatenate(Site& site, const std::vector<TensorId>& parts, int axis) {
-  if (parts.size() == 1) return parts[0];
-  Shape shape = site.shape_of(parts[0]);
-  shape[axis] = 0;
-  for (const TensorId part : parts) shape[axis] += site.tensor(part).shape[axis];
-  return site.add(litert::Concatenate{axis}, parts, shape, site.parameters_of(parts[0]));
-}
-
-TensorId pad(Site& site, TensorId x, const Shape& before, const Shape& after, int8_t fill, Code code) {
-  Shape kept = site.shape_of(x);
-  Shape padded = kept;
-  Shape begin(kept.size());
-  Shape leading(kept.size());
-  for (size_t axis = 0; axis < kept.size(); ++axis) {
-    begin[axis] = std::max<int64_t>(-before[axis], 0);
-    leading[axis] = std::max<int64_t>(before[axis], 0);
-    kept[axis] += std::min<int64_t>(after[axis], 0) - begin[axis];
-    padded[axis] += before[axis] + after[axis];
+  const std::optional<Shape> shape = broadcast_shape(ctx.shape_of(a), ctx.shape_of(b));
+  if (!shape)
+    return ctx.malformed(
+        fmt::format("operands {} and {}", to_text(ctx.shape_of(a)), to_text(ctx.shape_of(b))));
+  a = ctx.with_rank(a, shape->size());
+  b = ctx.with_rank(b, shape->size());
+  if (ctx.shape_of(a) != shape && ctx.shape_of(b) != shape) {
+    // The NPU broadcasts one side only. Copies of a constant would fill the flash.
+    TensorId& copied = ctx.tensor(a).constant ? b : a;
+    copied = broadcast(ctx, copied, *shape);
   }
-  x = slice(site, x, begin, kept);
-  return padded == kept ? x : site.add(litert::Pad{code, leading, fill}, {x}, padded, site.parameters_of(x));
+  // The converter optimises such an operator away, even if it changes the parameters.
+  const std::optional<TensorId> unchanged = unchanged_operand(ctx, code, a, b, *shape);
+  if (unchanged && (ctx.may_rewrite() || ctx.parameters_of(*unchanged) == out))
+    return requantize(ctx, *unchanged, out);
+  return ctx.add({.code = code, .is_idle = unchanged.has_value()}, {a, b}, out);
 }
 
-TensorId expand(Site& site, TensorId x, const Shape& shape) {
-  if (site.shape_of(x) == shape) return x;
-  site.rewrite(kBroadcast);
-  if (const litert::Tensor source = site.tensor(x); source.constant) {
-    return site.add_constant(source.constant->broadcast(shape), source.quantization);
-  }
-  // Copying in stages keeps the number of operands small however long the axis is.
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    constexpr int64_t kMostCopies = 16;
-    while (site.tensor(x).shape[axis] < shape[axis]) {
-      const int64_t size = site.tensor(x).shape[axis];
-      std::vector<TensorId> parts(std::min(shape[axis] / size, kMostCopies), x);
-      if (shape[axis] / size < kMostCopies && shape[axis] % size != 0) {
-        parts.push_back(slice(site, x, axis, 0, shape[axis] % size));
-      }
-      x = concatenate(site, parts, axis);
-    }
-  }
-  return x;
+TensorId requantize(Context& ctx, TensorId x, Quantization out) {
+  if (ctx.parameters_of(x) == out) return x;
+  ctx.rewrite(kRequantize);
+  return apply_affine(ctx, x, {}, out);
 }
 
-TensorId pointwise(Site& site, Code code, TensorId x, Quantization out) {
-  return site.add(litert::Pointwise{code}, {x}, site.shape_of(x), out);
+TensorId finish(Context& ctx, TensorId rounded, double rounding_error) {
+  if (ctx.parameters_of(rounded) != ctx.out) ctx.afford(kResolution, rounding_error, ctx.slack);
+  return requantize(ctx, rounded, ctx.out);
 }
 
-TensorId clip(Site& site, TensorId x, Range bounds) {
-  const Quantization parameters = site.parameters_of(x);
-  const Shape shape = site.shape_of(x);
-  const auto bound = [&](Code code, int8_t stored) {
-    const TensorId constant =
-        site.add_constant(Array::of(DType::i8, Shape(shape.size(), 1), std::vector{stored}), parameters);
-    x = site.add(litert::Pointwise{code}, {x, constant}, shape, parameters);
-  };
-  const int8_t high = parameters.quantize(bounds.high);
-  // Where the bounds cross, PyTorch gives the upper one.
-  const int8_t low = std::min(parameters.quantize(bounds.low), high);
-  if (high < 127) bound(Code::minimum, high);
-  if (low > -128) bound(Code::maximum, low);
-  return x;
+void check_ratio(Context& ctx, double input_scale, Quantization out) {
+  ctx.at_most(kScaleRatio, input_scale / out.scale);
 }
 
-TensorId requantize(Site& site, TensorId x, Quantization out) {
-  if (site.parameters_of(x) == out) return x;
-  site.rewrite(kRequantize);
-  return apply_affine(site, x, {}, out);
-}
-
-TensorId finish(Site& site, TensorId rounded, double rounding_error) {
-  if (site.parameters_of(rounded) != site.out) site.afford(kResolution, rounding_error, site.slack);
-  return requantize(site, rounded, site.out);
-}
-
-void check_ratio(Site& site, double input_scale, Quantization out) {
-  site.at_most(kScaleRatio, input_scale / out.scale);
-}
-
-void check_overshoot(Site& site, double peak) {
+void check_overshoot(Context& ctx, double peak, Quantization out) {
   // The kernels narrow to 16 bits, then add the zero point, and only then clip.
   constexpr int kMostSteps = 32000;
-  if (const double steps = peak / site.out.scale; steps > kMostSteps) {
-    site.refuse(kOvershoot, fmt::format("{:.0f}", std::ceil(steps)), std::to_string(kMostSteps));
+  if (const double steps = peak / out.scale; steps > kMostSteps) {
+    ctx.refuse(kOvershoot, fmt::format("{:.0f}", std::ceil(steps)), std::to_string(kMostSteps));
   }
 }
 

@@ -1,46 +1,26 @@
 #pragma once
 
-#include <vector>
+#include "compiler/ops/context.h"
 
-#include "compiler/ops/site.h"
-
-// The steps that many lowerings use. Each adds nothing where it would change nothing, and works on
-// constants at compile time where it can.
+// Arithmetic on tensors that are already lowered, with the checks that LiteRT's integers need. These take the
+// result's parameters, so that a composite can be written from them.
 namespace neutrond::ops {
 
-inline constexpr Rule kOvershoot{
-    .id = "quantization.overshoot",
-    .demand =
-        "The largest sum or product that the operands allow may be at most 32000 steps of the result. Beyond "
-        "that, LiteRT's vector kernels wrap around.",
-    .remedy = "Calibrate with data that exercises this layer; its output range is tiny beside its inputs'.",
-    .is_numeric = true};
-
-TensorId reshape(Site& site, TensorId x, const Shape& shape);
-/// Adds leading axes of size 1.
-TensorId with_rank(Site& site, TensorId x, size_t rank);
-TensorId permute(Site& site, TensorId x, const Axes& axes);
-TensorId slice(Site& site, TensorId x, const Shape& begin, const Shape& size);
-TensorId slice(Site& site, TensorId x, int axis, int64_t start, int64_t count);
-/// The parts must share their parameters.
-TensorId concatenate(Site& site, const std::vector<TensorId>& parts, int axis);
-/// A negative amount crops.
-TensorId pad(Site& site, TensorId x, const Shape& before, const Shape& after, int8_t fill,
-             Code code = Code::padv2);
-/// Broadcasts to a shape of the same rank.
-TensorId expand(Site& site, TensorId x, const Shape& shape);
-
-TensorId pointwise(Site& site, Code code, TensorId x, Quantization out);
-/// Clips to real bounds, and keeps the parameters.
-TensorId clip(Site& site, TensorId x, Range bounds);
+/// To a shape of the same rank.
+TensorId broadcast(Context& ctx, TensorId x, const Shape& shape);
+/// ADD, SUB, MUL, MAXIMUM or MINIMUM, with PyTorch's broadcasting.
+TensorId combine(Context& ctx, Code code, TensorId a, TensorId b, Quantization out);
 /// The same real numbers, with other parameters.
-TensorId requantize(Site& site, TensorId x, Quantization out);
-/// Gives a result that its operator has already rounded the site's parameters, if the slack covers that.
-TensorId finish(Site& site, TensorId rounded, double rounding_error);
+TensorId requantize(Context& ctx, TensorId x, Quantization out);
+/// Gives a result that its operator has already rounded the node's parameters, if the slack covers that.
+TensorId finish(Context& ctx, TensorId rounded, double rounding_error);
 
 /// Refuses scales so far apart that LiteRT's arithmetic would overflow.
-void check_ratio(Site& site, double input_scale, Quantization out);
+void check_ratio(Context& ctx, double input_scale, Quantization out);
 /// Refuses an ADD, SUB or MUL whose real result can be as large as `peak`, if that would not saturate.
-void check_overshoot(Site& site, double peak);
+void check_overshoot(Context& ctx, double peak, Quantization out);
+
+/// Lowers the node if it ends a decomposed hardswish or SiLU.
+std::optional<TensorId> lower_decomposed_swish(Context& ctx);
 
 }  // namespace neutrond::ops

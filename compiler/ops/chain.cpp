@@ -17,16 +17,16 @@ struct Link {
 };
 
 /// A number, or a constant that varies along at most one axis of the result, as an affine's factors.
-std::optional<Affine> coefficients(const Site& site, const Node& node, size_t i) {
-  if (const std::optional<double> number = number_at(node, i)) {
+std::optional<Affine> coefficients(const Context& ctx, const Node& node, const Argument& operand) {
+  if (const std::optional<double> number = number_in(operand)) {
     return std::isfinite(*number) ? std::optional(Affine{{*number}}) : std::nullopt;
   }
-  const Shape& shape = site.shape_of(tensor_at(node, i));
-  const Shape& result = site.shape_of(node.outputs[0]);
+  const Shape& shape = ctx.shape_of(std::get<ValueId>(operand));
+  const Shape& result = ctx.shape_of(node.outputs[0]);
   const auto is_sized = [](int64_t size) { return size != 1; };
   if (std::ranges::count_if(shape, is_sized) > 1 || broadcast_shape(shape, result) != result)
     return std::nullopt;
-  std::optional<std::vector<double>> numbers = site.constant_numbers(tensor_at(node, i));
+  std::optional<std::vector<double>> numbers = ctx.constant_numbers(std::get<ValueId>(operand));
   if (!numbers) return std::nullopt;
   Affine affine{.factors = *std::move(numbers)};
   affine.offsets.resize(affine.factors.size());
@@ -36,17 +36,18 @@ std::optional<Affine> coefficients(const Site& site, const Node& node, size_t i)
   return affine;
 }
 
-std::optional<Link> arithmetic_link(const Site& site, const Node& node) {
+std::optional<Link> arithmetic_link(const Context& ctx, const Call& call) {
+  const Node& node = call.node;
   const bool is_product = node.op == "aten::mul" || node.op == "aten::div";
   // The result is weights[0] * first + weights[1] * second.
-  const double alpha = is_product ? 1 : *number_at(node, 2);
+  const double alpha = is_product ? 1 : *call.number("alpha");
   const std::array weights = node.op == "aten::rsub"
                                  ? std::array{-alpha, 1.0}
                                  : std::array{1.0, node.op == "aten::sub" ? -alpha : alpha};
   for (const size_t constant : {1, 0}) {
     const auto* variable = std::get_if<ValueId>(&node.arguments[1 - constant]);
     if (!variable || (constant == 0 && node.op == "aten::div")) continue;
-    std::optional<Affine> affine = coefficients(site, node, constant);
+    std::optional<Affine> affine = coefficients(ctx, node, node.arguments[constant]);
     if (!affine) continue;
     for (size_t i = 0; i < affine->factors.size(); ++i) {
       double& factor = affine->factors[i];
@@ -58,14 +59,14 @@ std::optional<Link> arithmetic_link(const Site& site, const Node& node) {
   return std::nullopt;
 }
 
-std::optional<Link> batch_norm_link(const Site& site, const Node& node) {
-  const Shape& shape = site.shape_of(node.outputs[0]);
+std::optional<Link> batch_norm_link(const Context& ctx, const Call& call) {
+  const Shape& shape = ctx.shape_of(call.node.outputs[0]);
   if (shape.size() < 2) return std::nullopt;
-  // The weight, the bias, the mean and the variance.
+  constexpr std::array kNames = {"weight", "bias", "mean", "var"};
   std::array<std::vector<double>, 4> terms;
   for (size_t i = 0; i < terms.size(); ++i) {
-    if (is_none_at(node, i + 1)) continue;
-    auto numbers = site.constant_numbers(tensor_at(node, i + 1));
+    if (call.is_none(kNames[i])) continue;
+    auto numbers = ctx.constant_numbers(call.tensor(kNames[i]));
     if (!numbers || std::ssize(*numbers) != shape[1]) return std::nullopt;
     terms[i] = *std::move(numbers);
   }
@@ -73,31 +74,26 @@ std::optional<Link> batch_norm_link(const Site& site, const Node& node) {
   terms[1].resize(shape[1], 0);
   Affine affine{terms[0], terms[1], shape[1] > 1 ? std::optional(1) : std::nullopt};
   for (int64_t i = 0; i < shape[1]; ++i) {
-    affine.factors[i] /= std::sqrt(terms[3][i] + *number_at(node, 6));
+    affine.factors[i] /= std::sqrt(terms[3][i] + *call.number("eps"));
     affine.offsets[i] -= affine.factors[i] * terms[2][i];
   }
-  return Link{&node, tensor_at(node, 0), std::move(affine)};
+  return Link{&call.node, call.input(), std::move(affine)};
 }
 
-std::optional<Link> link_to(const Site& site, ValueId result) {
-  if (const Node* node = site.producer(result, "aten::relu", "T")) {
-    return Link{.node = node, .source = tensor_at(*node, 0), .bounds = Range{.low = 0}};
+std::optional<Link> link_to(const Context& ctx, ValueId result) {
+  if (const auto call = ctx.producer(result, "relu(Tensor self)"))
+    return Link{&call->node, call->input(), {}, Range{.low = 0}};
+  if (const auto call = ctx.producer(result, "clamp|hardtanh(Tensor self, Scalar? min, Scalar? max)")) {
+    const double high = call->number("max").value_or(INFINITY);
+    return Link{
+        &call->node, call->input(), {}, Range{std::min(call->number("min").value_or(-INFINITY), high), high}};
   }
-  for (const std::string_view op : {"aten::clamp", "aten::hardtanh"}) {
-    if (const Node* node = site.producer(result, op, "Tmm")) {
-      const double high = number_at(*node, 2).value_or(INFINITY);
-      const double low = std::min(number_at(*node, 1).value_or(-INFINITY), high);
-      return Link{.node = node, .source = tensor_at(*node, 0), .bounds = Range{low, high}};
-    }
-  }
-  for (const std::string_view op : {"aten::add", "aten::sub", "aten::rsub"}) {
-    if (const Node* node = site.producer(result, op, "Txn")) return arithmetic_link(site, *node);
-  }
-  for (const std::string_view op : {"aten::mul", "aten::div"}) {
-    if (const Node* node = site.producer(result, op, "Tx")) return arithmetic_link(site, *node);
-  }
-  const Node* node = site.producer(result, "aten::_native_batch_norm_legit_no_training", "TttTTnn");
-  return node ? batch_norm_link(site, *node) : std::nullopt;
+  if (const auto call = ctx.producer(result, "add|sub|rsub(Tensor self, Operand other, Scalar alpha)"))
+    return arithmetic_link(ctx, *call);
+  if (const auto call = ctx.producer(result, "mul|div(Tensor self, Operand other)"))
+    return arithmetic_link(ctx, *call);
+  const auto call = ctx.producer(result, kBatchNorm);
+  return call ? batch_norm_link(ctx, *call) : std::nullopt;
 }
 
 /// outer(inner(x)). Nothing, if they vary along different axes or give no finite numbers.
@@ -134,13 +130,13 @@ bool extend(Chain& chain, const Link& link) {
 
 }  // namespace
 
-Chain chain_to(const Site& site, ValueId result, std::optional<ValueId> stop) {
+Chain chain_to(const Context& ctx, ValueId result, std::optional<ValueId> stop) {
   constexpr size_t kMostLinks = 16;
   Chain chain{.source = result};
   while (chain.nodes.size() < kMostLinks && chain.source != stop) {
-    const std::optional<Link> link = link_to(site, chain.source);
-    if (!link || site.shape_of(link->source) != site.shape_of(result)) break;
-    if (site.graph.type(link->source).dtype != DType::f32 || !extend(chain, *link)) break;
+    const std::optional<Link> link = link_to(ctx, chain.source);
+    if (!link || ctx.shape_of(link->source) != ctx.shape_of(result)) break;
+    if (ctx.graph.type(link->source).dtype != DType::f32 || !extend(chain, *link)) break;
     chain.source = link->source;
     chain.nodes.push_back(link->node);
   }

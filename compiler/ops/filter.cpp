@@ -5,16 +5,6 @@
 namespace neutrond::ops {
 namespace {
 
-using KernelSize = std::array<int64_t, 2>;
-
-double filter_volume(const Target& target, KernelSize size, int64_t channels) {
-  return static_cast<double>(size[0] * size[1]) * static_cast<double>(round_up(channels, target.macs));
-}
-
-bool is_defective(KernelSize size, int64_t channels) {
-  return size[0] == 4096 || (size == KernelSize{32, 24} && channels == 80);
-}
-
 double sum_of_magnitudes(const Array& weights) {
   double sum = 0;
   for (const double weight : weights.numbers()) sum += std::abs(weight);
@@ -31,50 +21,50 @@ Layer Layer::channels(int64_t first, int64_t count) const {
   return {weights.slice(0, first, count), part(scales), part(bias)};
 }
 
-std::optional<Layer> layer_of(Site& site, ValueId weights, int channel_axis) {
-  const std::optional<QuantizedConstant> constant = site.quantized_constant(weights);
+std::optional<Layer> layer_of(Context& ctx, ValueId weights, int channel_axis) {
+  const std::optional<QuantizedConstant> constant = ctx.quantized_constant(weights);
   if (!constant || constant->values.dtype() != DType::i8) {
-    const bool is_constant = constant || site.graph[weights].constant;
-    const DType dtype = constant ? constant->values.dtype() : site.graph.type(weights).dtype;
-    site.refuse(kConstantWeights, is_constant ? fmt::format("{} weights", name_of(dtype))
-                                              : fmt::format("computed weights: {}", site.origin_of(weights)));
+    const bool is_constant = constant || ctx.graph[weights].constant;
+    const DType dtype = constant ? constant->values.dtype() : ctx.graph.type(weights).dtype;
+    ctx.refuse(kConstantWeights, is_constant ? fmt::format("{} weights", name_of(dtype))
+                                             : fmt::format("computed weights: {}", ctx.origin_of(weights)));
     return std::nullopt;
   }
   const auto skewed = std::ranges::find_if(constant->zero_points, [](double zero) { return zero != 0; });
   if (skewed != constant->zero_points.end())
-    site.refuse(kSymmetricWeights, fmt::format("zero point {}", *skewed), "0");
+    ctx.refuse(kSymmetricWeights, fmt::format("zero point {}", *skewed), "0");
   if (constant->scales.size() > 1 && constant->axis != channel_axis) {
-    site.refuse(kSymmetricWeights, fmt::format("scales along axis {}", *constant->axis),
-                fmt::format("axis {}", channel_axis));
+    ctx.refuse(kSymmetricWeights, fmt::format("scales along axis {}", *constant->axis),
+               fmt::format("axis {}", channel_axis));
     return std::nullopt;
   }
-  Axes order = identity_order(constant->values.shape().size());
-  std::swap(order[0], order[channel_axis]);
-  return Layer{constant->values.permute(order), {constant->scales.begin(), constant->scales.end()}};
+  Axes permutation = identity_order(constant->values.shape().size());
+  std::swap(permutation[0], permutation[channel_axis]);
+  return Layer{constant->values.permute(permutation), {constant->scales.begin(), constant->scales.end()}};
 }
 
-std::optional<std::vector<double>> bias_of(Site& site, const Argument& bias, int64_t channels) {
+std::optional<std::vector<double>> bias_of(Context& ctx, const Argument& bias, int64_t channels) {
   const auto* id = std::get_if<ValueId>(&bias);
   if (!id) return std::vector<double>(channels);
-  std::optional<std::vector<double>> numbers = site.constant_numbers(*id);
+  std::optional<std::vector<double>> numbers = ctx.constant_numbers(*id);
   if (!numbers) {
-    site.refuse(kConstantWeights, "a computed or infinite bias");
+    ctx.refuse(kConstantWeights, "a computed or infinite bias");
   } else if (numbers->size() == 1) {
     numbers->resize(channels, numbers->front());
-  } else if (std::ssize(*numbers) != channels || site.shape_of(*id).back() != channels) {
-    site.refuse(kWellFormed, fmt::format("a bias of shape {}", to_text(site.shape_of(*id))),
-                fmt::format("[{}]", channels));
+  } else if (std::ssize(*numbers) != channels || ctx.shape_of(*id).back() != channels) {
+    ctx.refuse(kWellFormed, fmt::format("a bias of shape {}", to_text(ctx.shape_of(*id))),
+               fmt::format("[{}]", channels));
     return std::nullopt;
   }
   return numbers;
 }
 
-std::optional<Layer> summing_layer(Site& site, const Shape& shape, double factor) {
+std::optional<Layer> summing_layer(Context& ctx, const Shape& shape, double factor) {
   // LiteRT rounds twice when it rescales a sum. Weights well above 1 make the first rounding negligible.
   constexpr int8_t kWeight = 64;
   const int64_t terms = element_count(std::span(shape).subspan(1));
   if (const double peak = 255.0 * kWeight * static_cast<double>(terms); peak >= 0x1p31) {
-    site.refuse(kAccumulator, fmt::format("up to {:.3g}, from {} terms", peak, terms), "2^31");
+    ctx.refuse(kAccumulator, fmt::format("up to {:.3g}, from {} terms", peak, terms), "2^31");
     return std::nullopt;
   }
   return Layer{Array::of(DType::i8, {}, std::vector{kWeight}).broadcast(shape),
@@ -82,20 +72,7 @@ std::optional<Layer> summing_layer(Site& site, const Shape& shape, double factor
                std::vector<double>(shape[0])};
 }
 
-bool takes_kernel(const Target& target, KernelSize size, int64_t channels) {
-  return std::max(size[0], size[1]) <= target.max_window && !is_defective(size, channels) &&
-         filter_volume(target, size, channels) <= static_cast<double>(target.max_filter_volume);
-}
-
-bool check_kernel(Site& site, Code code, const Shape& input, KernelSize size) {
-  const bool has_defect = code == Code::transpose_conv
-                              ? std::max(size[0], size[1]) == 4096 || input == Shape{16, 8, 32, 64}
-                              : is_defective(size, input[1]);
-  if (has_defect) site.refuse(kFilterDefect, fmt::format("kernel {} on {}", to_text(size), to_text(input)));
-  return site.at_most(kFilterVolume, filter_volume(site.target, size, input[1])) && !has_defect;
-}
-
-litert::Filter filter_of(Site& site, const Layer& layer, Quantization in, Quantization out) {
+npu::Filter filter_of(Context& ctx, const Layer& layer, Quantization in, Quantization out) {
   const int64_t channels = layer.weights.shape()[0];
   const int64_t terms = layer.weights.elements() / channels;
   std::vector<int32_t> bias(layer.bias.size());
@@ -111,43 +88,31 @@ litert::Filter filter_of(Site& site, const Layer& layer, Quantization in, Quanti
     const auto own_peak = [&] { return peak(sum_of_magnitudes(layer.weights.slice(0, channel, 1))); };
     if (!is_usable_scale(scale) ||
         !(peak(128.0 * static_cast<double>(terms)) < 0x1p31 || own_peak() < 0x1p31)) {
-      site.refuse(kAccumulator, fmt::format("up to {:.3g} in channel {}", own_peak(), channel), "2^31");
+      ctx.refuse(kAccumulator, fmt::format("up to {:.3g} in channel {}", own_peak(), channel), "2^31");
       break;
     }
     if (!bias.empty()) bias[channel] = static_cast<int32_t>(stored_bias);
     worst_bias_error = std::max(worst_bias_error, std::abs(stored_bias * unit - real_bias));
   }
-  site.afford(kResolution, worst_bias_error, out.scale / 2);
-  litert::Filter filter{layer.weights, layer.scales};
+  ctx.afford(kResolution, worst_bias_error, out.scale / 2);
+  npu::Filter filter{layer.weights, layer.scales};
   if (!bias.empty()) filter.bias = Array::of(DType::i32, {channels}, bias);
   return filter;
 }
 
-TensorId convolve(Site& site, Code code, TensorId x, const Layer& layer, litert::Window window,
+TensorId convolve(Context& ctx, Code code, TensorId x, const Layer& layer, npu::Window window,
                   Quantization out) {
-  const Shape& weights = layer.weights.shape();
-  Shape shape = site.shape_of(x);
-  window.size = {weights[2], weights[3]};
-  check_kernel(site, code, shape, window.size);
-  shape[1] = weights[0];
-  for (const int i : {0, 1}) {
-    const int64_t reach = (window.size[i] - 1) * window.dilation[i] + 1;
-    int64_t& size = shape[2 + i];
-    if (code == Code::transpose_conv) {
-      size = (size - 1) * window.stride[i] + reach;
-    } else {
-      size = size < reach ? 0 : (size - reach) / window.stride[i] + 1;
-    }
-  }
-  return site.add(litert::Convolution{code, filter_of(site, layer, site.parameters_of(x), out), window}, {x},
-                  shape, out);
+  window.size = {layer.weights.shape()[2], layer.weights.shape()[3]};
+  return ctx.add({.code = code, .window = window, .filter = filter_of(ctx, layer, ctx.parameters_of(x), out)},
+                 {x}, out);
 }
 
-TensorId dense(Site& site, TensorId x, size_t first_feature_axis, const Layer& layer, Quantization out) {
-  Shape shape = site.shape_of(x);
+TensorId dense(Context& ctx, TensorId x, size_t first_feature_axis, const Layer& layer, Quantization out) {
+  Shape shape = ctx.shape_of(x);
   shape.resize(first_feature_axis);
   shape.push_back(layer.weights.shape()[0]);
-  return site.add(litert::Dense{filter_of(site, layer, site.parameters_of(x), out)}, {x}, shape, out);
+  return ctx.add({.code = Code::fully_connected, .filter = filter_of(ctx, layer, ctx.parameters_of(x), out)},
+                 {x}, out, shape);
 }
 
 }  // namespace neutrond::ops

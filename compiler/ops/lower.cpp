@@ -4,10 +4,8 @@
 #include <set>
 
 #include "compiler/graph/parameters.h"
-#include "compiler/ops/attempt.h"
-#include "compiler/ops/build.h"
 #include "compiler/ops/registry.h"
-#include "compiler/ops/site.h"
+#include "compiler/ops/state.h"
 
 namespace neutrond::ops {
 namespace {
@@ -20,14 +18,14 @@ class GraphLowerer {
   GraphLowerer(const Graph& graph, const Uses& uses, const Policy& policy)
       : graph_(graph),
         uses_(uses),
-        context_{graph, uses, policy, infer_parameters(graph)},
+        state_{graph, uses, policy, infer_parameters(graph)},
         was_tried_(graph.nodes.size()) {
-    context_.lowered.tensor_of.resize(graph.values.size());
-    context_.lowered.reasons.resize(graph.nodes.size());
+    state_.lowered.tensor_of.resize(graph.values.size());
+    state_.lowered.reasons.resize(graph.nodes.size());
     int epoch = 0;
     for (const Node& node : graph.nodes) {
-      context_.lowerings.push_back(find_lowering(graph, node));
-      context_.epoch.push_back(is_pure(node) ? epoch : ++epoch);
+      state_.rows.push_back(find_operator(graph, node));
+      state_.epoch.push_back(is_pure(node) ? epoch : ++epoch);
     }
   }
 
@@ -41,7 +39,7 @@ class GraphLowerer {
       }
     }
     give_up_what_the_cpu_needs();
-    return std::move(context_.lowered);
+    return std::move(state_.lowered);
   }
 
  private:
@@ -49,86 +47,85 @@ class GraphLowerer {
     const std::optional<int> source = uses_.producer(quantize.source);
     if (!source) return;
     const Node& before = graph_.nodes[*source];
-    if (!is_dequantize(before) && !context_.lowerings[*source]) return;
+    if (!is_dequantize(before) && !state_.rows[*source]) return;
 
-    Attempt attempt{context_, {.root = index}};
+    PendingUnit pending{state_, {.root = index}};
     const Quantization out = quantize.parameters;
-    Site site(attempt, index, graph_.nodes[index].outputs[0], out, kSlackInSteps * out.scale);
-    if (element_count(site.shape) == 0) return;
-    TensorId result = site.like_result(quantize.source);
-    if (!is_dequantize(before)) site.absorb(before);
-    result = clip(site, result, {out.real(quantize.low), out.real(quantize.high)});
-    conclude(attempt, {as_new_tensor(site, attempt, result)});
+    Context ctx(pending, index, graph_.nodes[index].outputs[0], out, kSlackInSteps * out.scale);
+    if (element_count(ctx.shape) == 0) return;
+    TensorId result = ctx.like_result(quantize.source);
+    if (!is_dequantize(before)) ctx.absorb(before);
+    result = ctx.clip(result, {out.real(quantize.low), out.real(quantize.high)});
+    conclude(pending, {as_new_tensor(ctx, pending, result)});
   }
 
   void try_movement(int index) {
     const Node& node = graph_.nodes[index];
-    const std::optional<Quantization> out = context_.parameters[index_of(node.outputs[0])];
-    const Lowering* lowering = context_.lowerings[index];
-    if (!lowering) return;
-    Attempt attempt{context_, {.root = index}};
+    const std::optional<Quantization> out = state_.parameters[index_of(node.outputs[0])];
+    if (!state_.rows[index]) return;
+    PendingUnit pending{state_, {.root = index}};
     std::vector<TensorId> results;
     for (const ValueId output : node.outputs) {
-      Site site(attempt, index, output, out.value_or(Quantization{}), 0);
-      if (!out) site.refuse(kQuantizedInput, "int8 without a scale");
-      if (!site.fits_ports() || !out) break;
-      results.push_back(as_new_tensor(site, attempt, site.lower(*lowering)));
+      Context ctx(pending, index, output, out.value_or(Quantization{}), 0);
+      if (!out) ctx.refuse(kQuantizedInput, "int8 without a scale");
+      if (!ctx.fits_ports() || !out) break;
+      results.push_back(as_new_tensor(ctx, pending, ctx.lower()));
     }
-    conclude(attempt, results);
+    conclude(pending, results);
   }
 
   /// A unit may come to nothing, but its result still needs a tensor of its own.
-  static TensorId as_new_tensor(Site& site, const Attempt& attempt, TensorId result) {
-    const TensorType& type = site.graph.type(site.result);
-    if (type.rank() > litert::kMaxTransposeRank && !type.is_contiguous()) {
-      site.refuse(kRank, std::to_string(type.rank()), std::to_string(litert::kMaxTransposeRank));
+  static TensorId as_new_tensor(Context& ctx, const PendingUnit& pending, TensorId result) {
+    const TensorType& type = ctx.graph.type(ctx.result);
+    if (type.rank() > kMaxTransposeRank && !type.is_contiguous()) {
+      ctx.refuse(npu::kRank, std::to_string(type.rank()), std::to_string(kMaxTransposeRank));
     }
-    const std::vector<litert::Step>& steps = attempt.unit.steps;
+    const std::vector<npu::Step>& steps = pending.unit.steps;
     if (!steps.empty() && steps.back().output == result) return result;
-    return site.add(litert::Reshape{}, {result}, site.shape, site.out);
+    return ctx.add({Code::reshape}, {result}, ctx.out, ctx.shape);
   }
 
-  void conclude(Attempt& attempt, const std::vector<TensorId>& results) {
-    Unit& unit = attempt.unit;
+  void conclude(PendingUnit& pending, const std::vector<TensorId>& results) {
+    Unit& unit = pending.unit;
     std::set<ValueId> seen;
     const auto is_repeat = [&](ValueId id) { return !seen.insert(id).second; };
     unit.inputs.erase(std::ranges::remove_if(unit.inputs, is_repeat).begin(), unit.inputs.end());
     std::ranges::sort(unit.nodes);
     unit.nodes.erase(std::ranges::unique(unit.nodes).begin(), unit.nodes.end());
-    if (const int64_t limit = context_.policy.target.max_ports; std::ssize(unit.inputs) > limit) {
-      attempt.violations.emplace_back(
-          unit.nodes.front(), reason_for(kPorts, std::to_string(unit.inputs.size()), std::to_string(limit)));
+    if (const int64_t limit = state_.policy.target.max_ports; std::ssize(unit.inputs) > limit) {
+      pending.violations.emplace_back(
+          unit.nodes.front(),
+          reason_for(npu::kPorts, std::to_string(unit.inputs.size()), std::to_string(limit)));
     }
     for (const int index : unit.nodes) was_tried_[index] = true;
 
-    if (attempt.violations.empty()) {
+    if (pending.violations.empty()) {
       const TensorList& outputs = graph_.nodes[unit.root].outputs;
-      for (size_t i = 0; i < outputs.size(); ++i)
-        context_.lowered.tensor_of[index_of(outputs[i])] = results[i];
+      for (size_t i = 0; i < outputs.size(); ++i) state_.lowered.tensor_of[index_of(outputs[i])] = results[i];
       attribute_idle_nodes(unit);
-      context_.lowered.units.push_back(std::move(unit));
+      state_.lowered.units.push_back(std::move(unit));
       return;
     }
     // A quantize node is in the report only if it requantizes. Otherwise the node before it takes the blame.
     const auto listed = [&](int index) {
       return index == unit.root && unit.nodes.size() > 1 ? unit.nodes.rbegin()[1] : index;
     };
-    const int culprit = listed(attempt.violations.front().first);
-    for (auto& [index, reason] : attempt.violations) record(listed(index), std::move(reason));
+    const int culprit = listed(pending.violations.front().first);
+    for (auto& [index, reason] : pending.violations) record(listed(index), std::move(reason));
     for (const int index : unit.nodes) blame_neighbour(index, culprit);
   }
 
   /// A node that came to nothing, such as a ReLU that the result's range implies, joins the last step.
   static void attribute_idle_nodes(Unit& unit) {
     std::set<int> idle(unit.nodes.begin(), unit.nodes.end());
-    for (const litert::Step& step : unit.steps) {
+    for (const npu::Step& step : unit.steps) {
       for (const int index : step.nodes) idle.erase(index);
     }
     unit.steps.back().nodes.insert(unit.steps.back().nodes.end(), idle.begin(), idle.end());
   }
 
   void record(int index, Reason reason) {
-    std::vector<Reason>& reasons = context_.lowered.reasons[index];
+    std::vector<Reason>& reasons = state_.lowered.reasons[index];
     const auto is_same = [&](const Reason& other) {
       return other.rule == reason.rule && other.seen == reason.seen;
     };
@@ -138,13 +135,13 @@ class GraphLowerer {
   }
 
   void blame_neighbour(int index, int culprit) {
-    if (!context_.lowered.reasons[index].empty()) return;
+    if (!state_.lowered.reasons[index].empty()) return;
     record(index, reason_for(kNeighbour, fmt::format("{} is on the CPU", graph_.nodes[culprit].name)));
   }
 
   /// A float node whose result the CPU reads must run there, and running it twice would gain nothing.
   void give_up_what_the_cpu_needs() {
-    std::vector<Unit>& units = context_.lowered.units;
+    std::vector<Unit>& units = state_.lowered.units;
     std::vector<std::vector<int>> units_of(graph_.nodes.size());
     for (int i = 0; i < std::ssize(units); ++i) {
       for (const int index : units[i].nodes) units_of[index].push_back(i);
@@ -165,7 +162,7 @@ class GraphLowerer {
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       if (units_of[index].empty()) send_to_cpu(index);
       if (was_tried_[index]) continue;
-      for (Reason& reason : diagnose(context_, index)) record(index, std::move(reason));
+      for (Reason& reason : diagnose(state_, index)) record(index, std::move(reason));
     }
     for (const ValueId id : tensors_in(graph_.outputs)) read_on_cpu(id, "the caller");
     std::vector<bool> given_up(units.size());
@@ -188,7 +185,7 @@ class GraphLowerer {
 
   const Graph& graph_;
   const Uses& uses_;
-  Context context_;
+  GraphState state_;
   std::vector<bool> was_tried_;
 };
 

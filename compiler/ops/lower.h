@@ -8,7 +8,7 @@
 
 #include "compiler/graph/graph.h"
 #include "compiler/graph/uses.h"
-#include "compiler/litert/network.h"
+#include "compiler/npu/network.h"
 #include "compiler/ops/rule.h"
 #include "compiler/report.h"
 
@@ -20,7 +20,7 @@ struct Unit {
   int root = 0;            // The node that writes the outputs.
   std::vector<int> nodes;  // With the root, without the dequantize nodes.
   TensorList inputs;
-  std::vector<litert::Step> steps;
+  std::vector<npu::Step> steps;
   std::vector<std::pair<int, std::string_view>> rewrites;  // By node.
 };
 
@@ -28,9 +28,9 @@ struct Unit {
 using Exclusions = std::map<std::string, Reason, std::less<>>;
 
 struct Lowered {
-  litert::Tensors tensors;
+  npu::Tensors tensors;
   /// For each int8 value that a unit reads or writes, its tensor.
-  std::vector<std::optional<litert::TensorId>> tensor_of;
+  std::vector<std::optional<npu::TensorId>> tensor_of;
   std::vector<Unit> units;  // In the order of their roots.
   /// For each node that the CPU must run, why. Other nodes' entries mean nothing.
   std::vector<std::vector<Reason>> reasons;

@@ -5,97 +5,89 @@
 namespace neutrond::ops {
 namespace {
 
-constexpr Rule kBmmZeroPoints{.id = "bmm.zero_point",
-                              .demand = "Both operands of a bmm must have zero point 0.",
-                              .remedy = "Quantize the operands symmetrically.",
-                              .is_numeric = true};
-constexpr Rule kBmmDistinct{.id = "bmm.distinct",
-                            .demand = "The operands of a bmm must be two tensors.",
-                            .remedy = "Quantize the two uses with different scales."};
+constexpr Rule kBmmDistinct{"bmm.distinct", "The operands of a bmm must be two tensors.",
+                            "Quantize the two uses with different scales."};
 constexpr Rewrite kPerChannelLinear{"per_channel_linear",
                                     "A linear layer with a scale for each output is a 1x1 convolution."};
 constexpr Rewrite kAddmmFactors{"addmm_factors",
                                 "A positive `alpha` joins the weights' scale, and `beta` the bias."};
 
-struct Product {
-  ValueId input;
-  ValueId weights;
-  int channel_axis;  // Of the weights.
-  Argument bias;
-  double alpha = 1;
-  double beta = 1;
-};
+/// For linear, whose weights have the outputs on axis 0, and for mm and addmm, which have them on axis 1.
+TensorId lower_linear(Context& ctx) {
+  const int channel_axis = ctx.node.op == "aten::linear" ? 0 : 1;
+  const Argument given_bias = ctx.has("bias") ? ctx.argument("bias") : None{};
+  const double alpha = ctx.has("alpha") ? *ctx.number("alpha") : 1;
+  const double beta = ctx.has("beta") ? *ctx.number("beta") : 1;
+  const Shape& input = ctx.shape_of(ctx.tensor("input"));
+  const Shape& weights = ctx.shape_of(ctx.tensor("weight"));
+  if (input.empty() || weights.size() != 2 || weights[1 - channel_axis] != input.back())
+    return ctx.malformed(fmt::format("operands {} and {}", to_text(input), to_text(weights)));
+  if (!is_usable_scale(alpha) || !std::isfinite(beta))
+    return ctx.malformed(fmt::format("alpha {:g} and beta {:g}", alpha, beta));
+  if (alpha != 1 || beta != 1) ctx.rewrite(kAddmmFactors);
 
-TensorId linear(Site& site, const Product& product) {
-  const Shape& input = site.shape_of(product.input);
-  const Shape& weights = site.shape_of(product.weights);
-  if (input.empty() || weights.size() != 2 || weights[1 - product.channel_axis] != input.back()) {
-    return site.malformed(fmt::format("operands {} and {}", to_text(input), to_text(weights)));
-  }
-  if (!is_usable_scale(product.alpha) || !std::isfinite(product.beta)) {
-    return site.malformed(fmt::format("alpha {:g} and beta {:g}", product.alpha, product.beta));
-  }
-  if (product.alpha != 1 || product.beta != 1) site.rewrite(kAddmmFactors);
-
-  const TensorId x = site.exact(product.input);
-  std::optional<Layer> layer = layer_of(site, product.weights, product.channel_axis);
-  if (!layer) return site.stand_in();
-  std::optional<std::vector<double>> bias = bias_of(site, product.bias, weights[product.channel_axis]);
-  if (!bias) return site.stand_in();
+  const TensorId x = ctx.exact(ctx.tensor("input"));
+  std::optional<Layer> layer = layer_of(ctx, ctx.tensor("weight"), channel_axis);
+  if (!layer) return ctx.stand_in();
+  std::optional<std::vector<double>> bias = bias_of(ctx, given_bias, weights[channel_axis]);
+  if (!bias) return ctx.stand_in();
   const bool per_channel = layer->scales.size() > 1;
-  if (per_channel) {
-    site.rewrite(kPerChannelLinear);
-    site.at_most(kFilterVolume, static_cast<double>(round_up(input.back(), site.target.macs)));
-  }
-  if (per_channel || std::holds_alternative<ValueId>(product.bias)) layer->bias = *std::move(bias);
-  for (float& scale : layer->scales) scale *= static_cast<float>(product.alpha);
-  for (double& term : layer->bias) term *= product.beta;
-  return dense(site, x, input.size() - 1, *layer, site.out);
+  if (per_channel) ctx.rewrite(kPerChannelLinear);
+  if (per_channel || std::holds_alternative<ValueId>(given_bias)) layer->bias = *std::move(bias);
+  for (float& scale : layer->scales) scale *= static_cast<float>(alpha);
+  for (double& term : layer->bias) term *= beta;
+  return dense(ctx, x, input.size() - 1, *layer, ctx.out);
 }
 
-TensorId lower_addmm(Site& site) {
-  return linear(site, {site.argument(1), site.argument(2), 1, site.node.arguments[0],
-                       *number_at(site.node, 4), *number_at(site.node, 3)});
-}
-
-TensorId lower_mm(Site& site) { return linear(site, {site.argument(0), site.argument(1), 1}); }
-
-TensorId lower_linear(Site& site) {
-  return linear(site, {site.argument(0), site.argument(1), 0, site.node.arguments[2]});
-}
-
-TensorId lower_bmm(Site& site) {
-  const Shape& left = site.shape_of(site.argument(0));
-  const Shape& right = site.shape_of(site.argument(1));
+TensorId lower_bmm(Context& ctx) {
+  const Shape& left = ctx.shape_of(ctx.input());
+  const Shape& right = ctx.shape_of(ctx.tensor("mat2"));
   if (left.size() != 3 || right.size() != 3 || left[0] != right[0] || left[2] != right[1]) {
-    return site.malformed(fmt::format("operands {} and {}", to_text(left), to_text(right)));
+    return ctx.malformed(fmt::format("operands {} and {}", to_text(left), to_text(right)));
   }
-  const TensorId a = site.exact(site.argument(0));
-  const TensorId b = site.exact(site.argument(1));
-  if (a == b) site.refuse(kBmmDistinct, "one tensor twice");
-  for (const TensorId operand : {a, b}) {
-    const int32_t zero_point = site.parameters_of(operand).zero_point;
-    if (zero_point != 0) site.refuse(kBmmZeroPoints, std::to_string(zero_point), "0");
-  }
+  const TensorId a = ctx.exact(ctx.input());
+  const TensorId b = ctx.exact(ctx.tensor("mat2"));
+  if (a == b) ctx.refuse(kBmmDistinct, "one tensor twice");
   const double multiplier =
-      static_cast<double>(site.parameters_of(a).scale) * site.parameters_of(b).scale / site.out.scale;
+      static_cast<double>(ctx.parameters_of(a).scale) * ctx.parameters_of(b).scale / ctx.out.scale;
   if (const double peak = 0x1p14 * static_cast<double>(left[2]) * std::max(1.0, 2 * multiplier);
       peak >= 0x1p31) {
-    site.refuse(kAccumulator, fmt::format("up to {:.3g}", peak), "2^31");
+    ctx.refuse(kAccumulator, fmt::format("up to {:.3g}", peak), "2^31");
   }
-  return site.add(litert::BatchMatMul{}, {a, b}, {left[0], left[1], right[2]}, site.out);
+  return ctx.add({Code::batch_matmul}, {a, b}, ctx.out);
 }
 
 }  // namespace
 
 Family matrix_family() {
   return {"Matrix products",
-          {{"aten::addmm", "TTTnn", lower_addmm, "FULLY_CONNECTED"},
-           {"aten::mm", "TT", lower_mm, "FULLY_CONNECTED"},
-           {"aten::linear", "TTt", lower_linear, "FULLY_CONNECTED"},
-           {"aten::bmm", "TT", lower_bmm, "BATCH_MATMUL"}},
-          {&kBmmZeroPoints, &kBmmDistinct},
-          {&kPerChannelLinear, &kAddmmFactors}};
+          {{"addmm(Tensor bias, Tensor input, Tensor weight, Scalar beta, Scalar alpha)",
+            lower_linear,
+            "FULLY_CONNECTED",
+            Scheme::none,
+            "",
+            {},
+            {&kPerChannelLinear, &kAddmmFactors}},
+           {"mm(Tensor input, Tensor weight)",
+            lower_linear,
+            "FULLY_CONNECTED",
+            Scheme::none,
+            "",
+            {},
+            {&kPerChannelLinear}},
+           {"linear(Tensor input, Tensor weight, Tensor? bias)",
+            lower_linear,
+            "FULLY_CONNECTED",
+            Scheme::weighted,
+            "",
+            {},
+            {&kPerChannelLinear}},
+           {"bmm(Tensor self, Tensor mat2)",
+            lower_bmm,
+            "BATCH_MATMUL",
+            Scheme::free,
+            "",
+            {&npu::kBmmZeroPoints, &kBmmDistinct}}}};
 }
 
 }  // namespace neutrond::ops

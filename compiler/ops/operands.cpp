@@ -1,11 +1,10 @@
 #include <algorithm>
 
-#include "compiler/ops/attempt.h"
 #include "compiler/ops/build.h"
 #include "compiler/ops/registry.h"
-#include "compiler/ops/site.h"
+#include "compiler/ops/state.h"
 
-// How a site gets its operands, and what parameters they have when the quantizer gave them none.
+// How a lowering gets its operands, and what parameters they have when the quantizer gave them none.
 namespace neutrond::ops {
 namespace {
 
@@ -26,37 +25,37 @@ Array quantized(const std::vector<double>& numbers, const Shape& shape, Quantiza
   return Array::of(DType::i8, shape, stored);
 }
 
-bool selects(const Lowering& lowering, const Node& node) {
-  return lowering.selects || (node.op == "aten::constant_pad_nd" && number_at(node, 2) == 0);
+bool selects(const Operator& row, const Node& node) {
+  return row.result.selects ||
+         (node.op == "aten::constant_pad_nd" && Call(node, row.schema).number("value") == 0);
 }
 
 }  // namespace
 
-const Node* Site::producer(ValueId id) const {
-  const Uses& uses = attempt_.context.uses;
+const Node* Context::producer(ValueId id) const {
+  const Uses& uses = pending_.state.uses;
   const std::optional<int> index = uses.producer(id);
   return index && !uses.is_mutable(id) ? &graph.nodes[*index] : nullptr;
 }
 
-const Node* Site::producer(ValueId id, std::string_view op, std::string_view signature) const {
+std::optional<Call> Context::producer(ValueId id, const Schema& schema) const {
   const Node* found = producer(id);
   const DType dtype = graph.type(id).dtype;
-  const bool fits = found && found->op == op && has_signature(*found, signature) && found->outputs[0] == id &&
-                    (dtype == DType::f32 || dtype == DType::boolean);
-  return fits ? found : nullptr;
+  const bool fits = found && found->outputs[0] == id && (dtype == DType::f32 || dtype == DType::boolean);
+  return fits ? match(*found, schema) : std::nullopt;
 }
 
-const Lowering* Site::lowering_of(ValueId id) const {
+const Operator* Context::row_of(ValueId id) const {
   const Node* source = producer(id);
-  return source ? attempt_.context.lowerings[source - graph.nodes.data()] : nullptr;
+  return source ? pending_.state.rows[source - graph.nodes.data()] : nullptr;
 }
 
-std::optional<QuantizedConstant> Site::quantized_constant(ValueId id) const {
+std::optional<QuantizedConstant> Context::quantized_constant(ValueId id) const {
   const Node* source = producer(id);
   return source && is_dequantize(*source) ? as_quantized_constant(graph, *source) : std::nullopt;
 }
 
-std::optional<std::vector<double>> Site::constant_numbers(ValueId id) const {
+std::optional<std::vector<double>> Context::constant_numbers(ValueId id) const {
   std::optional<std::vector<double>> numbers;
   if (const std::optional<Array>& plain = graph[id].constant; plain && Array::is_numeric(plain->dtype())) {
     numbers = plain->numbers();
@@ -67,42 +66,42 @@ std::optional<std::vector<double>> Site::constant_numbers(ValueId id) const {
   return is_finite && !numbers->empty() ? numbers : std::nullopt;
 }
 
-std::optional<Quantization> Site::own_parameters(ValueId id) const {
+std::optional<Quantization> Context::own_parameters(ValueId id) const {
   if (graph.type(id).dtype == DType::i8) return std::nullopt;
   for (size_t depth = 0; depth < kMostNodesInUnit; ++depth) {
     const Node* source = producer(id);
     if (!source) break;
     if (const std::optional<Quantizer> dequantize = as_dequantize(graph, *source))
       return dequantize->parameters;
-    const Lowering* lowering = lowering_of(id);
-    if (!lowering || !selects(*lowering, *source)) break;
-    id = tensor_at(*source, 0);
+    const Operator* row = row_of(id);
+    if (!row || !selects(*row, *source)) break;
+    id = tensors_in(source->arguments)[0];
   }
   return std::nullopt;
 }
 
-Range Site::range_of(ValueId id) const {
+Range Context::range_of(ValueId id) const {
   if (const auto numbers = constant_numbers(id))
     return {std::ranges::min(*numbers), std::ranges::max(*numbers)};
   if (const std::optional<Quantization> own = own_parameters(id)) return Range::of(*own);
-  const Lowering* lowering = lowering_of(id);
-  if (!lowering || !lowering->fixed_output) return {};
-  return {lowering->fixed_output->lowest(), lowering->fixed_output->real(128)};
+  const Operator* row = row_of(id);
+  if (!row || !row->result.fixed_output) return {};
+  return {row->result.fixed_output->lowest(), row->result.fixed_output->real(128)};
 }
 
-std::optional<TensorId> Site::leaf(ValueId id) {
+std::optional<TensorId> Context::leaf(ValueId id) {
   const Node* source = producer(id);
   const std::optional<Quantizer> dequantize = source ? as_dequantize(graph, *source) : std::nullopt;
   if (!dequantize) return std::nullopt;
-  const Context& context = attempt_.context;
-  if (context.uses.is_mutable(dequantize->source) &&
-      context.epoch[*context.uses.producer(id)] != context.epoch[attempt_.unit.root]) {
+  const GraphState& state = pending_.state;
+  if (state.uses.is_mutable(dequantize->source) &&
+      state.epoch[*state.uses.producer(id)] != state.epoch[pending_.unit.root]) {
     refuse(kStableState, fmt::format("a write after {}", source->name));
   }
   return port(dequantize->source, dequantize->parameters);
 }
 
-std::string Site::origin_of(ValueId id) const {
+std::string Context::origin_of(ValueId id) const {
   const Node* source = producer(id);
   if (!source) return fmt::format("{} from an input, a buffer or a constant", name_of(graph.type(id).dtype));
   // Behind a dequantize node that we cannot take, the stored type is the likely cause.
@@ -110,25 +109,31 @@ std::string Site::origin_of(ValueId id) const {
   return fmt::format("{} from {}", name_of(graph.type(stored.empty() ? id : stored[0]).dtype), source->name);
 }
 
-TensorId Site::refuse_operand(ValueId id, Quantization parameters) {
-  if (!attempt_.is_diagnosis) refuse(kQuantizedInput, origin_of(id));
-  attempt_.has_made_up_parameters = true;
+TensorId Context::refuse_operand(ValueId id, Quantization parameters) {
+  if (!pending_.is_diagnosis) refuse(kQuantizedInput, origin_of(id));
+  pending_.has_made_up_parameters = true;
   return stand_in(shape_of(id), parameters);
 }
 
-TensorId Site::produce(ValueId id, Quantization parameters, double allowed_error) {
-  const Lowering* lowering = lowering_of(id);
-  if (!lowering || attempt_.is_diagnosis || graph.type(id).dtype != DType::f32) {
+TensorId Context::produce(ValueId id, Quantization parameters, double allowed_error) {
+  const Operator* row = row_of(id);
+  if (!row || pending_.is_diagnosis || graph.type(id).dtype != DType::f32) {
     return refuse_operand(id, parameters);
   }
-  if (attempt_.unit.nodes.size() >= kMostNodesInUnit) {
+  for (const auto& [value, its_slack, built] : pending_.values) {
+    if (value == id && parameters_of(built) == parameters && its_slack <= allowed_error) return built;
+  }
+  if (pending_.unit.nodes.size() >= kMostNodesInUnit) {
     refuse(kStretch, "more nodes", std::to_string(kMostNodesInUnit));
     return stand_in(shape_of(id), parameters);
   }
-  return Site(attempt_, *attempt_.context.uses.producer(id), id, parameters, allowed_error).lower(*lowering);
+  const TensorId built =
+      Context(pending_, *pending_.state.uses.producer(id), id, parameters, allowed_error).lower();
+  pending_.values.push_back({id, allowed_error, built});
+  return built;
 }
 
-TensorId Site::like_result(ValueId id) {
+TensorId Context::like_result(ValueId id) {
   if (graph.type(id).dtype == DType::i8 && graph.type(result).dtype == DType::i8 && !is_quantize(node)) {
     return port(id, out);
   }
@@ -138,7 +143,7 @@ TensorId Site::like_result(ValueId id) {
   return produce(id, out, slack);
 }
 
-TensorId Site::approximate(const std::vector<double>& numbers, const Shape& sizes, double tolerance) {
+TensorId Context::approximate(const std::vector<double>& numbers, const Shape& sizes, double tolerance) {
   rewrite(kDerivedRange);
   const auto [low, high] = std::ranges::minmax(numbers);
   const Quantization parameters = covering({low, high}).value_or(Quantization{});
@@ -149,19 +154,19 @@ TensorId Site::approximate(const std::vector<double>& numbers, const Shape& size
   return add_constant(quantized(numbers, sizes, parameters), parameters);
 }
 
-TensorId Site::within(ValueId id, Need need) {
+TensorId Context::within(ValueId id, Need need) {
   if (const std::optional<TensorId> own = leaf(id)) return *own;
   if (const std::optional<Quantization> own = own_parameters(id)) return produce(id, *own, 0);
 
   if (const auto numbers = constant_numbers(id)) return approximate(*numbers, shape_of(id), need.tolerance);
 
-  const Lowering* lowering = lowering_of(id);
-  if (!lowering || need.tolerance <= 0) return refuse_operand(id, out);
+  const Operator* row = row_of(id);
+  if (!row || need.tolerance <= 0) return refuse_operand(id, out);
   const std::optional<Quantization> parameters =
-      lowering->fixed_output ? lowering->fixed_output : covering(need.range);
+      row->result.fixed_output ? row->result.fixed_output : covering(need.range);
   if (!parameters) return refuse_operand(id, out);
   // A fixed range ends one step short of 1.
-  const double error = lowering->fixed_output ? parameters->scale : parameters->scale / 2;
+  const double error = row->result.fixed_output ? parameters->scale : parameters->scale / 2;
   rewrite(kDerivedRange);
   afford(kPrecision, error, need.tolerance);
   return produce(id, *parameters, std::max(need.tolerance - error, 0.0));

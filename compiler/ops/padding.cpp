@@ -1,19 +1,17 @@
 #include <algorithm>
 
 #include "compiler/ops/build.h"
-#include "compiler/ops/gates.h"
 #include "compiler/ops/registry.h"
 
 namespace neutrond::ops {
 namespace {
 
-constexpr Rule kConstantIndices{.id = "index.constant",
-                                .demand = "Indexing needs one constant list of indices, along one axis.",
-                                .remedy = "Use slices, or look the values up outside the model."};
-constexpr Rule kIndexRuns{.id = "index.runs",
-                          .demand = "A list of indices may have only so many runs of consecutive numbers.",
-                          .remedy = "Express a regular pattern with view and permute.",
-                          .limit = &Target::max_index_runs};
+constexpr Rule kConstantIndices{"index.constant",
+                                "Indexing needs one constant list of indices, along one axis.",
+                                "Use slices, or look the values up outside the model."};
+constexpr Rule kIndexRuns{"index.runs",
+                          "A list of indices may have only so many runs of consecutive numbers.",
+                          "Express a regular pattern with view and permute.", &Target::max_index_runs};
 constexpr Rewrite kNegativePadding{"negative_padding", "Negative padding is a slice."};
 constexpr Rewrite kGather{"gather",
                           "Constant indices, as in replicate and circular padding, are concatenated slices."};
@@ -24,18 +22,18 @@ struct Margins {
 };
 
 /// PyTorch lists pairs from the last axis backwards.
-std::optional<Margins> margins_of(const Site& site) {
-  const size_t rank = site.shape_of(site.argument(0)).size();
-  const IntList amounts = ints_at(site.node, 1);
-  if (amounts.size() % 2 != 0 || amounts.size() > 2 * rank || site.shape.size() != rank) return std::nullopt;
+std::optional<Margins> margins_of(const Context& ctx) {
+  const size_t rank = ctx.shape_of(ctx.input()).size();
+  const IntList amounts = ctx.ints("pad");
+  if (amounts.size() % 2 != 0 || amounts.size() > 2 * rank || ctx.shape.size() != rank) return std::nullopt;
   Margins margins{Shape(rank), Shape(rank)};
   for (size_t pair = 0; pair < amounts.size() / 2; ++pair) {
     margins.before[rank - 1 - pair] = amounts[2 * pair];
     margins.after[rank - 1 - pair] = amounts[2 * pair + 1];
   }
   for (size_t axis = 0; axis < rank; ++axis) {
-    const int64_t padded = site.shape_of(site.argument(0))[axis] + margins.before[axis] + margins.after[axis];
-    if (padded != site.shape[axis]) return std::nullopt;
+    const int64_t padded = ctx.shape_of(ctx.input())[axis] + margins.before[axis] + margins.after[axis];
+    if (padded != ctx.shape[axis]) return std::nullopt;
   }
   return margins;
 }
@@ -45,75 +43,70 @@ bool crops(const Margins& margins) {
   return std::ranges::any_of(margins.before, is_negative) || std::ranges::any_of(margins.after, is_negative);
 }
 
-TensorId lower_constant_pad(Site& site) {
-  const std::optional<Margins> margins = margins_of(site);
-  if (!margins) return site.malformed("padding that does not fit the shapes");
-  if (crops(*margins)) site.rewrite(kNegativePadding);
-  const double value = number_at(site.node, site.node.arguments.size() - 1).value_or(0);
-  return pad(site, site.like_result(site.argument(0)), margins->before, margins->after,
-             site.out.quantize(value), value == 0 ? Code::pad : Code::padv2);
+TensorId lower_constant_pad(Context& ctx) {
+  const std::optional<Margins> margins = margins_of(ctx);
+  if (!margins) return ctx.malformed("padding that does not fit the shapes");
+  if (crops(*margins)) ctx.rewrite(kNegativePadding);
+  const double value = ctx.number("value").value_or(0);
+  return ctx.pad(ctx.like_result(ctx.input()), margins->before, margins->after, ctx.out.quantize(value),
+                 value == 0 ? Code::pad : Code::padv2);
 }
 
 /// Takes the given indices along an axis, as slices.
-TensorId gather(Site& site, TensorId x, int axis, const IntList& indices) {
-  site.rewrite(kGather);
+TensorId gather(Context& ctx, TensorId x, int axis, const IntList& indices) {
+  ctx.rewrite(kGather);
   std::vector<std::pair<int64_t, int64_t>> runs;  // The start and the length of each.
   for (const int64_t index : indices) {
     if (runs.empty() || runs.back().first + runs.back().second != index) runs.emplace_back(index, 0);
     ++runs.back().second;
   }
-  if (!site.at_most(kIndexRuns, static_cast<double>(runs.size()))) return site.stand_in();
+  if (!ctx.at_most(kIndexRuns, static_cast<double>(runs.size()))) return ctx.stand_in();
   std::vector<TensorId> parts;
   for (size_t i = 0; i < runs.size(); ++i) {
     const bool repeats = i > 0 && runs[i] == runs[i - 1];
-    parts.push_back(repeats ? parts.back() : slice(site, x, axis, runs[i].first, runs[i].second));
+    parts.push_back(repeats ? parts.back() : ctx.slice(x, axis, runs[i].first, runs[i].second));
   }
-  return concatenate(site, parts, axis);
+  return ctx.concatenate(parts, axis);
 }
 
-TensorId mirror(Site& site, TensorId x, const Margins& margins) {
-  require_newer_sdk(site, "MIRROR_PAD");
-  return pad(site, x, margins.before, margins.after, 0, Code::mirror_pad);
-}
-
-TensorId lower_reflection_pad(Site& site) {
-  const std::optional<Margins> margins = margins_of(site);
-  if (!margins || crops(*margins)) return site.malformed("padding that does not fit the shapes");
-  const Shape& input = site.shape_of(site.argument(0));
+TensorId lower_reflection_pad(Context& ctx) {
+  const std::optional<Margins> margins = margins_of(ctx);
+  if (!margins || crops(*margins)) return ctx.malformed("padding that does not fit the shapes");
+  const Shape& input = ctx.shape_of(ctx.input());
   for (size_t axis = 0; axis < input.size(); ++axis) {
     if (std::max(margins->before[axis], margins->after[axis]) >= input[axis]) {
-      return site.malformed("a reflection longer than its axis");
+      return ctx.malformed("a reflection longer than its axis");
     }
   }
-  return mirror(site, site.like_result(site.argument(0)), *margins);
+  return ctx.pad(ctx.like_result(ctx.input()), margins->before, margins->after, 0, Code::mirror_pad);
 }
 
-TensorId lower_replication_pad(Site& site) {
-  const std::optional<Margins> margins = margins_of(site);
-  if (!margins || crops(*margins)) return site.malformed("padding that does not fit the shapes");
-  site.rewrite(kGather);
-  TensorId x = site.like_result(site.argument(0));
-  for (int axis = 0; axis < std::ssize(site.shape); ++axis) {
-    Shape shape = site.shape_of(x);
+TensorId lower_replication_pad(Context& ctx) {
+  const std::optional<Margins> margins = margins_of(ctx);
+  if (!margins || crops(*margins)) return ctx.malformed("padding that does not fit the shapes");
+  ctx.rewrite(kGather);
+  TensorId x = ctx.like_result(ctx.input());
+  for (int axis = 0; axis < std::ssize(ctx.shape); ++axis) {
+    Shape shape = ctx.shape_of(x);
     const int64_t last = shape[axis] - 1;
     const auto copies = [&](int64_t index, int64_t count) {
       shape[axis] = count;
-      return expand(site, slice(site, x, axis, index, 1), shape);
+      return broadcast(ctx, ctx.slice(x, axis, index, 1), shape);
     };
     std::vector<TensorId> parts;
     if (margins->before[axis] > 0) parts.push_back(copies(0, margins->before[axis]));
     parts.push_back(x);
     if (margins->after[axis] > 0) parts.push_back(copies(last, margins->after[axis]));
-    x = concatenate(site, parts, axis);
+    x = ctx.concatenate(parts, axis);
   }
   return x;
 }
 
-TensorId lower_pad(Site& site) {
-  const auto& mode = std::get<std::string>(site.node.arguments[2]);
-  if (mode == "constant") return lower_constant_pad(site);
-  if (mode == "reflect") return lower_reflection_pad(site);
-  return mode == "replicate" ? lower_replication_pad(site) : site.malformed(fmt::format("the mode {}", mode));
+TensorId lower_pad(Context& ctx) {
+  const std::string& mode = ctx.text("mode");
+  if (mode == "constant") return lower_constant_pad(ctx);
+  if (mode == "reflect") return lower_reflection_pad(ctx);
+  return mode == "replicate" ? lower_replication_pad(ctx) : ctx.malformed(fmt::format("the mode {}", mode));
 }
 
 /// Whether the indices are those of reflect padding. The first of them is then the amount before.
@@ -127,63 +120,98 @@ bool reflects(const IntList& indices, int64_t size) {
   return true;
 }
 
-TensorId index_along(Site& site, int axis, ValueId list) {
-  const Shape& input = site.shape_of(site.argument(0));
-  const std::optional<Array>& constant = site.graph[list].constant;
+TensorId index_along(Context& ctx, int axis, ValueId list) {
+  const Shape& input = ctx.shape_of(ctx.input());
+  const std::optional<Array>& constant = ctx.graph[list].constant;
   if (!constant || constant->shape().size() != 1 ||
       (constant->dtype() != DType::i64 && constant->dtype() != DType::i32)) {
-    site.refuse(kConstantIndices, constant ? "a mask or a table of indices" : "computed indices");
-    return site.stand_in();
+    ctx.refuse(kConstantIndices, constant ? "a mask or a table of indices" : "computed indices");
+    return ctx.stand_in();
   }
   const auto size = static_cast<double>(input[axis]);
   IntList indices;
   for (const double index : constant->numbers()) {
-    if (index < -size || index >= size) return site.malformed(fmt::format("the index {}", index));
+    if (index < -size || index >= size) return ctx.malformed(fmt::format("the index {}", index));
     indices.push_back(static_cast<int64_t>(index < 0 ? index + size : index));
   }
 
-  const TensorId x = site.like_result(site.argument(0));
-  if (!reflects(indices, input[axis]) || (!site.target.has_newer_operators && site.may_rewrite())) {
-    return gather(site, x, axis, indices);
+  const TensorId x = ctx.like_result(ctx.input());
+  if (!reflects(indices, input[axis]) || (!ctx.takes(Code::mirror_pad) && ctx.may_rewrite())) {
+    return gather(ctx, x, axis, indices);
   }
   Margins margins{Shape(input.size()), Shape(input.size())};
   margins.before[axis] = indices[0];
   margins.after[axis] = std::ssize(indices) - input[axis] - indices[0];
-  return mirror(site, x, margins);
+  return ctx.pad(x, margins.before, margins.after, 0, Code::mirror_pad);
 }
 
-TensorId lower_index(Site& site) {
-  const TensorList lists = tensors_in({site.node.arguments[1]});
+TensorId lower_index(Context& ctx) {
+  const TensorList lists = tensors_in({ctx.argument("indices")});
   if (lists.size() != 1) {
-    site.refuse(kConstantIndices, fmt::format("{} lists", lists.size()), "1");
-    return site.stand_in();
+    ctx.refuse(kConstantIndices, fmt::format("{} lists", lists.size()), "1");
+    return ctx.stand_in();
   }
-  const auto* optionals = std::get_if<OptionalTensorList>(&site.node.arguments[1]);
+  const auto* optionals = std::get_if<OptionalTensorList>(&ctx.argument("indices"));
   const auto axis = optionals ? std::ranges::find(*optionals, lists[0]) - optionals->begin() : 0;
-  if (axis >= std::ssize(site.shape_of(site.argument(0)))) return site.malformed("more indices than axes");
-  return index_along(site, static_cast<int>(axis), lists[0]);
+  if (axis >= std::ssize(ctx.shape_of(ctx.input()))) return ctx.malformed("more indices than axes");
+  return index_along(ctx, static_cast<int>(axis), lists[0]);
 }
 
-TensorId lower_index_select(Site& site) {
-  const std::optional<int> axis = axis_in(int_at(site.node, 1), std::ssize(site.shape_of(site.argument(0))));
-  return axis ? index_along(site, *axis, site.argument(2)) : site.malformed("an axis out of range");
+TensorId lower_index_select(Context& ctx) {
+  const std::optional<int> axis = axis_in(ctx.integer("dim"), std::ssize(ctx.shape_of(ctx.input())));
+  return axis ? index_along(ctx, *axis, ctx.tensor("index")) : ctx.malformed("an axis out of range");
 }
 
 }  // namespace
 
 Family padding_family() {
   return {"Padding and indexing",
-          {{"aten::constant_pad_nd", "TIn", lower_constant_pad, "PAD or PADV2"},
-           {"aten::pad", "TIsm", lower_pad, "PAD, PADV2, MIRROR_PAD or CONCATENATION"},
-           {"aten::reflection_pad1d", "TI", lower_reflection_pad, "MIRROR_PAD", true},
-           {"aten::reflection_pad2d", "TI", lower_reflection_pad, "MIRROR_PAD", true},
-           {"aten::replication_pad1d", "TI", lower_replication_pad, "SLICE and CONCATENATION", true},
-           {"aten::replication_pad2d", "TI", lower_replication_pad, "SLICE and CONCATENATION", true},
-           {"aten::index", "TO", lower_index,
-            "MIRROR_PAD for decomposed reflect padding; else SLICE and CONCATENATION", true},
-           {"aten::index_select", "TiT", lower_index_select, "as `index`", true}},
-          {&kConstantIndices, &kIndexRuns},
-          {&kNegativePadding, &kGather}};
+          {{"constant_pad_nd(Tensor self, int[] pad, Scalar value)",
+            lower_constant_pad,
+            "PAD or PADV2",
+            Scheme::movement,
+            "",
+            {},
+            {&kNegativePadding}},
+           {"pad(Tensor self, int[] pad, str mode, Scalar? value)",
+            lower_pad,
+            "PAD, PADV2, MIRROR_PAD or CONCATENATION",
+            Scheme::movement,
+            "",
+            {},
+            {&kNegativePadding, &kGather}},
+           {"reflection_pad1d|reflection_pad2d(Tensor self, int[] pad)",
+            lower_reflection_pad,
+            "MIRROR_PAD",
+            Scheme::movement,
+            "",
+            {},
+            {},
+            {.selects = true}},
+           {"replication_pad1d|replication_pad2d(Tensor self, int[] pad)",
+            lower_replication_pad,
+            "SLICE and CONCATENATION",
+            Scheme::none,
+            "",
+            {},
+            {&kGather},
+            {.selects = true}},
+           {"index(Tensor self, Tensor?[] indices)",
+            lower_index,
+            "MIRROR_PAD for decomposed reflect padding; else SLICE and CONCATENATION",
+            Scheme::none,
+            "",
+            {&kConstantIndices, &kIndexRuns},
+            {&kGather},
+            {.selects = true}},
+           {"index_select(Tensor self, int dim, Tensor index)",
+            lower_index_select,
+            "as `index`",
+            Scheme::none,
+            "",
+            {&kConstantIndices, &kIndexRuns},
+            {&kGather},
+            {.selects = true}}}};
 }
 
 }  // namespace neutrond::ops

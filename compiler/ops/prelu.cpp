@@ -7,80 +7,83 @@
 namespace neutrond::ops {
 namespace {
 
-constexpr Rule kOnlyPrelu{.id = "where.prelu",
-                          .demand = "`where` runs on the NPU only as the end of a decomposed PReLU.",
-                          .remedy = "Express the choice with maximum, minimum or clamp."};
-constexpr Rule kPreluSize{.id = "prelu.defect",
-                          .demand = "PRELU gives wrong values on large tensors (NXP's ticket AIR-14737).",
-                          .remedy = "Turn rewrites on, or use leaky_relu.",
-                          .limit = &Target::max_prelu_elements,
-                          .sdks = "3.1.3, 3.2"};
+constexpr Rule kOnlyPrelu{"where.prelu", "`where` runs on the NPU only as the end of a decomposed PReLU.",
+                          "Express the choice with maximum, minimum or clamp."};
 constexpr Rewrite kPreluBySigns{
     "prelu_by_signs",
     "A PReLU that is large, or has float slopes, is the sum of its positive and negative parts."};
 
 /// `axis` is the one along which the slopes vary, if they do.
-TensorId prelu(Site& site, ValueId source, ValueId slopes, std::optional<int> axis) {
-  const std::optional<std::vector<double>> numbers = site.constant_numbers(slopes);
-  if (!numbers) return site.malformed("computed slopes");
-  if (site.shape_of(source) != site.shape || site.shape.empty()) return site.malformed("a broadcast input");
-  const TensorId x = site.exact(source);
-  const Quantization in = site.parameters_of(x);
-  check_ratio(site, in.scale * std::max(1.0, site.range_of(slopes).magnitude()), site.out);
+TensorId prelu(Context& ctx, ValueId source, ValueId slopes, std::optional<int> axis) {
+  const std::optional<std::vector<double>> numbers = ctx.constant_numbers(slopes);
+  if (!numbers) return ctx.malformed("computed slopes");
+  if (ctx.shape_of(source) != ctx.shape || ctx.shape.empty()) return ctx.malformed("a broadcast input");
+  const TensorId x = ctx.exact(source);
+  const Quantization in = ctx.parameters_of(x);
+  check_ratio(ctx, in.scale * std::max(1.0, ctx.range_of(slopes).magnitude()), ctx.out);
 
-  const int64_t elements = element_count(site.shape);
-  const bool has_int8_slopes = site.is_exact(slopes);
-  if (has_int8_slopes && site.shape.size() <= 4 &&
-      (elements <= site.target.max_prelu_elements || !site.may_rewrite())) {
-    site.at_most(kPreluSize, static_cast<double>(elements));
-    const int innermost = axis.value_or(site.shape.size() == 4 ? 1 : static_cast<int>(site.shape.size()) - 1);
-    Shape along(site.shape.size(), 1);
+  const int64_t elements = element_count(ctx.shape);
+  const bool has_int8_slopes = ctx.is_exact(slopes);
+  if (has_int8_slopes && ctx.shape.size() <= 4 &&
+      (elements <= ctx.target.max_prelu_elements || !ctx.may_rewrite())) {
+    const int innermost = axis.value_or(ctx.shape.size() == 4 ? 1 : static_cast<int>(ctx.shape.size()) - 1);
+    Shape along(ctx.shape.size(), 1);
     along[innermost] = std::ssize(*numbers);
-    const TensorId alpha = reshape(site, site.exact(slopes), along);
-    return site.add(litert::AlongAxis{Code::prelu, innermost}, {x, alpha}, site.shape, site.out);
+    const TensorId alpha = ctx.reshape(ctx.exact(slopes), along);
+    return ctx.add({Code::prelu, {innermost}}, {x, alpha}, ctx.out);
   }
 
   // One of the two parts is exactly zero in each element, so the sum adds no rounding.
-  site.rewrite(kPreluBySigns);
-  const TensorId positive = apply_affine(site, clip(site, x, {.low = 0}), {}, site.out);
-  const TensorId negative = apply_affine(site, clip(site, x, {.high = 0}),
-                                         {*numbers, std::vector<double>(numbers->size()), axis}, site.out);
-  return site.add(litert::Pointwise{Code::add}, {positive, negative}, site.shape, site.out);
+  ctx.rewrite(kPreluBySigns);
+  const TensorId positive = apply_affine(ctx, ctx.clip(x, {.low = 0}), {}, ctx.out);
+  const TensorId negative = apply_affine(ctx, ctx.clip(x, {.high = 0}),
+                                         {*numbers, std::vector<double>(numbers->size()), axis}, ctx.out);
+  return ctx.add({Code::add}, {positive, negative}, ctx.out);
 }
 
-TensorId lower_prelu(Site& site) {
-  const int64_t count = site.graph.type(site.argument(1)).elements();
-  if (count > 1 && (site.shape.size() < 2 || site.shape[1] != count)) {
-    return site.malformed(fmt::format("{} slopes for {}", count, to_text(site.shape)));
+TensorId lower_prelu(Context& ctx) {
+  const int64_t count = ctx.graph.type(ctx.tensor("weight")).elements();
+  if (count > 1 && (ctx.shape.size() < 2 || ctx.shape[1] != count)) {
+    return ctx.malformed(fmt::format("{} slopes for {}", count, to_text(ctx.shape)));
   }
-  return prelu(site, site.argument(0), site.argument(1), count > 1 ? std::optional(1) : std::nullopt);
+  return prelu(ctx, ctx.input(), ctx.tensor("weight"), count > 1 ? std::optional(1) : std::nullopt);
 }
 
 /// where(x > 0, x, slopes * x)
-TensorId lower_where(Site& site) {
-  const ValueId x = site.argument(1);
-  const Node* test = site.producer(site.argument(0), "aten::gt", "Tn");
-  const Node* product = site.producer(site.argument(2), "aten::mul", "TT");
-  if (test && product && tensor_at(*test, 0) == x && number_at(*test, 1) == 0) {
-    const Chain scaling = chain_to(site, site.argument(2), x);
+TensorId lower_where(Context& ctx) {
+  const ValueId x = ctx.tensor("self");
+  const auto test = ctx.producer(ctx.tensor("condition"), "gt(Tensor self, Scalar other)");
+  const auto product = ctx.producer(ctx.tensor("other"), "mul(Tensor self, Tensor other)");
+  if (test && product && test->input() == x && test->number("other") == 0) {
+    const Chain scaling = chain_to(ctx, ctx.tensor("other"), x);
     if (scaling.source == x && scaling.nodes.size() == 1) {
-      site.absorb(*test);
-      site.absorb(*product);
-      return prelu(site, x, tensor_at(*product, tensor_at(*product, 0) == x ? 1 : 0), scaling.affine.axis);
+      ctx.absorb(test->node);
+      ctx.absorb(product->node);
+      return prelu(ctx, x, product->tensor(product->input() == x ? "other" : "self"), scaling.affine.axis);
     }
   }
-  site.refuse(kOnlyPrelu, "another condition");
-  return site.stand_in();
+  ctx.refuse(kOnlyPrelu, "another condition");
+  return ctx.stand_in();
 }
 
 }  // namespace
 
 Family prelu_family() {
   return {"PReLU",
-          {{"aten::prelu", "TT", lower_prelu, "PRELU"},
-           {"aten::where", "TTT", lower_where, "PRELU, with its `gt` and `mul`"}},
-          {&kOnlyPrelu, &kPreluSize},
-          {&kPreluBySigns}};
+          {{"prelu(Tensor self, Tensor weight)",
+            lower_prelu,
+            "PRELU",
+            Scheme::free,
+            "",
+            {&npu::kPreluSize},
+            {&kPreluBySigns}},
+           {"where(Tensor condition, Tensor self, Tensor other)",
+            lower_where,
+            "PRELU, with its `gt` and `mul`",
+            Scheme::none,
+            "",
+            {&kOnlyPrelu, &npu::kPreluSize},
+            {&kPreluBySigns}}}};
 }
 
 }  // namespace neutrond::ops

@@ -21,10 +21,10 @@ struct Reduction {
 };
 
 /// No axes means all of them.
-std::optional<Reduction> reduction_of(const Site& site) {
-  const Shape& input = site.shape_of(site.argument(0));
-  const bool has_axes = site.node.arguments.size() > 2;
-  const IntList listed = has_axes ? ints_at(site.node, 1) : IntList{};
+std::optional<Reduction> reduction_of(const Context& ctx) {
+  const Shape& input = ctx.shape_of(ctx.input());
+  const bool has_axes = ctx.has("dim");
+  const IntList listed = has_axes ? ctx.ints("dim") : IntList{};
   std::vector<bool> is_reduced(input.size(), listed.empty());
   for (const int64_t number : listed) {
     const std::optional<int> axis = axis_in(number, std::ssize(input));
@@ -41,75 +41,90 @@ std::optional<Reduction> reduction_of(const Site& site) {
       reduction.terms *= std::exchange(reduction.kept[axis], 1);
     }
   }
-  const bool keeps_axes = has_axes && flag_at(site.node, 2);
-  return site.shape == (keeps_axes ? reduction.kept : dropped) ? std::optional(reduction) : std::nullopt;
+  const bool keeps_axes = has_axes && ctx.flag("keepdim");
+  return ctx.shape == (keeps_axes ? reduction.kept : dropped) ? std::optional(reduction) : std::nullopt;
 }
 
-TensorId reduce(Site& site, Code code, TensorId x, const Reduction& reduction) {
-  if (!reduction.axes.empty())
-    x = site.add(litert::Reduce{code, reduction.axes}, {x}, reduction.kept, site.out);
-  return reshape(site, x, site.shape);
+TensorId reduce(Context& ctx, Code code, TensorId x, const Reduction& reduction) {
+  if (!reduction.axes.empty()) x = ctx.add({code, reduction.axes}, {x}, ctx.out);
+  return ctx.reshape(x, ctx.shape);
 }
 
-TensorId sum_by_weights(Site& site, TensorId x, const Reduction& reduction, double factor) {
-  site.rewrite(kSumByWeights);
-  const Shape input = site.shape_of(x);
+TensorId sum_by_weights(Context& ctx, TensorId x, const Reduction& reduction, double factor) {
+  ctx.rewrite(kSumByWeights);
+  const Shape input = ctx.shape_of(x);
   if ((input.size() == 3 || input.size() == 4) && reduction.axes[0] >= 2) {
     Shape image = input;
     Shape kept = reduction.kept;
     image.resize(4, 1);
     kept.resize(4, 1);
     if (const std::array size = {image[2] / kept[2], image[3] / kept[3]};
-        takes_kernel(site.target, size, image[1])) {
-      const std::optional<Layer> layer = summing_layer(site, {image[1], 1, size[0], size[1]}, factor);
-      if (layer)
-        return convolve(site, Code::depthwise_conv_2d, reshape(site, x, image), *layer, {}, site.out);
+        ctx.takes_kernel(Code::depthwise_conv_2d, image, {size})) {
+      const std::optional<Layer> layer = summing_layer(ctx, {image[1], 1, size[0], size[1]}, factor);
+      if (layer) return convolve(ctx, Code::depthwise_conv_2d, ctx.reshape(x, image), *layer, {}, ctx.out);
     }
   }
-  const std::optional<Layer> layer = summing_layer(site, {1, reduction.terms}, factor);
-  if (!layer) return site.stand_in();
-  Axes order = identity_order(input.size());
-  std::ranges::stable_partition(order,
+  const std::optional<Layer> layer = summing_layer(ctx, {1, reduction.terms}, factor);
+  if (!layer) return ctx.stand_in();
+  Axes permutation = identity_order(input.size());
+  std::ranges::stable_partition(permutation,
                                 [&](int axis) { return !std::ranges::binary_search(reduction.axes, axis); });
-  return dense(site, permute(site, x, order), input.size() - reduction.axes.size(), *layer, site.out);
+  return dense(ctx, ctx.permute(x, permutation), input.size() - reduction.axes.size(), *layer, ctx.out);
 }
 
-TensorId lower_sum_or_mean(Site& site) {
-  const std::optional<Reduction> reduction = reduction_of(site);
-  if (!reduction) return site.malformed("axes that do not fit the shapes");
-  if (reduction->axes.empty()) return reshape(site, site.like_result(site.argument(0)), site.shape);
+TensorId lower_sum_or_mean(Context& ctx) {
+  const std::optional<Reduction> reduction = reduction_of(ctx);
+  if (!reduction) return ctx.malformed("axes that do not fit the shapes");
+  if (reduction->axes.empty()) return ctx.reshape(ctx.like_result(ctx.input()), ctx.shape);
 
-  const bool is_mean = site.node.op == "aten::mean";
-  const TensorId x = site.exact(site.argument(0));
-  if (site.parameters_of(x) != site.out) {
+  const bool is_mean = ctx.node.op == "aten::mean";
+  const TensorId x = ctx.exact(ctx.input());
+  if (ctx.parameters_of(x) != ctx.out) {
     const double factor = is_mean ? 1 / static_cast<double>(reduction->terms) : 1;
-    return reshape(site, sum_by_weights(site, x, *reduction, factor), site.shape);
+    return ctx.reshape(sum_by_weights(ctx, x, *reduction, factor), ctx.shape);
   }
   // LiteRT doubles the sum before it scales it.
   if (const double peak = 512.0 * static_cast<double>(reduction->terms); peak >= 0x1p31) {
-    site.refuse(kAccumulator, fmt::format("up to {:.3g}", peak), "2^31");
+    ctx.refuse(kAccumulator, fmt::format("up to {:.3g}", peak), "2^31");
   }
-  return reduce(site, is_mean ? Code::mean : Code::sum, x, *reduction);
+  return reduce(ctx, is_mean ? Code::mean : Code::sum, x, *reduction);
 }
 
-TensorId lower_amax_or_amin(Site& site) {
-  const std::optional<Reduction> reduction = reduction_of(site);
-  if (!reduction) return site.malformed("axes that do not fit the shapes");
-  const Code code = site.node.op == "aten::amax" ? Code::reduce_max : Code::reduce_min;
-  return reduce(site, code, site.like_result(site.argument(0)), *reduction);
+TensorId lower_amax_or_amin(Context& ctx) {
+  const std::optional<Reduction> reduction = reduction_of(ctx);
+  if (!reduction) return ctx.malformed("axes that do not fit the shapes");
+  const Code code = ctx.node.op == "aten::amax" ? Code::reduce_max : Code::reduce_min;
+  return reduce(ctx, code, ctx.like_result(ctx.input()), *reduction);
 }
 
 }  // namespace
 
 Family reduction_family() {
-  return {"Reductions",
-          {{"aten::mean", "TJb_", lower_sum_or_mean, "MEAN"},
-           {"aten::mean", "T_", lower_sum_or_mean, "MEAN"},
-           {"aten::sum", "TJb_", lower_sum_or_mean, "SUM"},
-           {"aten::amax", "TIb", lower_amax_or_amin, "REDUCE_MAX", true},
-           {"aten::amin", "TIb", lower_amax_or_amin, "REDUCE_MIN", true}},
-          {},
-          {&kSumByWeights}};
+  return {
+      "Reductions",
+      {{"sum(Tensor self, int[]? dim, bool keepdim, any dtype)",
+        lower_sum_or_mean,
+        "SUM",
+        Scheme::free,
+        "",
+        {},
+        {&kSumByWeights}},
+       {"mean(Tensor self, int[]? dim, bool keepdim, any dtype)",
+        lower_sum_or_mean,
+        "MEAN",
+        Scheme::average,
+        "",
+        {},
+        {&kSumByWeights}},
+       {"mean(Tensor self, any dtype)", lower_sum_or_mean, "MEAN", Scheme::average, "", {}, {&kSumByWeights}},
+       {"amax|amin(Tensor self, int[] dim, bool keepdim)",
+        lower_amax_or_amin,
+        "REDUCE_MAX or REDUCE_MIN",
+        Scheme::selection,
+        "",
+        {},
+        {},
+        {.selects = true}}}};
 }
 
 }  // namespace neutrond::ops

@@ -2,33 +2,19 @@
 
 #include <map>
 
-#include "compiler/graph/arguments.h"
 #include "compiler/graph/movement.h"
-#include "compiler/ops/build.h"
 #include "compiler/ops/filter.h"
 
 namespace neutrond::ops {
 namespace {
 
-Family shared_family() {
-  return {.title = "All operators",
-          .rules = {&kKnownOperator,    &kWellFormed,   &kQuantizedInput,
-                    &kQuantizedOutput,  &kNeighbour,    &kSameParameters,
-                    &kPrecision,        &kStretch,      &kResolution,
-                    &kScaleRatio,       &kOvershoot,    &kConstantWeights,
-                    &kSymmetricWeights, &kFilterVolume, &kFilterDefect,
-                    &kAccumulator,      &kRank,         &kSize,
-                    &kVariable,         &kStableState,  &kPorts,
-                    &kComputes,         &kNotExcluded,  &kRewritesAllowed,
-                    &kConverterAccepts},
-          .rewrites = {&kRequantize, &kDerivedRange, &kBroadcast}};
-}
-
-const std::multimap<std::string_view, const Lowering*>& lowerings_by_operator() {
+const std::multimap<std::string, const Operator*>& rows_by_name() {
   static const auto kIndex = [] {
-    std::multimap<std::string_view, const Lowering*> index;
+    std::multimap<std::string, const Operator*> index;
     for (const Family& family : families()) {
-      for (const Lowering& lowering : family.lowerings) index.emplace(lowering.op, &lowering);
+      for (const Operator& row : family.operators) {
+        for (std::string& name : row.schema.operators()) index.emplace(std::move(name), &row);
+      }
     }
     return index;
   }();
@@ -38,26 +24,34 @@ const std::multimap<std::string_view, const Lowering*>& lowerings_by_operator() 
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::vector kFamilies = {shared_family(),     convolution_family(), matrix_family(),
-                                        pooling_family(),    arithmetic_family(),  clamp_family(),
-                                        activation_family(), prelu_family(),       reduction_family(),
-                                        movement_family(),   padding_family(),     resize_family()};
+  static const std::vector kFamilies = {convolution_family(), matrix_family(),  pooling_family(),
+                                        arithmetic_family(),  clamp_family(),   activation_family(),
+                                        swish_family(),       prelu_family(),   reduction_family(),
+                                        movement_family(),    padding_family(), resize_family()};
   return kFamilies;
 }
 
-const Lowering* find_lowering(const Graph& graph, const Node& node) {
-  const auto [first, last] = lowerings_by_operator().equal_range(node.op);
-  for (auto entry = first; entry != last; ++entry) {
-    const Lowering& lowering = *entry->second;
-    // Data movement has no signature here, because movement_of() knows its forms.
-    if (lowering.signature.empty() ? movement_of(graph, node).has_value()
-                                   : has_signature(node, lowering.signature)) {
-      return &lowering;
-    }
-  }
-  return nullptr;
+std::vector<const Rule*> shared_rules() {
+  return {&kKnownOperator,    &kWellFormed,        &kQuantizedInput,     &kQuantizedOutput,
+          &kNeighbour,        &kSameParameters,    &kPrecision,          &kStretch,
+          &kResolution,       &kScaleRatio,        &kOvershoot,          &kConstantWeights,
+          &kSymmetricWeights, &npu::kFilterVolume, &npu::kFilterDefect,  &kAccumulator,
+          &npu::kRank,        &npu::kSize,         &npu::kVariable,      &kStableState,
+          &npu::kPorts,       &kComputes,          &npu::kNewerOperator, &kNotExcluded,
+          &kRewritesAllowed,  &kConverterAccepts};
 }
 
-bool is_known_operator(std::string_view op) { return lowerings_by_operator().contains(op); }
+std::vector<const Rewrite*> shared_rewrites() { return {&kRequantize, &kDerivedRange, &kBroadcast}; }
+
+const Operator* find_operator(const Graph& graph, const Node& node) {
+  const auto [first, last] = rows_by_name().equal_range(node.op);
+  const auto found = std::find_if(first, last, [&](const auto& entry) {
+    const Schema& schema = entry.second->schema;
+    return schema.takes_any_arguments() ? movement_of(graph, node).has_value() : schema.fits(node);
+  });
+  return found == last ? nullptr : found->second;
+}
+
+bool is_known_operator(const std::string& op) { return rows_by_name().contains(op); }
 
 }  // namespace neutrond::ops

@@ -1,37 +1,40 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "compiler/graph/graph.h"
-#include "compiler/litert/network.h"
-#include "compiler/ops/rule.h"
+#include "compiler/ops/context.h"
 
 namespace neutrond::ops {
 
-class Site;
+/// How neutrond's quantizer treats an operator. Python's `Kind` explains each.
+enum class Scheme { none, weighted, free, fixed, average, selection, movement };
 
-/// One form of one edge operator.
-struct Lowering {
-  std::string_view op;
-  std::string_view signature;  // As has_signature() reads it.
-  /// Checks the node's rules and builds its result, with the parameters that the site asks for.
-  litert::TensorId (*lower)(Site&);
-  std::string_view becomes;  // For the manual.
-  /// Set if every element of the result is one of the first operand's, or zero.
-  bool selects = false;
-  /// Set if the NPU's operator dictates the result's parameters.
-  std::optional<Quantization> fixed_output;
+/// What is known of an operator's result before it is lowered.
+struct ResultFacts {
+  bool selects = false;                      // Every element is one of the first operand's, or zero.
+  std::optional<Quantization> fixed_output;  // The NPU's operator dictates the parameters.
+  Range bounds;
 };
 
-/// The operators of one source file, with the rules and rewrites that only they use.
-struct Family {
-  std::string_view title;
-  std::vector<Lowering> lowerings;
+/// One form of an edge operator. docs/operators.md and the quantizer's table are generated from these rows.
+struct Operator {
+  Schema schema;  // One without arguments leaves them to movement_of().
+  /// Checks the node's rules and builds its result, with the parameters that the context asks for.
+  TensorId (*lower)(Context&);
+  std::string_view becomes;
+  Scheme scheme = Scheme::none;
+  std::string_view traced_as;  // The names that the quantizer sees before to_edge, if they are others.
   std::vector<const Rule*> rules;
   std::vector<const Rewrite*> rewrites;
+  ResultFacts result;
+};
+
+/// The operators of one source file.
+struct Family {
+  std::string_view title;
+  std::vector<Operator> operators;
 };
 
 Family activation_family();
@@ -45,12 +48,15 @@ Family pooling_family();
 Family prelu_family();
 Family reduction_family();
 Family resize_family();
+Family swish_family();
 
-/// The first holds the rules and rewrites that all operators share.
 std::span<const Family> families();
+/// Those that any operator may meet.
+std::vector<const Rule*> shared_rules();
+std::vector<const Rewrite*> shared_rewrites();
 
-/// The lowering that fits the node's operator and arguments, if there is one.
-const Lowering* find_lowering(const Graph& graph, const Node& node);
-bool is_known_operator(std::string_view op);
+/// The row that fits the node's operator and arguments, if there is one.
+const Operator* find_operator(const Graph& graph, const Node& node);
+bool is_known_operator(const std::string& op);
 
 }  // namespace neutrond::ops

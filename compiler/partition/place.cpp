@@ -3,32 +3,33 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/npu/passes.h"
 #include "compiler/partition/schedule.h"
 
 namespace neutrond::partition {
 namespace {
 
 /// Copies a partition's steps, and only the tensors that they use.
-litert::Network network_of(const Graph& graph, const ops::Lowered& lowered, const Partition& partition) {
-  litert::Network network;
-  std::unordered_map<litert::TensorId, litert::TensorId> copies;
-  const auto copy_of = [&](litert::TensorId id) {
+npu::Network network_of(const Graph& graph, const ops::Lowered& lowered, const Partition& partition) {
+  npu::Network network;
+  std::unordered_map<npu::TensorId, npu::TensorId> copies;
+  const auto copy_of = [&](npu::TensorId id) {
     const auto [entry, is_new] = copies.try_emplace(id);
     if (is_new) entry->second = network.tensors.add(lowered.tensors[id]);
     return entry->second;
   };
-  const auto terminal = [&](ValueId id) {
-    return litert::Terminal{copy_of(*lowered.tensor_of[index_of(id)]), graph.type(id).dim_order};
+  const auto port = [&](ValueId id) {
+    return npu::Port{copy_of(*lowered.tensor_of[index_of(id)]), graph.type(id).dim_order};
   };
-  for (const ValueId id : partition.inputs) network.inputs.push_back(terminal(id));
+  for (const ValueId id : partition.inputs) network.inputs.push_back(port(id));
   for (const ops::Unit* unit : partition.units) {
-    for (litert::Step step : unit->steps) {
-      for (litert::TensorId& input : step.inputs) input = copy_of(input);
+    for (npu::Step step : unit->steps) {
+      for (npu::TensorId& input : step.inputs) input = copy_of(input);
       step.output = copy_of(step.output);
       network.steps.push_back(std::move(step));
     }
   }
-  for (const ValueId id : partition.outputs) network.outputs.push_back(terminal(id));
+  for (const ValueId id : partition.outputs) network.outputs.push_back(port(id));
   return network;
 }
 
@@ -36,15 +37,16 @@ class Placer {
  public:
   Placer(const Graph& graph, const ops::Policy& policy, LayoutConversion layout_conversion)
       : graph_(graph),
-        max_ports_(policy.target.max_ports),
+        target_(policy.target),
         transpose_ports_on_cpu_(layout_conversion == LayoutConversion::cpu),
         lowered_(ops::lower(graph, Uses(graph), policy)) {}
 
-  Placed run() && {
+  Result<Placed> run() && {
     std::vector<Stage> stages;
-    do {
-      stages = schedule(graph_, lowered_.units, max_ports_);
-    } while (give_up_idle_islands(stages));
+    for (bool changed = true; changed;) {
+      stages = schedule(graph_, lowered_.units, target_.max_ports);
+      ASSIGN_OR_RETURN(changed, give_up_idle_islands(stages));
+    }
 
     placed_.graph = {.name = graph_.name,
                      .values = graph_.values,
@@ -59,30 +61,38 @@ class Placer {
         placed_.verdicts[index].on_cpu = true;
         placed_.verdicts[index].reasons = std::move(lowered_.reasons[index]);
       }
-      for (const Partition& partition : stage.partitions) add_call(partition);
+      for (const Partition& partition : stage.partitions) {
+        ASSIGN_OR_RETURN(litert::Model model, model_of(partition));
+        add_call(partition);
+        placed_.models.push_back(std::move(model));
+      }
     }
     return std::move(placed_);
   }
 
  private:
-  litert::Model model_of(const Partition& partition) const {
-    return litert::to_model(network_of(graph_, lowered_, partition), transpose_ports_on_cpu_);
+  Result<litert::Model> model_of(const Partition& partition) const {
+    npu::Network network = network_of(graph_, lowered_, partition);
+    RETURN_IF_ERROR(npu::run_passes(network, target_));
+    return litert::to_model(network, transpose_ports_on_cpu_);
   }
 
   static bool always_computes(const Partition& partition) {
     return std::ranges::any_of(partition.units, [](const ops::Unit* unit) {
-      return std::ranges::any_of(unit->steps, &litert::Step::always_computes);
+      return std::ranges::any_of(unit->steps, &npu::Step::always_computes);
     });
   }
 
   /// Whether views and transposes amount to anything shows only after layout. Returns whether it gave up
   /// any units, which invalidates the stages.
-  bool give_up_idle_islands(const std::vector<Stage>& stages) {
+  Result<bool> give_up_idle_islands(const std::vector<Stage>& stages) {
     std::vector<bool> is_idle(graph_.nodes.size());
     for (const Stage& stage : stages) {
       for (const Partition& partition : stage.partitions) {
         for (const Partition& island : islands_of(graph_, partition)) {
-          if (always_computes(island) || model_of(island).computes()) continue;
+          if (always_computes(island)) continue;
+          ASSIGN_OR_RETURN(const litert::Model model, model_of(island));
+          if (model.computes()) continue;
           for (const ops::Unit* unit : island.units) {
             is_idle[unit->root] = true;
             for (const int index : unit->nodes) {
@@ -131,7 +141,6 @@ class Placer {
     nodes.push_back(std::move(call));
     std::ranges::move(after, std::back_inserter(nodes));
 
-    placed_.models.push_back(model_of(partition));
     for (const ops::Unit* unit : partition.units) {
       for (const int index : unit->nodes) placed_.verdicts[index].partition = number;
       for (const auto& [index, rewrite] : unit->rewrites) placed_.verdicts[index].rewrites.push_back(rewrite);
@@ -139,7 +148,7 @@ class Placer {
   }
 
   const Graph& graph_;
-  int64_t max_ports_;
+  const Target& target_;
   bool transpose_ports_on_cpu_;
   ops::Lowered lowered_;
   Placed placed_;
@@ -147,7 +156,7 @@ class Placer {
 
 }  // namespace
 
-Placed place(const Graph& graph, const ops::Policy& policy, LayoutConversion layout_conversion) {
+Result<Placed> place(const Graph& graph, const ops::Policy& policy, LayoutConversion layout_conversion) {
   return Placer(graph, policy, layout_conversion).run();
 }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compiler/graph/graph.h"
-#include "compiler/litert/model.h"
+#include "compiler/npu/litert/model.h"
 #include "compiler/ops/lower.h"
 #include "compiler/options.h"
 
@@ -26,6 +26,6 @@ struct Placed {
 };
 
 /// Lowers and partitions a simplified graph.
-Placed place(const Graph& graph, const ops::Policy& policy, LayoutConversion layout_conversion);
+Result<Placed> place(const Graph& graph, const ops::Policy& policy, LayoutConversion layout_conversion);
 
 }  // namespace neutrond::partition

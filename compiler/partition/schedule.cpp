@@ -1,7 +1,7 @@
 #include "compiler/partition/schedule.h"
 
 #include <algorithm>
-#include <numeric>
+#include <boost/pending/disjoint_sets.hpp>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -48,15 +48,17 @@ class GrowingPartition {
 
   /// Leaves this empty.
   Partition take() {
-    for (const ops::Unit* unit : partition_.units) {
+    Partition taken{std::exchange(partition_.units, {}), partition_.inputs};
+    for (const ops::Unit* unit : taken.units) {
       for (const ValueId id : graph_.nodes[unit->root].outputs) {
-        if (outside_readers_[id] > 0) partition_.outputs.push_back(id);
+        if (outside_readers_[id] > 0) taken.outputs.push_back(id);
       }
     }
+    partition_.inputs.clear();
     inputs_.clear();
     outside_readers_.clear();
     output_count_ = 0;
-    return std::exchange(partition_, {});
+    return taken;
   }
 
  private:
@@ -191,31 +193,26 @@ std::vector<Stage> schedule(const Graph& graph, std::span<const ops::Unit> units
 }
 
 std::vector<Partition> islands_of(const Graph& graph, const Partition& partition) {
-  std::vector<int> parent(partition.units.size());
-  std::iota(parent.begin(), parent.end(), 0);
-  const auto root_of = [&](int unit) {
-    while (parent[unit] != unit) unit = parent[unit] = parent[parent[unit]];
-    return unit;
-  };
+  const int count = static_cast<int>(partition.units.size());
+  boost::disjoint_sets_with_storage<> sets(count);
   std::unordered_map<ValueId, int> writer;
-  for (int i = 0; i < std::ssize(parent); ++i) {
+  for (int i = 0; i < count; ++i) {
     for (const ValueId id : partition.units[i]->inputs) {
-      if (const auto entry = writer.find(id); entry != writer.end())
-        parent[root_of(i)] = root_of(entry->second);
+      if (const auto entry = writer.find(id); entry != writer.end()) sets.union_set(i, entry->second);
     }
     for (const ValueId id : graph.nodes[partition.units[i]->root].outputs) writer[id] = i;
   }
 
-  std::vector<Partition> islands(parent.size());
-  for (int i = 0; i < std::ssize(parent); ++i) {
-    Partition& island = islands[root_of(i)];
+  std::vector<Partition> islands(count);
+  for (int i = 0; i < count; ++i) {
+    Partition& island = islands[sets.find_set(i)];
     island.units.push_back(partition.units[i]);
     for (const ValueId id : partition.units[i]->inputs) {
       if (!writer.contains(id) && std::ranges::find(island.inputs, id) == island.inputs.end())
         island.inputs.push_back(id);
     }
   }
-  for (const ValueId id : partition.outputs) islands[root_of(writer[id])].outputs.push_back(id);
+  for (const ValueId id : partition.outputs) islands[sets.find_set(writer[id])].outputs.push_back(id);
   std::erase_if(islands, [](const Partition& island) { return island.units.empty(); });
   return islands;
 }

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "compiler/graph/arguments.h"
 #include "compiler/graph/movement.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/passes/evaluate.h"
@@ -103,8 +102,9 @@ class ConstantFolder {
       if (axis) moved.arguments[3] = int64_t{*axis};
       if (axis && movement.kind == Movement::Kind::slice && movement.axis == *axis) {
         for (const size_t parameter : {1, 2}) {
-          if (is_none_at(moved, parameter)) continue;
-          const Array& all = *graph_[tensor_at(moved, parameter)].constant;
+          const auto* id = std::get_if<ValueId>(&moved.arguments[parameter]);
+          if (!id) continue;
+          const Array& all = *graph_[*id].constant;
           moved.arguments[parameter] = graph_.add_constant(
               all.reshape({all.elements()}).slice(0, movement.starts[i], movement.counts[i], movement.step));
         }

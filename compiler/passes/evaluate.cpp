@@ -25,43 +25,44 @@ class Evaluator {
 
   std::optional<Numbers> run() const {
     if (is_quantize(node_)) return quantized();
-    if (is("aten::scalar_tensor", "n")) return operand(0);
-    if (is("aten::full", "In") || is("aten::full_like", "Tn_")) return operand(1);
-    if (is("aten::arange", "n")) return sequence(0, 1);
-    if (is("aten::arange", "nnn")) return sequence(*number_at(node_, 0), *number_at(node_, 2));
-    if (is("dim_order_ops::_to_dim_order_copy", "T__") || is("aten::_to_copy", "T__") ||
-        is("aten::expand_copy", "T__")) {
-      return operand(0);
+    if (match(node_, "scalar_tensor(Scalar value)") || match(node_, "full(int[] size, Scalar value)"))
+      return operand(node_.arguments.back());
+    if (const auto call = match(node_, "full_like(Tensor self, Scalar value, any format)"))
+      return operand(call->argument("value"));
+    if (match(node_, "arange(Scalar end)")) return sequence(0, 1);
+    if (const auto call = match(node_, "arange(Scalar start, Scalar end, Scalar step)"))
+      return sequence(*call->number("start"), *call->number("step"));
+    if (match(node_,
+              "dim_order_ops::_to_dim_order_copy|_to_copy|expand_copy(Tensor self, any how, any format)"))
+      return operand(node_.arguments[0]);
+    if (match(node_, "abs(Tensor self)")) return combine(0.0, [](double x, double) { return std::abs(x); });
+    if (match(node_, "neg(Tensor self)")) return combine(-1.0, std::multiplies<>());
+    if (const auto call = match(node_, "mul|div(Tensor self, Operand other)")) {
+      return combine(call->argument("other"),
+                     [&](double x, double y) { return node_.op == "aten::mul" ? x * y : x / y; });
     }
-    if (is("aten::abs", "T")) return combine(0, [](double x, double) { return std::abs(x); });
-    if (is("aten::neg", "T")) return combine(0, [](double x, double) { return -x; });
-    if (is("aten::mul", "Tx")) return combine(1, [](double x, double y) { return x * y; });
-    if (is("aten::div", "Tx")) return combine(1, [](double x, double y) { return x / y; });
-    if (is("aten::add", "Txn") && number_at(node_, 2) == 1) return combine(1, std::plus<>());
-    if (is("aten::sub", "Txn") && number_at(node_, 2) == 1) return combine(1, std::minus<>());
-    if (is("aten::rsub", "Txn") && number_at(node_, 2) == 1) {
-      return combine(1, [](double x, double y) { return y - x; });
+    if (const auto call = match(node_, "add|sub|rsub(Tensor self, Operand other, Scalar alpha)");
+        call && call->number("alpha") == 1) {
+      return combine(call->argument("other"), [&](double x, double y) {
+        return node_.op == "aten::add" ? x + y : node_.op == "aten::sub" ? x - y : y - x;
+      });
     }
-    if (is("aten::clamp", "Tmm")) {
-      const double low = number_at(node_, 1).value_or(-INFINITY);
-      const double high = number_at(node_, 2).value_or(INFINITY);
-      return combine(0, [=](double x, double) { return std::min(std::max(x, low), high); });
+    if (const auto call = match(node_, "clamp(Tensor self, Scalar? min, Scalar? max)")) {
+      const double low = call->number("min").value_or(-INFINITY);
+      const double high = call->number("max").value_or(INFINITY);
+      return combine(0.0, [=](double x, double) { return std::min(std::max(x, low), high); });
     }
     return std::nullopt;
   }
 
  private:
-  bool is(std::string_view op, std::string_view signature) const {
-    return node_.op == op && has_signature(node_, signature);
-  }
-
   /// An argument, broadcast to the result's shape and converted as the kernel would convert it.
-  std::optional<Numbers> operand(size_t i) const {
+  std::optional<Numbers> operand(const Argument& argument) const {
     Numbers numbers;
-    if (const std::optional<double> number = number_at(node_, i)) {
+    if (const std::optional<double> number = number_in(argument)) {
       numbers.assign(type_.elements(), *number);
     } else {
-      const std::optional<Array>& constant = graph_[tensor_at(node_, i)].constant;
+      const std::optional<Array>& constant = graph_[std::get<ValueId>(argument)].constant;
       if (!constant || !Array::is_numeric(constant->dtype())) return std::nullopt;
       if (broadcast_shape(constant->shape(), type_.shape) != type_.shape) return std::nullopt;
       numbers = constant->broadcast(type_.shape).numbers();
@@ -76,8 +77,8 @@ class Evaluator {
   }
 
   template <typename Function>
-  std::optional<Numbers> combine(size_t second, Function function) const {
-    std::optional<Numbers> left = operand(0);
+  std::optional<Numbers> combine(const Argument& second, Function function) const {
+    std::optional<Numbers> left = operand(node_.arguments[0]);
     const std::optional<Numbers> right = operand(second);
     if (!left || !right) return std::nullopt;
     std::ranges::transform(*left, *right, left->begin(), function);

@@ -13,17 +13,17 @@ bool all_are(const IntList& numbers, int64_t expected) {
 
 /// For a node whose result has as many elements as its first operand.
 bool keeps_every_number(const Node& node, const Uses& uses) {
-  if (node.op == "aten::mean" || node.op == "aten::sum" || node.op == "aten::amax" ||
-      node.op == "aten::amin") {
-    return node.outputs.size() == 1;
-  }
-  if (node.op == "aten::constant_pad_nd") return has_signature(node, "TI_") && all_are(ints_at(node, 1), 0);
-  const bool is_max_pool = node.op == "aten::max_pool2d_with_indices" && has_signature(node, "TIII__") &&
-                           node.outputs.size() == 2 && !uses.is_used(node.outputs[1]);
-  const bool is_average_pool =
-      node.op == "aten::avg_pool2d" && has_signature(node, "TIII___") && is_none_at(node, 6);
-  return (is_max_pool || is_average_pool) && all_are(ints_at(node, 1), 1) && all_are(ints_at(node, 2), 1) &&
-         all_are(ints_at(node, 3), 0);
+  if (match(node, "mean|sum|amax|amin")) return node.outputs.size() == 1;
+  if (const auto pad = match(node, "constant_pad_nd(Tensor self, int[] pad, any value)"))
+    return all_are(pad->ints("pad"), 0);
+  const auto takes_each = [](const Call& pool) {
+    return all_are(pool.ints("kernel_size"), 1) && all_are(pool.ints("stride"), 1) &&
+           all_are(pool.ints("padding"), 0);
+  };
+  if (const auto pool = match(node, kMaxPool))
+    return node.outputs.size() == 2 && !uses.is_used(node.outputs[1]) && takes_each(*pool);
+  const auto pool = match(node, kAveragePool);
+  return pool && pool->is_none("divisor_override") && takes_each(*pool);
 }
 
 }  // namespace

@@ -1,29 +1,23 @@
 #include "compiler/target/target.h"
 
+#include <algorithm>
+#include <ranges>
+
 namespace neutrond {
 
 Result<Target> find_target(std::string_view chip, std::optional<Version> sdk) {
-  if (chip != "imxrt700") {
-    return fail(ErrorCode::invalid_option, "unknown target '{}'; the only target is imxrt700", chip);
+  for (const Target& target : kTargets | std::views::reverse) {
+    if (target.chip == chip && (!sdk || target.rules <= *sdk)) return target;
   }
-  const Version version = sdk.value_or(kNewestSdk);
-  if (version < kOldestSdk) {
-    return fail(ErrorCode::toolchain_unavailable,
-                "eIQ Neutron SDK {} is too old: its converter has limits that neutrond does not hold. "
-                "Install SDK {} or later",
-                version.text(), kOldestSdk.text());
+  const Target* oldest = std::ranges::find(kTargets, chip, &Target::chip);
+  if (oldest == std::end(kTargets)) {
+    return fail(ErrorCode::invalid_option, "unknown target '{}'; the only target is {}", chip,
+                kTargets[0].chip);
   }
-  Target target{.chip = std::string(chip), .rules = version < kNewestSdk ? kOldestSdk : kNewestSdk};
-  if (target.rules == kOldestSdk) {
-    target.softmax_channel_multiple = target.macs;
-    target.has_newer_operators = false;
-  }
-  if (Version{version.major, version.minor, 0} > kNewestSdk) {
-    target.warning =
-        fmt::format("eIQ Neutron SDK {} is newer than any that neutrond knows; the rules of {}.{} apply",
-                    version.text(), kNewestSdk.major, kNewestSdk.minor);
-  }
-  return target;
+  return fail(ErrorCode::toolchain_unavailable,
+              "eIQ Neutron SDK {} is too old: its converter has limits that neutrond does not hold. "
+              "Install SDK {} or later",
+              sdk->text(), oldest->rules.text());
 }
 
 }  // namespace neutrond

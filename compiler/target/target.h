@@ -10,15 +10,10 @@
 
 namespace neutrond {
 
-/// The SDK releases whose limits we hold.
-inline constexpr Version kOldestSdk{3, 1, 3};
-inline constexpr Version kNewestSdk{3, 2, 0};
-
 /// What one chip takes with one SDK release. The figures are those that ExecuTorch's NXP backend checks.
 struct Target {
-  std::string chip;
-  Version rules;        // The release whose rules apply.
-  std::string warning;  // Set if the SDK is newer than any whose rules we hold.
+  std::string_view chip;
+  Version rules;  // The release. Each LiteRT operator's row says which release first takes it.
 
   int64_t macs = 8;  // Channels are padded to a multiple of this.
   int64_t max_window = 4096;
@@ -33,11 +28,18 @@ struct Target {
   int64_t softmax_channel_multiple = 1;
   int64_t max_prelu_elements = 4096;  // Well below the smallest size known to give wrong values.
   int64_t max_scale_ratio = 16384;
-  bool has_newer_operators = true;  // HARD_SWISH, RSQRT and MIRROR_PAD.
-  int64_t max_ports = 255;          // The payload header counts them in one byte.
+  int64_t max_ports = 255;  // The payload header counts them in one byte.
 };
 
-/// With no SDK version, the newest rules apply. Refuses an unknown chip, and an SDK before kOldestSdk.
+/// Oldest first. A row holds until the next one for its chip.
+inline constexpr Target kTargets[] = {
+    {.chip = "imxrt700", .rules = {3, 1, 3}, .softmax_channel_multiple = 8},
+    {.chip = "imxrt700", .rules = {3, 2, 0}},
+};
+inline constexpr Version kOldestSdk = kTargets[0].rules;
+inline constexpr Version kNewestSdk = std::end(kTargets)[-1].rules;
+
+/// With no SDK version, the newest rules apply. Refuses an unknown chip, and an SDK before its first row.
 Result<Target> find_target(std::string_view chip, std::optional<Version> sdk = std::nullopt);
 
 }  // namespace neutrond

@@ -5,7 +5,7 @@ import pytest
 from tests.numerics.generator import generate
 from tests.numerics.graph import Graph
 from tests.numerics.layers import conv
-from tests.numerics.quantized import call, dq, q, sample
+from tests.numerics.quantized import call, dq, move, q, sample
 from tests.numerics.random_graphs import try_seed
 from tests.numerics.shrink import shrink
 
@@ -24,7 +24,10 @@ def test_compiled_programs_match_pytorch(workbench, first):
 
 
 def test_litert_does_not_overwrite_a_sum_that_is_read_again(workbench):
-    assert not try_seed(workbench, 13986).fault
+    total = q(call("add.Tensor", q(call("abs", sample(4, 6))), sample(4, 6)))
+    product = q(call("mul.Tensor", move("view_copy", total, [24]), sample(24)))
+    difference = q(call("sub.Tensor", move("view_copy", q(call("abs", product)), [4, 6]), total))
+    workbench.check(q(call("abs", difference))).assert_one_partition()
 
 
 def test_a_seed_always_gives_the_same_case():

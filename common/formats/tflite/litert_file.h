@@ -7,7 +7,7 @@
 #include "common/base/bytes.h"
 #include "common/base/error.h"
 #include "common/base/tensor_type.h"
-#include "common/formats/tflite/operator_codes.h"
+#include "common/formats/tflite/operators.h"
 
 namespace neutrond {
 

@@ -1,15 +1,41 @@
 #include "compiler/graph/text/literals.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 
+#include "common/base/text.h"
 #include "compiler/graph/text/verifier.h"
 
 namespace neutrond {
 namespace {
 
 bool is_floating(DType dtype) { return dtype == DType::f32 || dtype == DType::f64; }
+
+/// Whether `number` can stand in text as an element of this type, and come back the same.
+bool is_element(DType dtype, double number) {
+  if (dtype == DType::f64) return true;
+  // The shortest digits of the largest float lie just above it.
+  if (dtype == DType::f32) return !std::isfinite(number) || std::abs(number) <= 3.4028235e38;
+  if (number != std::floor(number)) return false;
+  if (dtype == DType::boolean) return number == 0 || number == 1;
+  if (dtype == DType::u8) return number >= 0 && number <= 255;
+  if (dtype == DType::i64) return std::abs(number) < std::ldexp(1.0, std::numeric_limits<double>::digits);
+  const double bound = std::ldexp(1.0, static_cast<int>(8 * size_of(dtype) - 1));
+  return number >= -bound && number < bound;
+}
+
+/// The elements as text, unless that would lose bits, as it would of a NaN or a huge integer.
+std::optional<std::string> elements_text(const Array& array) {
+  if (!Array::is_numeric(array.dtype())) return std::nullopt;
+  const std::vector<double> numbers = array.numbers();
+  const auto survives = [&](double number) {
+    return !std::isnan(number) && is_element(array.dtype(), number);
+  };
+  if (!std::ranges::all_of(numbers, survives)) return std::nullopt;
+  return joined(numbers, ",", [&](double number) { return element_text(array.dtype(), number); });
+}
 
 double scan_element(Scanner& scanner, DType dtype) {
   const double number = scanner.number();
@@ -65,16 +91,29 @@ std::optional<Array> scan_splat(Scanner& scanner, const TensorType& type) {
 
 }  // namespace
 
-bool is_element(DType dtype, double number) {
-  if (dtype == DType::f64) return true;
-  // The shortest digits of the largest float lie just above it.
-  if (dtype == DType::f32) return !std::isfinite(number) || std::abs(number) <= 3.4028235e38;
-  if (number != std::floor(number)) return false;
-  if (dtype == DType::boolean) return number == 0 || number == 1;
-  if (dtype == DType::u8) return number >= 0 && number <= 255;
-  if (dtype == DType::i64) return std::abs(number) < std::ldexp(1.0, std::numeric_limits<double>::digits);
-  const double bound = std::ldexp(1.0, static_cast<int>(8 * size_of(dtype) - 1));
-  return number >= -bound && number < bound;
+std::string hex_text(std::string_view bytes) { return "hex\"" + hexadecimal(bytes) + '"'; }
+
+std::string element_text(DType dtype, double number) {
+  if (dtype == DType::f64) return fmt::format("{}", number);
+  if (dtype != DType::f32) return std::to_string(static_cast<int64_t>(number));
+  // The parser rounds twice, by way of a double, which can miss the float that the shortest digits mean.
+  const std::string shortest = fmt::format("{}", static_cast<float>(number));
+  double parsed = 0;
+  std::from_chars(shortest.data(), shortest.data() + shortest.size(), parsed);
+  return static_cast<float>(parsed) == number ? shortest : fmt::format("{}", number);
+}
+
+std::string data_text(const Array& array) {
+  constexpr int64_t kMaxListedElements = 256;
+  const Bytes bytes = array.bytes();
+  const size_t size = size_of(array.dtype());
+  if (array.elements() > 1 && bytes.view().starts_with(bytes.view().substr(size))) {
+    const Array first(TensorType::contiguous(array.dtype(), {}), bytes.slice(0, size));
+    if (auto text = elements_text(first)) return "splat(" + *text + ")";
+  } else if (array.elements() <= kMaxListedElements) {
+    if (auto text = elements_text(array)) return "{" + *text + "}";
+  }
+  return hex_text(bytes.view());
 }
 
 TensorType scan_type(Scanner& scanner, const GraphLimits& limits) {

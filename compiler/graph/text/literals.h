@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "common/formats/pte/limits.h"
 #include "compiler/graph/array.h"
@@ -14,7 +15,20 @@ TensorType scan_type(Scanner& scanner, const GraphLimits& limits);
 /// Reads a tensor's elements in any of their forms. It gives none after an error.
 std::optional<Array> scan_data(Scanner& scanner, const TensorType& type);
 
-/// Whether `number` can stand in text as an element of this type, and come back the same.
-bool is_element(DType dtype, double number);
+/// The other way round.
+std::string data_text(const Array& array);
+std::string element_text(DType dtype, double number);
+std::string hex_text(std::string_view bytes);
+
+template <typename Items, typename Print>
+std::string joined(const Items& items, std::string_view separator, Print print) {
+  std::string text;
+  bool is_first = true;
+  for (const auto& item : items) {
+    if (!std::exchange(is_first, false)) text += separator;
+    text += print(item);
+  }
+  return text;
+}
 
 }  // namespace neutrond

@@ -1,27 +1,11 @@
 #include <algorithm>
 #include <cctype>
-#include <charconv>
-#include <cmath>
-#include <utility>
 
 #include "compiler/graph/text/literals.h"
 #include "compiler/graph/text/text.h"
 
 namespace neutrond {
 namespace {
-
-constexpr int64_t kMaxListedElements = 256;
-
-template <typename Items, typename Print>
-std::string joined(const Items& items, std::string_view separator, Print print) {
-  std::string text;
-  bool is_first = true;
-  for (const auto& item : items) {
-    if (!std::exchange(is_first, false)) text += separator;
-    text += print(item);
-  }
-  return text;
-}
 
 bool is_printable(char c) { return c >= ' ' && c <= '~'; }
 
@@ -34,13 +18,6 @@ std::string in_quotes(std::string_view bytes) {
   return text + '"';
 }
 
-std::string hex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text = "hex\"";
-  for (const uint8_t byte : bytes) text.append({kDigits[byte >> 4], kDigits[byte & 15]});
-  return text + '"';
-}
-
 std::optional<std::string> omission(int64_t bytes, const TextStyle& style) {
   if (!style.max_data_bytes || bytes <= *style.max_data_bytes) return std::nullopt;
   return fmt::format("<{} bytes>", bytes);
@@ -48,41 +25,7 @@ std::optional<std::string> omission(int64_t bytes, const TextStyle& style) {
 
 std::string blob_text(std::string_view bytes, const TextStyle& style) {
   if (auto omitted = omission(std::ssize(bytes), style)) return *omitted;
-  return std::ranges::all_of(bytes, is_printable) ? in_quotes(bytes) : hex(bytes);
-}
-
-std::string element_text(DType dtype, double number) {
-  if (dtype == DType::f64) return fmt::format("{}", number);
-  if (dtype != DType::f32) return std::to_string(static_cast<int64_t>(number));
-  // The parser rounds twice, by way of a double, which can miss the float that the shortest digits mean.
-  const std::string shortest = fmt::format("{}", static_cast<float>(number));
-  double parsed = 0;
-  std::from_chars(shortest.data(), shortest.data() + shortest.size(), parsed);
-  return static_cast<float>(parsed) == number ? shortest : fmt::format("{}", number);
-}
-
-/// The elements as text, unless that would lose bits, as it would of a NaN or a huge integer.
-std::optional<std::string> elements_text(const Array& array) {
-  if (!Array::is_numeric(array.dtype())) return std::nullopt;
-  const std::vector<double> numbers = array.numbers();
-  const auto survives = [&](double number) {
-    return !std::isnan(number) && is_element(array.dtype(), number);
-  };
-  if (!std::ranges::all_of(numbers, survives)) return std::nullopt;
-  return joined(numbers, ",", [&](double number) { return element_text(array.dtype(), number); });
-}
-
-std::string data_text(const Array& array, const TextStyle& style) {
-  if (auto omitted = omission(array.byte_size(), style)) return *omitted;
-  const Bytes bytes = array.bytes();
-  const size_t size = size_of(array.dtype());
-  if (array.elements() > 1 && bytes.view().starts_with(bytes.view().substr(size))) {
-    const Array first(TensorType::contiguous(array.dtype(), {}), bytes.slice(0, size));
-    if (auto text = elements_text(first)) return "splat(" + *text + ")";
-  } else if (array.elements() <= kMaxListedElements) {
-    if (auto text = elements_text(array)) return "{" + *text + "}";
-  }
-  return hex(bytes.view());
+  return std::ranges::all_of(bytes, is_printable) ? in_quotes(bytes) : hex_text(bytes);
 }
 
 std::string kernel_text(const Node& node) {
@@ -127,7 +70,8 @@ class Printer {
     if (numbers_[index_of(id)] >= 0 || (!value.constant && !value.is_state)) return;
     out_ += fmt::format("{} = {} {}", text(id), value.constant ? "const" : "state", type_text(id));
     if (const auto& data = value.constant ? value.constant : value.initial_state) {
-      out_ += ' ' + data_text(*data, style_);
+      const std::optional<std::string> omitted = omission(data->byte_size(), style_);
+      out_ += ' ' + (omitted ? *omitted : data_text(*data));
     }
     out_ += '\n';
   }

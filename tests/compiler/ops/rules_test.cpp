@@ -184,6 +184,13 @@ TEST(Reasons, ALongStretchWithoutQuantization) {
   EXPECT_EQ(concatenation(31), Names{"quantization.stretch"});
 }
 
+TEST(Lowering, AValueWithTwoReadersIsLoweredOnce) {
+  const Report report = analyzed(
+      "%x = input f32[4] -> 0.05, -3; %p = aten::exp.out(%x) : f32[4];"
+      "%y = aten::cat.out([%p, %p], 0) : f32[8] -> 0.1, 0");
+  EXPECT_EQ(operators(report), (Names{"EXP", "CONCATENATION"}));
+}
+
 TEST(Reductions, RefuseAHugeSumWithoutBuildingItsWeights) {
   const auto mean = [](std::string_view shape) {
     return call(shape, "mean.out(%x, [0], true, none)", "[1]", "0.01, 0");

@@ -31,11 +31,20 @@ TEST(Samples, RunWhollyOnTheNpuAndCoverEveryOperatorAndRewrite) {
       EXPECT_EQ(operators(plain), operators(report));
     }
   }
-  EXPECT_EQ(litert_operators.size(), 39);
-  for (const ops::Family& family : ops::families()) {
-    for (const ops::Rewrite* rewrite : family.rewrites)
-      EXPECT_TRUE(shown.contains(std::string(rewrite->id))) << rewrite->id;
+  constexpr int kCodesInLiteRt = 256;
+  for (int number = 0; number < kCodesInLiteRt; ++number) {
+    const litert::Code code{number};
+    EXPECT_EQ(litert_operators.contains(name_of(code)), info_of(code).form != litert::Form::foreign)
+        << name_of(code);
   }
+  std::set<std::string> declared;
+  for (const ops::Rewrite* rewrite : ops::shared_rewrites()) declared.emplace(rewrite->id);
+  for (const ops::Family& family : ops::families()) {
+    for (const ops::Operator& row : family.operators) {
+      for (const ops::Rewrite* rewrite : row.rewrites) declared.emplace(rewrite->id);
+    }
+  }
+  EXPECT_EQ(shown, declared);
 }
 
 }  // namespace

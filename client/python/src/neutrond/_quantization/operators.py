@@ -6,6 +6,7 @@ import math
 from torch.fx import Node
 
 from neutrond._checks import named_arguments
+from neutrond._quantization import table
 from neutrond._quantization.editing import operator_name
 
 Bounds = tuple[float, float]
@@ -21,41 +22,12 @@ class Kind(enum.Enum):
     MOVEMENT = "is a selection that looks at no value"
 
 
-_NAMES = {
-    # The rewrites leave addcmul only as a factor and an offset for each channel.
-    Kind.WEIGHTED: "addcmul conv1d conv2d conv_transpose1d conv_transpose2d linear",
-    Kind.FREE: "abs add bmm exp hardsigmoid hardswish leaky_relu log mul neg prelu rsqrt sub sum",
-    Kind.FIXED: "_softmax sigmoid softmax tanh",
-    Kind.AVERAGE: """
-        _adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d avg_pool1d avg_pool2d mean
-        upsample_bilinear2d""",
-    Kind.SELECTION: """
-        amax amin clamp clamp_max clamp_min clip hardtanh max_pool1d max_pool2d maximum minimum relu relu6
-        upsample_nearest2d""",
-    Kind.MOVEMENT: """
-        cat channel_shuffle clone concat concatenate constant_pad_nd contiguous flatten movedim mT narrow
-        numpy_T pad permute pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reshape select
-        slice squeeze swapaxes t transpose unflatten unsqueeze""",
-}
-_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+_KINDS = {name: Kind[kind] for name, kind in table.KINDS.items()}
 
 PICKING = (Kind.SELECTION, Kind.MOVEMENT)
 SHARING = (Kind.AVERAGE, *PICKING)
 
-# Scale and zero point.
-FIXED_PARAMETERS = {
-    "_softmax": (1 / 256, -128),
-    "softmax": (1 / 256, -128),
-    "sigmoid": (1 / 256, -128),
-    "tanh": (1 / 128, 0),
-}
-_RESULT_BOUNDS: dict[str, Bounds] = {
-    "hardsigmoid": (0, 1),
-    "sigmoid": (0, 1),
-    "softmax": (0, 1),
-    "_softmax": (0, 1),
-    "tanh": (-1, 1),
-}
+FIXED_PARAMETERS = table.FIXED_PARAMETERS
 
 
 def kind_of(node: Node) -> Kind | None:
@@ -75,7 +47,7 @@ def clamp_bounds(node: Node) -> Bounds | None:
 
 
 def result_bounds(node: Node) -> Bounds:
-    return _RESULT_BOUNDS.get(operator_name(node)) or clamp_bounds(node) or UNBOUNDED
+    return table.RESULT_BOUNDS.get(operator_name(node)) or clamp_bounds(node) or UNBOUNDED
 
 
 def fuses_with_producer(node: Node) -> bool:

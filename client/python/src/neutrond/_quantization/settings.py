@@ -9,8 +9,9 @@ from torch.fx import Node
 from neutrond._checks import named_arguments
 from neutrond._errors import OptionError
 from neutrond._quantization.editing import operator_name, shape_of, size_of
+from neutrond._quantization.table import LIMITS, NEWER_SDK
 
-_OLDEST_SDK, _NEWER_SDK = (3, 1, 3), (3, 2, 0)
+_OLDEST_SDK = min(LIMITS)
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,12 @@ class Settings:
         name, arguments = operator_name(node), named_arguments(node)
         if name in ("softmax", "_softmax"):
             length = (shape_of(node) or [1])[arguments["dim"]]
-            fits = length <= 2040 and size_of(node) // length <= 4096 and size_of(node) <= 524288
-            return fits and (self.has_newer_operators or length % 8 == 0)
+            limits = LIMITS[max(LIMITS) if self.has_newer_operators else _OLDEST_SDK]
+            return (
+                length <= limits.softmax_channels
+                and size_of(node) <= min(limits.softmax_elements, length * limits.softmax_rows)
+                and length % limits.softmax_channel_multiple == 0
+            )
         if name.startswith("upsample"):
             corners = int(bool(arguments.get("align_corners")))
             sides = zip(shape_of(node.all_input_nodes[0])[2:], shape_of(node)[2:], strict=True)
@@ -57,4 +62,4 @@ def has_newer_operators(rules: str | None) -> bool:
     release = tuple(int(part or 0) for part in found.groups()) if found else ()
     if release < _OLDEST_SDK:
         raise OptionError(f'`rules` is {rules!r}. Name an SDK release from "3.1.3" on, such as "3.2".')
-    return release >= _NEWER_SDK
+    return release >= NEWER_SDK

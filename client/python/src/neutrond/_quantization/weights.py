@@ -7,17 +7,19 @@ from torch import Tensor
 
 from neutrond._quantization.editing import shape_of
 from neutrond._quantization.layers import Layer
+from neutrond._quantization.table import LIMITS
 
 # The ends of what the daemon takes for a scale.
 SMALLEST_SCALE, LARGEST_SCALE = 2.0**-59, 2.0**59
 # Half of int32's range, which leaves the other half to the products.
 LARGEST_BIAS = 2**30
-_LARGEST_FILTER_VOLUME = 65535
 
 
 def fits_filter(taps: int, channels: int) -> bool:
-    """The NPU rounds the input channels up to 8."""
-    return taps * 8 * math.ceil(channels / 8) <= _LARGEST_FILTER_VOLUME
+    """With every SDK release. The NPU rounds the input channels up."""
+    return all(
+        taps * npu.macs * math.ceil(channels / npu.macs) <= npu.filter_volume for npu in LIMITS.values()
+    )
 
 
 def may_have_channel_scales(layer: Layer) -> bool:
