@@ -9,5 +9,5 @@ neutrond_library(
           reader.cpp
           tensor_tracker.cpp
           writer.cpp
-  PUBLIC neutrond_graph
+  PUBLIC neutrond_graph_analysis
   PRIVATE neutrond_graph_verifier)

@@ -14,11 +14,11 @@ using Buffers = std::span<const Lifetime>;
 using Conflicts = std::vector<std::vector<uint32_t>>;
 
 template <typename Key>
-std::vector<uint32_t> order_by(Buffers buffers, Key key) {
-  std::vector<uint32_t> order(buffers.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](uint32_t index) { return key(buffers[index]); });
-  return order;
+std::vector<uint32_t> sorted_by(Buffers buffers, Key key) {
+  std::vector<uint32_t> indices(buffers.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  std::ranges::stable_sort(indices, {}, [&](uint32_t index) { return key(buffers[index]); });
+  return indices;
 }
 
 /// The holes of an arena that grows on demand.
@@ -73,7 +73,7 @@ class FreeList {
 /// Allocates and frees as the program runs, as malloc would.
 Arena pack_in_time_order(Buffers buffers, const std::vector<uint32_t>& by_birth) {
   const std::vector<uint32_t> by_death =
-      order_by(buffers, [](const Lifetime& buffer) { return buffer.last; });
+      sorted_by(buffers, [](const Lifetime& buffer) { return buffer.last; });
   std::vector<int64_t> offsets(buffers.size());
   FreeList holes;
   auto dying = by_death.begin();
@@ -105,11 +105,11 @@ std::optional<Conflicts> find_conflicts(Buffers buffers, const std::vector<uint3
 }
 
 /// Puts each buffer in turn at the lowest offset that the ones before it leave free.
-Arena pack_first_fit(Buffers buffers, const Conflicts& conflicts, const std::vector<uint32_t>& order) {
+Arena pack_first_fit(Buffers buffers, const Conflicts& conflicts, const std::vector<uint32_t>& indices) {
   constexpr int64_t kUnplaced = -1;
   Arena arena{.offsets = std::vector(buffers.size(), kUnplaced)};
   std::vector<std::pair<int64_t, int64_t>> taken;
-  for (const uint32_t index : order) {
+  for (const uint32_t index : indices) {
     taken.clear();
     for (const uint32_t other : conflicts[index]) {
       const int64_t start = arena.offsets[other];
@@ -132,18 +132,18 @@ Arena pack_first_fit(Buffers buffers, const Conflicts& conflicts, const std::vec
 // The problem is NP-hard, and no one heuristic wins on every graph, so the best of several does.
 Arena pack_arena(std::span<const Lifetime> buffers) {
   const std::vector<uint32_t> by_birth =
-      order_by(buffers, [](const Lifetime& buffer) { return std::pair(buffer.first, -buffer.bytes); });
+      sorted_by(buffers, [](const Lifetime& buffer) { return std::pair(buffer.first, -buffer.bytes); });
   Arena best = pack_in_time_order(buffers, by_birth);
   const std::optional<Conflicts> conflicts = find_conflicts(buffers, by_birth);
   if (!conflicts) return best;
 
-  const auto try_order = [&](auto key) {
-    Arena arena = pack_first_fit(buffers, *conflicts, order_by(buffers, key));
+  const auto try_sorting = [&](auto key) {
+    Arena arena = pack_first_fit(buffers, *conflicts, sorted_by(buffers, key));
     if (arena.bytes < best.bytes) best = std::move(arena);
   };
-  try_order([](const Lifetime& buffer) { return std::pair(-buffer.bytes, buffer.first); });
-  try_order([](const Lifetime& buffer) { return std::pair(-buffer.bytes, -buffer.last); });
-  try_order([](const Lifetime& buffer) { return std::pair(buffer.first - buffer.last, -buffer.bytes); });
+  try_sorting([](const Lifetime& buffer) { return std::pair(-buffer.bytes, buffer.first); });
+  try_sorting([](const Lifetime& buffer) { return std::pair(-buffer.bytes, -buffer.last); });
+  try_sorting([](const Lifetime& buffer) { return std::pair(buffer.first - buffer.last, -buffer.bytes); });
   return best;
 }
 

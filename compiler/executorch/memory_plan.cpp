@@ -1,49 +1,33 @@
 #include "compiler/executorch/memory_plan.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "common/formats/pte/format.h"
 #include "compiler/executorch/arena.h"
+#include "compiler/graph/arguments.h"
+#include "compiler/graph/movement.h"
 
 namespace neutrond {
 namespace {
 
-/// Kernels that keep the elements in their logical order, whenever they keep their type and number.
-constexpr auto kOrderKeepingOps = std::to_array<std::string_view>(
-    {"aten::view_copy", "aten::squeeze_copy", "aten::unsqueeze_copy", "aten::expand_copy", "aten::alias_copy",
-     "aten::detach_copy", "aten::clone", "dim_order_ops::_clone_dim_order",
-     "dim_order_ops::_to_dim_order_copy"});
-
 /// XNNPACK's kernels read a little past the end of a tensor.
 constexpr int64_t kXnnpackOverread = 64;
 
-bool permutes_no_bytes(const Node& node, const TensorType& in, const TensorType& out) {
-  const auto* dims = node.arguments.size() == 2 ? std::get_if<IntList>(&node.arguments[1]) : nullptr;
-  if (dims == nullptr) return false;
-  Axes axes;
-  for (const int64_t dim : *dims) {
-    if (dim < -in.rank() || dim >= in.rank()) return false;
-    axes.push_back(static_cast<int>(dim < 0 ? dim + in.rank() : dim));
-  }
-  return is_permutation_of_rank(axes, in.rank()) && permuted(in.shape, axes) == out.shape &&
-         same_bytes(in.shape, in.dim_order, permuted(axes, out.dim_order));
-}
-
 /// The input of a node whose output has the very same bytes.
 std::optional<ValueId> copied_input(const Graph& graph, const Node& node) {
-  if (node.arguments.empty() || node.outputs.size() != 1 || node.outputs_are_list || node.overwrites) {
-    return std::nullopt;
-  }
-  const auto* input = std::get_if<ValueId>(&node.arguments.front());
-  if (input == nullptr) return std::nullopt;
+  // Strides count bytes and not elements, and the plain `_to_copy` may be asked for another dim order.
+  if (node.outputs_are_list || match(node, "as_strided_copy|_to_copy")) return std::nullopt;
+  const std::optional<Movement> movement = movement_of(graph, node);
+  if (!movement || !movement->keeps_every_element_once()) return std::nullopt;
+  const ValueId* input = movement->sources.data();
   const TensorType& in = graph.type(*input);
   const TensorType& out = graph.type(node.outputs[0]);
-  if (in.dtype != out.dtype || in.elements() != out.elements() || in.elements() == 0) return std::nullopt;
-
-  if (node.op == "aten::permute_copy" && permutes_no_bytes(node, in, out)) return *input;
-  if (std::ranges::find(kOrderKeepingOps, node.op) == kOrderKeepingOps.end()) return std::nullopt;
+  if (movement->kind == Movement::Kind::permute) {
+    return same_bytes(in.shape, in.dim_order, permuted(movement->permutation, out.dim_order))
+               ? std::optional(*input)
+               : std::nullopt;
+  }
   const std::optional<Axes> order = order_after_reshape(in.shape, in.dim_order, out.shape);
   return order && same_bytes(out.shape, *order, out.dim_order) ? std::optional(*input) : std::nullopt;
 }

@@ -13,18 +13,29 @@ bool holds(const Argument& argument) {
   return std::holds_alternative<T>(argument);
 }
 
-bool has_type(const Argument& argument, std::string_view type) {
-  if (type == "any" || (type.ends_with('?') && holds<None>(argument))) return true;
-  if (type == "int?") return holds<int64_t>(argument);
-  if (type.ends_with('?')) type.remove_suffix(1);
-  if (holds<ValueId>(argument)) return type == "Tensor" || type == "Operand";
-  if (type == "Scalar" || type == "Operand") return !std::isnan(number_in(argument).value_or(NAN));
-  if (const auto* whole = std::get_if<int64_t>(&argument)) return type == "int" && fits_32_bits(*whole);
-  if (const auto* list = std::get_if<IntList>(&argument))
-    return type == "int[]" && std::ranges::all_of(*list, fits_32_bits);
-  if (holds<TensorList>(argument)) return type == "Tensor[]" || type == "Tensor?[]";
-  return (type == "Tensor?[]" && holds<OptionalTensorList>(argument)) ||
-         (type == "bool" && holds<bool>(argument)) || (type == "str" && holds<std::string>(argument));
+bool has_type(const Argument& argument, uint8_t type) {
+  const auto is_scalar = [&] { return !std::isnan(number_in(argument).value_or(NAN)); };
+  const auto is_ints = [&] {
+    return holds<IntList>(argument) && std::ranges::all_of(std::get<IntList>(argument), fits_32_bits);
+  };
+  switch (type) {
+    case Schema::type_named("Tensor"): return holds<ValueId>(argument);
+    case Schema::type_named("Tensor?"): return holds<ValueId>(argument) || holds<None>(argument);
+    case Schema::type_named("Tensor[]"): return holds<TensorList>(argument);
+    case Schema::type_named("Tensor?[]"):
+      return holds<TensorList>(argument) || holds<OptionalTensorList>(argument);
+    case Schema::type_named("int[]"): return is_ints();
+    case Schema::type_named("int[]?"): return is_ints() || holds<None>(argument);
+    case Schema::type_named("int"):
+      return holds<int64_t>(argument) && fits_32_bits(std::get<int64_t>(argument));
+    case Schema::type_named("int?"): return holds<int64_t>(argument) || holds<None>(argument);
+    case Schema::type_named("Scalar"): return is_scalar();
+    case Schema::type_named("Scalar?"): return is_scalar() || holds<None>(argument);
+    case Schema::type_named("Operand"): return is_scalar() || holds<ValueId>(argument);
+    case Schema::type_named("bool"): return holds<bool>(argument);
+    case Schema::type_named("str"): return holds<std::string>(argument);
+    default: return true;
+  }
 }
 
 }  // namespace
@@ -39,22 +50,20 @@ std::vector<std::string> Schema::operators() const {
 }
 
 bool Schema::lists(std::string_view op) const {
-  if (!op.contains("::")) return false;
-  if (op.starts_with("aten::")) op.remove_prefix(std::string_view("aten::").size());
-  return std::ranges::any_of(std::views::split(operators_, '|'),
-                             [&](auto name) { return std::ranges::equal(name, op); });
+  const bool is_aten = op.starts_with("aten::");
+  if (is_aten) op.remove_prefix(std::string_view("aten::").size());
+  for (size_t at = 0; (at = operators_.find(op, at)) != std::string_view::npos; ++at) {
+    const size_t end = at + op.size();
+    if ((at == 0 || operators_[at - 1] == '|') && (end == operators_.size() || operators_[end] == '|'))
+      return is_aten != op.contains("::");
+  }
+  return false;
 }
 
 bool Schema::fits(const Node& node) const {
-  const auto is_of = [](const Argument& argument, uint8_t type) { return has_type(argument, kTypes[type]); };
   return !node.delegate && !node.overwrites && !node.outputs.empty() &&
          (takes_any_arguments() ||
-          std::ranges::equal(node.arguments, std::span(types_).first(count_), is_of));
-}
-
-std::optional<size_t> Schema::position_of(std::string_view name) const {
-  const size_t position = std::ranges::find(names_, name) - names_.begin();
-  return position < count_ ? std::optional(position) : std::nullopt;
+          std::ranges::equal(node.arguments, std::span(types_).first(count_), has_type));
 }
 
 std::optional<double> number_in(const Argument& argument) {

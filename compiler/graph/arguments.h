@@ -17,6 +17,11 @@ class Schema {
   static constexpr auto kTypes =
       std::to_array<std::string_view>({"Tensor", "Tensor?", "Tensor[]", "Tensor?[]", "int[]", "int[]?", "int",
                                        "int?", "Scalar", "Scalar?", "Operand", "bool", "str", "any"});
+  static consteval uint8_t type_named(std::string_view name) {
+    uint8_t type = 0;
+    while (kTypes.at(type) != name) ++type;
+    return type;
+  }
 
   constexpr Schema() = default;
   /// A mistake in the text is an error at compile time.
@@ -28,8 +33,7 @@ class Schema {
       return taken;
     };
     for (operators_ = take_until("("); !text.empty(); ++count_) {
-      const std::string_view type = take_until(" ");
-      while (kTypes.at(types_.at(count_)) != type) ++types_[count_];
+      types_.at(count_) = type_named(take_until(" "));
       names_[count_] = take_until(",)");
     }
   }
@@ -40,7 +44,12 @@ class Schema {
   bool takes_any_arguments() const { return count_ == 0; }
   /// Whether the node is a plain kernel call with these arguments, whatever its operator.
   bool fits(const Node& node) const;
-  std::optional<size_t> position_of(std::string_view name) const;
+  std::optional<size_t> position_of(std::string_view name) const {
+    for (size_t i = 0; i < count_; ++i) {
+      if (names_[i] == name) return i;
+    }
+    return std::nullopt;
+  }
 
  private:
   std::string_view operators_;

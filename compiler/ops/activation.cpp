@@ -81,30 +81,21 @@ TensorId lower_softmax(Context& ctx) {
 
 Family activation_family() {
   constexpr ResultFacts kProbabilities{.fixed_output = kProbability, .bounds = {0, 1}};
-  return {"Activations",
-          {{"sigmoid(Tensor self)", lower_sigmoid, "LOGISTIC", Scheme::fixed, "", {}, {}, kProbabilities},
-           {"tanh(Tensor self)",
-            lower_tanh,
-            "TANH",
-            Scheme::fixed,
-            "",
-            {},
-            {},
-            {.fixed_output = litert::kTanhOutput, .bounds = {-1, 1}}},
-           {"_softmax(Tensor self, int dim, bool half_to_float)",
-            lower_softmax,
-            "SOFTMAX",
-            Scheme::fixed,
-            "_softmax softmax",
-            {&npu::kSoftmaxChannels, &npu::kSoftmaxRows, &npu::kSoftmaxElements, &npu::kSoftmaxMultiple,
-             &kSoftmaxScale},
-            {&kSoftmaxAxis},
-            kProbabilities},
-           {"abs(Tensor self)", lower_abs, "ABS", Scheme::free},
-           {"exp(Tensor self)", lower_exp, "EXP", Scheme::free},
-           {"log(Tensor self)", lower_log, "LOG", Scheme::free},
-           {"rsqrt(Tensor self)", lower_rsqrt, "RSQRT", Scheme::free, "", {&kRsqrtScale}},
-           {"leaky_relu(Tensor self, Scalar negative_slope)", lower_leaky_relu, "LEAKY_RELU", Scheme::free}}};
+  // clang-format off
+  return {"Activations", {
+      {"sigmoid(Tensor self)", lower_sigmoid, "LOGISTIC", Scheme::fixed, "", {}, {}, kProbabilities},
+      {"tanh(Tensor self)", lower_tanh, "TANH", Scheme::fixed, "", {}, {},
+       {.fixed_output = litert::kTanhOutput, .bounds = {-1, 1}}},
+      {"_softmax(Tensor self, int dim, bool half_to_float)", lower_softmax, "SOFTMAX", Scheme::fixed,
+       "_softmax softmax",
+       {&npu::kSoftmaxChannels, &npu::kSoftmaxRows, &npu::kSoftmaxElements, &npu::kSoftmaxMultiple,
+        &kSoftmaxScale}, {&kSoftmaxAxis}, kProbabilities},
+      {"abs(Tensor self)", lower_abs, "ABS", Scheme::free},
+      {"exp(Tensor self)", lower_exp, "EXP", Scheme::free},
+      {"log(Tensor self)", lower_log, "LOG", Scheme::free},
+      {"rsqrt(Tensor self)", lower_rsqrt, "RSQRT", Scheme::free, "", {&kRsqrtScale}},
+      {"leaky_relu(Tensor self, Scalar negative_slope)", lower_leaky_relu, "LEAKY_RELU", Scheme::free}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

@@ -124,40 +124,21 @@ TensorId lower_batch_norm(Context& ctx) {
 }  // namespace
 
 Family arithmetic_family() {
-  return {"Arithmetic",
-          {{"add(Tensor self, Operand other, Scalar alpha)",
-            lower_sum,
-            "ADD",
-            Scheme::free,
-            "",
-            {},
-            {&kScalarOperand, &kAlpha}},
-           {"sub|rsub(Tensor self, Operand other, Scalar alpha)",
-            lower_sum,
-            "SUB",
-            Scheme::free,
-            "sub",
-            {},
-            {&kScalarOperand, &kAlpha}},
-           {"mul(Tensor self, Operand other)", lower_mul, "MUL", Scheme::free, "", {}, {&kScalarOperand}},
-           {"div(Tensor self, Operand other)",
-            lower_div,
-            "DEPTHWISE_CONV_2D or MUL",
-            Scheme::none,
-            "",
-            {&kConstantDivisor},
-            {&kScalarOperand, &kDivision}},
-           {"neg(Tensor self)", lower_neg, "SUB", Scheme::free},
-           {"maximum|minimum(Tensor self, Tensor other)", lower_extremum, "MAXIMUM or MINIMUM",
-            Scheme::selection},
-           // The quantizer's rewrites leave addcmul only as a factor and an offset for each channel.
-           {kBatchNorm,
-            lower_batch_norm,
-            "DEPTHWISE_CONV_2D",
-            Scheme::weighted,
-            "addcmul",
-            {&kConstantStatistics},
-            {&kStandaloneBatchNorm}}}};
+  // clang-format off
+  return {"Arithmetic", {
+      {"add(Tensor self, Operand other, Scalar alpha)", lower_sum, "ADD", Scheme::free, "", {},
+       {&kScalarOperand, &kAlpha}},
+      {"sub|rsub(Tensor self, Operand other, Scalar alpha)", lower_sum, "SUB", Scheme::free, "sub", {},
+       {&kScalarOperand, &kAlpha}},
+      {"mul(Tensor self, Operand other)", lower_mul, "MUL", Scheme::free, "", {}, {&kScalarOperand}},
+      {"div(Tensor self, Operand other)", lower_div, "DEPTHWISE_CONV_2D or MUL", Scheme::none, "",
+       {&kConstantDivisor}, {&kScalarOperand, &kDivision}},
+      {"neg(Tensor self)", lower_neg, "SUB", Scheme::free},
+      {"maximum|minimum(Tensor self, Tensor other)", lower_extremum, "MAXIMUM or MINIMUM", Scheme::selection},
+      // The quantizer's rewrites leave addcmul only as a factor and an offset for each channel.
+      {kBatchNorm, lower_batch_norm, "DEPTHWISE_CONV_2D", Scheme::weighted, "addcmul", {&kConstantStatistics},
+       {&kStandaloneBatchNorm}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

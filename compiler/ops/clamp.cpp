@@ -60,20 +60,16 @@ TensorId lower_hard_sigmoid(Context& ctx) {
 Family clamp_family() {
   constexpr std::string_view kEitherForm =
       "RELU, RELU6, RELU_0_TO_1 or RELU_N1_TO_1; else MINIMUM and MAXIMUM";
-  return {"Clamps",
-          {{"relu(Tensor self)", lower_clamp, "RELU", Scheme::selection, "", {}, {}, {.selects = true}},
-           {"clamp(Tensor self, Scalar? min, Scalar? max)", lower_clamp, kEitherForm, Scheme::selection,
-            "clamp clamp_max clamp_min clip"},
-           {"hardtanh(Tensor self, Scalar min, Scalar max)", lower_clamp, kEitherForm, Scheme::selection,
-            "hardtanh relu6"},
-           {"hardsigmoid(Tensor self)",
-            lower_hard_sigmoid,
-            "DEPTHWISE_CONV_2D, also when decomposed",
-            Scheme::free,
-            "",
-            {},
-            {&kScalarOperand},
-            {.bounds = {0, 1}}}}};
+  // clang-format off
+  return {"Clamps", {
+      {"relu(Tensor self)", lower_clamp, "RELU", Scheme::selection, "", {}, {}, {.selects = true}},
+      {"clamp(Tensor self, Scalar? min, Scalar? max)", lower_clamp, kEitherForm, Scheme::selection,
+       "clamp clamp_max clamp_min clip"},
+      {"hardtanh(Tensor self, Scalar min, Scalar max)", lower_clamp, kEitherForm, Scheme::selection,
+       "hardtanh relu6"},
+      {"hardsigmoid(Tensor self)", lower_hard_sigmoid, "DEPTHWISE_CONV_2D, also when decomposed",
+       Scheme::free, "", {}, {&kScalarOperand}, {.bounds = {0, 1}}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

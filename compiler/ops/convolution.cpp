@@ -198,15 +198,13 @@ TensorId lower_convolution(Context& ctx) {
 }  // namespace
 
 Family convolution_family() {
-  return {"Convolution",
-          {{kConvolution,
-            lower_convolution,
-            "CONV_2D, DEPTHWISE_CONV_2D or TRANSPOSE_CONV",
-            Scheme::weighted,
-            "conv1d conv2d conv_transpose1d conv_transpose2d",
-            {&kDimensions, &npu::kConvWindow, &kGroups, &npu::kTransposedStride, &npu::kTransposedChannels,
-             &kTransposedGrowth},
-            {&kConv1d, &kGrouped, &kDepthMultiplier, &kZeroTaps}}}};
+  // clang-format off
+  return {"Convolution", {
+      {kConvolution, lower_convolution, "CONV_2D, DEPTHWISE_CONV_2D or TRANSPOSE_CONV", Scheme::weighted,
+       "conv1d conv2d conv_transpose1d conv_transpose2d",
+       {&kDimensions, &npu::kConvWindow, &kGroups, &npu::kTransposedStride, &npu::kTransposedChannels,
+        &kTransposedGrowth}, {&kConv1d, &kGrouped, &kDepthMultiplier, &kZeroTaps}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

@@ -60,34 +60,17 @@ TensorId lower_bmm(Context& ctx) {
 }  // namespace
 
 Family matrix_family() {
-  return {"Matrix products",
-          {{"addmm(Tensor bias, Tensor input, Tensor weight, Scalar beta, Scalar alpha)",
-            lower_linear,
-            "FULLY_CONNECTED",
-            Scheme::none,
-            "",
-            {},
-            {&kPerChannelLinear, &kAddmmFactors}},
-           {"mm(Tensor input, Tensor weight)",
-            lower_linear,
-            "FULLY_CONNECTED",
-            Scheme::none,
-            "",
-            {},
-            {&kPerChannelLinear}},
-           {"linear(Tensor input, Tensor weight, Tensor? bias)",
-            lower_linear,
-            "FULLY_CONNECTED",
-            Scheme::weighted,
-            "",
-            {},
-            {&kPerChannelLinear}},
-           {"bmm(Tensor self, Tensor mat2)",
-            lower_bmm,
-            "BATCH_MATMUL",
-            Scheme::free,
-            "",
-            {&npu::kBmmZeroPoints, &kBmmDistinct}}}};
+  // clang-format off
+  return {"Matrix products", {
+      {"addmm(Tensor bias, Tensor input, Tensor weight, Scalar beta, Scalar alpha)", lower_linear,
+       "FULLY_CONNECTED", Scheme::none, "", {}, {&kPerChannelLinear, &kAddmmFactors}},
+      {"mm(Tensor input, Tensor weight)", lower_linear, "FULLY_CONNECTED", Scheme::none, "", {},
+       {&kPerChannelLinear}},
+      {"linear(Tensor input, Tensor weight, Tensor? bias)", lower_linear, "FULLY_CONNECTED", Scheme::weighted,
+       "", {}, {&kPerChannelLinear}},
+      {"bmm(Tensor self, Tensor mat2)", lower_bmm, "BATCH_MATMUL", Scheme::free, "",
+       {&npu::kBmmZeroPoints, &kBmmDistinct}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

@@ -84,44 +84,27 @@ TensorId lower_pixel_shuffle(Context& ctx) {
 Family movement_family() {
   const auto moving = [](const Schema& schema, std::string_view becomes, std::string_view traced_as,
                          std::vector<const Rewrite*> rewrites = {}) {
-    return Operator{schema,
-                    lower_movement,
-                    becomes,
-                    traced_as.empty() ? Scheme::none : Scheme::movement,
-                    traced_as,
-                    {},
-                    std::move(rewrites),
-                    {.selects = true}};
+    const Scheme scheme = traced_as.empty() ? Scheme::none : Scheme::movement;
+    return Operator{schema, lower_movement, becomes, scheme, traced_as, {}, std::move(rewrites), {true}};
   };
-  return {
-      "Data movement",
-      {moving("view_copy|squeeze_copy|unsqueeze_copy", "RESHAPE",
-              "flatten reshape squeeze unflatten unsqueeze"),
-       moving("as_strided_copy", "RESHAPE, if the strides are the contiguous ones", ""),
-       moving("clone|alias_copy|detach_copy|dim_order_ops::_clone_dim_order", "nothing", "clone contiguous"),
-       moving("_to_copy|dim_order_ops::_to_dim_order_copy", "nothing, if the type stays", ""),
-       moving("permute_copy", "TRANSPOSE, or nothing if the layout absorbs it",
-              "channel_shuffle movedim mT numpy_T permute swapaxes t transpose", {&kPixelShuffle}),
-       moving("slice_copy", "SLICE", "narrow slice", {&kStridedSlice}),
-       moving("select_copy", "SLICE", "select", {&kSelect}),
-       moving("split_copy|split_with_sizes_copy|unbind_copy", "SLICE", "", {&kSplit}),
-       {"cat", lower_movement, "CONCATENATION", Scheme::movement, "cat concat concatenate"},
-       {"expand_copy(Tensor self, int[] size, bool implicit)",
-        lower_expand,
-        "RESHAPE or CONCATENATION",
-        Scheme::none,
-        "",
-        {},
-        {},
-        {.selects = true}},
-       {"pixel_shuffle|pixel_unshuffle(Tensor self, int factor)",
-        lower_pixel_shuffle,
-        "TRANSPOSE",
-        Scheme::movement,
-        "",
-        {},
-        {&kPixelShuffle},
-        {.selects = true}}}};
+  // clang-format off
+  return {"Data movement", {
+      moving("view_copy|squeeze_copy|unsqueeze_copy", "RESHAPE",
+       "flatten reshape squeeze unflatten unsqueeze"),
+      moving("as_strided_copy", "RESHAPE, if the strides are the contiguous ones", ""),
+      moving("clone|alias_copy|detach_copy|dim_order_ops::_clone_dim_order", "nothing", "clone contiguous"),
+      moving("_to_copy|dim_order_ops::_to_dim_order_copy", "nothing, if the type stays", ""),
+      moving("permute_copy", "TRANSPOSE, or nothing if the layout absorbs it",
+       "channel_shuffle movedim mT numpy_T permute swapaxes t transpose", {&kPixelShuffle}),
+      moving("slice_copy", "SLICE", "narrow slice", {&kStridedSlice}),
+      moving("select_copy", "SLICE", "select", {&kSelect}),
+      moving("split_copy|split_with_sizes_copy|unbind_copy", "SLICE", "", {&kSplit}),
+      {"cat", lower_movement, "CONCATENATION", Scheme::movement, "cat concat concatenate"},
+      {"expand_copy(Tensor self, int[] size, bool implicit)", lower_expand, "RESHAPE or CONCATENATION",
+       Scheme::none, "", {}, {}, {.selects = true}},
+      {"pixel_shuffle|pixel_unshuffle(Tensor self, int factor)", lower_pixel_shuffle, "TRANSPOSE",
+       Scheme::movement, "", {}, {&kPixelShuffle}, {.selects = true}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

@@ -202,29 +202,16 @@ TensorId lower_adaptive_pool(Context& ctx) {
 }  // namespace
 
 Family pooling_family() {
-  return {"Pooling",
-          {{kMaxPool,
-            lower_max_pool,
-            "MAX_POOL_2D",
-            Scheme::selection,
-            "max_pool1d max_pool2d",
-            {&npu::kPoolWindow, &kPoolIndices, &kPoolDilation},
-            {&kCeilMode, &kUnbatchedPool},
-            {.selects = true}},
-           {kAveragePool,
-            lower_average_pool,
-            "AVERAGE_POOL_2D",
-            Scheme::average,
-            "avg_pool1d avg_pool2d",
-            {&npu::kPoolWindow, &kPoolDivisors},
-            {&kCeilMode, &kUnbatchedPool, &kAverageByWeights}},
-           {"_adaptive_avg_pool2d(Tensor self, int[] output_size)",
-            lower_adaptive_pool,
-            "AVERAGE_POOL_2D",
-            Scheme::average,
-            "_adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d",
-            {&npu::kPoolWindow, &kAdaptiveRatio},
-            {&kUnbatchedPool, &kAverageByWeights}}}};
+  // clang-format off
+  return {"Pooling", {
+      {kMaxPool, lower_max_pool, "MAX_POOL_2D", Scheme::selection, "max_pool1d max_pool2d",
+       {&npu::kPoolWindow, &kPoolIndices, &kPoolDilation}, {&kCeilMode, &kUnbatchedPool}, {.selects = true}},
+      {kAveragePool, lower_average_pool, "AVERAGE_POOL_2D", Scheme::average, "avg_pool1d avg_pool2d",
+       {&npu::kPoolWindow, &kPoolDivisors}, {&kCeilMode, &kUnbatchedPool, &kAverageByWeights}},
+      {"_adaptive_avg_pool2d(Tensor self, int[] output_size)", lower_adaptive_pool, "AVERAGE_POOL_2D",
+       Scheme::average, "_adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d",
+       {&npu::kPoolWindow, &kAdaptiveRatio}, {&kUnbatchedPool, &kAverageByWeights}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

@@ -69,21 +69,13 @@ TensorId lower_where(Context& ctx) {
 }  // namespace
 
 Family prelu_family() {
-  return {"PReLU",
-          {{"prelu(Tensor self, Tensor weight)",
-            lower_prelu,
-            "PRELU",
-            Scheme::free,
-            "",
-            {&npu::kPreluSize},
-            {&kPreluBySigns}},
-           {"where(Tensor condition, Tensor self, Tensor other)",
-            lower_where,
-            "PRELU, with its `gt` and `mul`",
-            Scheme::none,
-            "",
-            {&kOnlyPrelu, &npu::kPreluSize},
-            {&kPreluBySigns}}}};
+  // clang-format off
+  return {"PReLU", {
+      {"prelu(Tensor self, Tensor weight)", lower_prelu, "PRELU", Scheme::free, "", {&npu::kPreluSize},
+       {&kPreluBySigns}},
+      {"where(Tensor condition, Tensor self, Tensor other)", lower_where, "PRELU, with its `gt` and `mul`",
+       Scheme::none, "", {&kOnlyPrelu, &npu::kPreluSize}, {&kPreluBySigns}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

@@ -100,31 +100,16 @@ TensorId lower_amax_or_amin(Context& ctx) {
 }  // namespace
 
 Family reduction_family() {
-  return {
-      "Reductions",
-      {{"sum(Tensor self, int[]? dim, bool keepdim, any dtype)",
-        lower_sum_or_mean,
-        "SUM",
-        Scheme::free,
-        "",
-        {},
-        {&kSumByWeights}},
-       {"mean(Tensor self, int[]? dim, bool keepdim, any dtype)",
-        lower_sum_or_mean,
-        "MEAN",
-        Scheme::average,
-        "",
-        {},
-        {&kSumByWeights}},
-       {"mean(Tensor self, any dtype)", lower_sum_or_mean, "MEAN", Scheme::average, "", {}, {&kSumByWeights}},
-       {"amax|amin(Tensor self, int[] dim, bool keepdim)",
-        lower_amax_or_amin,
-        "REDUCE_MAX or REDUCE_MIN",
-        Scheme::selection,
-        "",
-        {},
-        {},
-        {.selects = true}}}};
+  // clang-format off
+  return {"Reductions", {
+      {"sum(Tensor self, int[]? dim, bool keepdim, any dtype)", lower_sum_or_mean, "SUM", Scheme::free, "",
+       {}, {&kSumByWeights}},
+      {"mean(Tensor self, int[]? dim, bool keepdim, any dtype)", lower_sum_or_mean, "MEAN", Scheme::average,
+       "", {}, {&kSumByWeights}},
+      {"mean(Tensor self, any dtype)", lower_sum_or_mean, "MEAN", Scheme::average, "", {}, {&kSumByWeights}},
+      {"amax|amin(Tensor self, int[] dim, bool keepdim)", lower_amax_or_amin, "REDUCE_MAX or REDUCE_MIN",
+       Scheme::selection, "", {}, {}, {.selects = true}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

@@ -28,21 +28,13 @@ TensorId lower_resize(Context& ctx) {
 }  // namespace
 
 Family resize_family() {
-  return {"Resizing",
-          {{"upsample_nearest2d(Tensor input, int[]? output_size, any scale_factors)",
-            lower_resize,
-            "RESIZE_NEAREST_NEIGHBOR",
-            Scheme::selection,
-            "",
-            {&npu::kResizeFactor},
-            {},
-            {.selects = true}},
-           {"upsample_bilinear2d(Tensor input, int[]? output_size, bool align_corners, any scale_factors)",
-            lower_resize,
-            "RESIZE_BILINEAR",
-            Scheme::average,
-            "",
-            {&npu::kResizeFactor}}}};
+  // clang-format off
+  return {"Resizing", {
+      {"upsample_nearest2d(Tensor input, int[]? output_size, any scale_factors)", lower_resize,
+       "RESIZE_NEAREST_NEIGHBOR", Scheme::selection, "", {&npu::kResizeFactor}, {}, {.selects = true}},
+      {"upsample_bilinear2d(Tensor input, int[]? output_size, bool align_corners, any scale_factors)",
+       lower_resize, "RESIZE_BILINEAR", Scheme::average, "", {&npu::kResizeFactor}}}};
+  // clang-format on
 }
 
 }  // namespace neutrond::ops

@@ -65,20 +65,13 @@ TensorId silu(Context& ctx, ValueId x) {
 }  // namespace
 
 Family swish_family() {
-  return {"SiLU and hardswish",
-          {{"hardswish(Tensor self)",
-            [](Context& ctx) { return hard_swish(ctx, ctx.input()); },
-            "HARD_SWISH, also when decomposed",
-            Scheme::free,
-            "",
-            {&kHardSwishRatio}},
-           {"silu(Tensor self)",
-            [](Context& ctx) { return silu(ctx, ctx.input()); },
-            "LOGISTIC and MUL, also when decomposed",
-            Scheme::none,
-            "",
-            {},
-            {&kSilu}}}};
+  // clang-format off
+  return {"SiLU and hardswish", {
+      {"hardswish(Tensor self)", [](Context& ctx) { return hard_swish(ctx, ctx.input()); },
+       "HARD_SWISH, also when decomposed", Scheme::free, "", {&kHardSwishRatio}},
+      {"silu(Tensor self)", [](Context& ctx) { return silu(ctx, ctx.input()); },
+       "LOGISTIC and MUL, also when decomposed", Scheme::none, "", {}, {&kSilu}}}};
+  // clang-format on
 }
 
 std::optional<TensorId> lower_decomposed_swish(Context& ctx) {

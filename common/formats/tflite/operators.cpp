@@ -21,12 +21,20 @@ constexpr Row kRows[] = {
 #undef ROW
 };
 
+template <Code code>
+constexpr const Row* kRow = std::ranges::find(kRows, code, &Row::code);
+
 }  // namespace
 
 const OperatorInfo& info_of(Code code) {
   static constexpr OperatorInfo kUnlisted;
-  const Row* row = std::ranges::find(kRows, code, &Row::code);
-  return row == std::end(kRows) ? kUnlisted : row->info;
+  switch (code) {
+#define ROW(name, ...) \
+  case Code::name: return kRow<Code::name>->info;
+#include "common/formats/tflite/operators.inc"
+#undef ROW
+  }
+  return kUnlisted;
 }
 
 std::string name_of(Code code) {

@@ -46,7 +46,7 @@ TEST(NetworkText, AnErrorNamesItsLine) {
   const auto error = [](std::string_view line) {
     return npu::parse_network(fmt::format("%x = input [4](1,0)\n{}", line)).error().message;
   };
-  EXPECT_EQ(error("%y = GELU(%x) : [4](1,0)"), "line 2: expected an operator such as CONV_2D, found 'GELU'");
+  EXPECT_EQ(error("%y = MYSTERY(%x) : [4](1,0)"), "line 2: expected an operator such as CONV_2D, found 'MYSTERY'");
   EXPECT_EQ(error("%y = ABS(%z) : [4](1,0)"), "line 2: expected a tensor that is defined, found 'z'");
   EXPECT_EQ(error("%x = ABS(%x) : [4](1,0)"), "line 2: %x is defined twice");
   EXPECT_THAT(error("%y = ABS(%x) : [4](1,0) stride=[1]"), HasSubstr("a height and a width"));
