@@ -15,7 +15,7 @@ int64_t memory_needed(const JobSpec& spec) {
 /// Entries and flights are found by this key, so none is reached without the input.
 cache::Key proven_key(const JobSpec& spec, const Digest& proof) {
   return cache::KeyBuilder(cache::Level::request, spec.tenant)
-      .digest("order", spec.key.digest)
+      .digest("job", spec.key.digest)
       .digest("proof", proof)
       .sdk_version(spec.key.sdk_version)
       .build();

@@ -1,6 +1,6 @@
 """The three clients behind one interface.
 
-The Python and the VS Code client each run in a process that lasts. It reads an order from each line, and
+The Python and the VS Code client each run in a process that lasts. It reads a request from each line, and
 answers with a line that has either `cache` or `error`.
 """
 
@@ -64,8 +64,8 @@ class Resident:
         )
 
     def begin(self, model: Path, environment: dict[str, str], retry: float | None) -> None:
-        order = {"model": str(model), "environment": environment, "retry": retry}
-        print(json.dumps(order), file=self._process.stdin, flush=True)
+        request = {"model": str(model), "environment": environment, "retry": retry}
+        print(json.dumps(request), file=self._process.stdin, flush=True)
 
     def answer(self, timeout: float = PATIENCE_SECONDS) -> Answer:
         assert self._process.stdout
@@ -88,7 +88,7 @@ def bundle_vscode_driver(folder: Path) -> Path:
 
 
 class Clients:
-    """One of each client. They take every order at the same time."""
+    """One of each client. They take every request at the same time."""
 
     def __init__(self, vscode_script: Path) -> None:
         self.drivers: dict[str, Driver] = {

@@ -7,11 +7,11 @@ import sys
 import neutrond
 
 for line in sys.stdin:
-    order = json.loads(line)
+    request = json.loads(line)
     os.environ.clear()
-    os.environ.update(order["environment"])
+    os.environ.update(request["environment"])
     try:
-        result = neutrond.compile(order["model"], server=neutrond.Client(retry=order["retry"]))
+        result = neutrond.compile(request["model"], server=neutrond.Client(retry=request["retry"]))
         answer = {"cache": result.report.cache}
     except neutrond.Error as error:
         answer = {"error": str(error)}

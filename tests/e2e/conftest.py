@@ -15,11 +15,11 @@ class HeldSdk(SdkDouble):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._gate = folder / "gate"
-        self.behave(gate=str(self._gate))
+        self._go_ahead = folder / "go_ahead"
+        self.behave(wait_for=str(self._go_ahead))
 
     def release(self) -> None:
-        self._gate.touch()
+        self._go_ahead.touch()
 
 
 @pytest.fixture

@@ -35,10 +35,10 @@ def sdk(sdk_installation: SdkDouble) -> SdkDouble:
 
 
 @pytest.fixture
-def gate(sdk: SdkDouble, tmp_path: Path) -> Iterator[Path]:
+def go_ahead(sdk: SdkDouble, tmp_path: Path) -> Iterator[Path]:
     """Converter runs begin, and then wait until this file exists."""
-    path = tmp_path / "gate"
-    sdk.behave(gate=str(path))
+    path = tmp_path / "go_ahead"
+    sdk.behave(wait_for=str(path))
     yield path
     path.touch()
 

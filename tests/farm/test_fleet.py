@@ -21,36 +21,36 @@ def digest_of(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def compile_as_a_crowd(address, daemons, model, gate, folder):
+def compile_as_a_crowd(address, daemons, model, go_ahead, folder):
     """The converter is held until every client waits for it. Returns the digests of their programs."""
     outputs = [folder / f"{i}.pte" for i in range(CROWD)]
     with ExitStack() as stack:
         clients = [stack.enter_context(Cli(address).start("compile", model, "-o", out)) for out in outputs]
-        stack.callback(gate.touch)
+        stack.callback(go_ahead.touch)
         wait_until(lambda: total(daemons, "cache_waiting") == CROWD + 1, "all requests and one partition")
-        gate.touch()
+        go_ahead.touch()
         for client in clients:
             _, complaint = client.communicate()
             assert client.returncode == 0, complaint
     return set(map(digest_of, outputs))
 
 
-def test_200_requests_to_one_daemon_convert_once(start_daemon, sdk, gate, small, expected, tmp_path):
+def test_200_requests_to_one_daemon_convert_once(start_daemon, sdk, go_ahead, small, expected, tmp_path):
     daemon = start_daemon("--sdk", sdk.python)
-    digests = compile_as_a_crowd(daemon.address, [daemon], small.file(0), gate, tmp_path)
+    digests = compile_as_a_crowd(daemon.address, [daemon], small.file(0), go_ahead, tmp_path)
     assert len(sdk.runs) == total([daemon], "toolchain_runs_total") == 1
     assert total([daemon], "cache_shared_total", level="request") == CROWD - 1
     assert digests == {expected(small[0], "neutron")}
 
 
 def test_200_requests_to_three_replicas_convert_once(
-    start_daemon, redis, sdk, gate, small, expected, tmp_path
+    start_daemon, redis, sdk, go_ahead, small, expected, tmp_path
 ):
     replicas = [
         start_daemon("--sdk", sdk.python, "--redis", redis.url, "--redis-timeout", "60") for _ in range(3)
     ]
     with load_balancer(replicas) as address:
-        digests = compile_as_a_crowd(address, replicas, small.file(0), gate, tmp_path)
+        digests = compile_as_a_crowd(address, replicas, small.file(0), go_ahead, tmp_path)
     assert len(sdk.runs) == total(replicas, "toolchain_runs_total") == 1
     assert all(total([replica], "cache_shared_total", level="request") > 0 for replica in replicas)
     assert total(replicas, "cache_hits_total", level="request", tier="redis") == 2
@@ -58,7 +58,7 @@ def test_200_requests_to_three_replicas_convert_once(
 
 
 def test_killing_one_of_three_under_load_fails_no_request(
-    start_daemon, redis, sdk, gate, small, expected, tmp_path
+    start_daemon, redis, sdk, go_ahead, small, expected, tmp_path
 ):
     replicas = [
         start_daemon("--sdk", sdk.python, "--redis", redis.url, "--redis-lease", "1") for _ in range(3)
@@ -81,7 +81,7 @@ def test_killing_one_of_three_under_load_fails_no_request(
 
     with load_balancer(replicas) as address, ThreadPoolExecutor(18) as pool, ExitStack() as cleanup:
         cleanup.callback(enough.set)
-        cleanup.callback(gate.touch)
+        cleanup.callback(go_ahead.touch)
         users = []
         for client in (with_neutronc, with_python):  # In turn, so that each replica gets both kinds.
             users.extend(pool.submit(keep_compiling, client) for _ in range(9))
@@ -89,14 +89,14 @@ def test_killing_one_of_three_under_load_fails_no_request(
 
         # The one with the most partitions in flight, which dies with their leases.
         max(replicas, key=lambda r: total([r], "cache_misses_total", level="partition")).kill()
-        gate.touch()
+        go_ahead.touch()
         wait_until(lambda: len(answers) >= 100 or any(user.done() for user in users), "more requests")
     for user in users:
         user.result()
     assert set(answers) == {(model, expected(model.read_bytes(), "neutron")) for model in models}
 
 
-def test_a_killed_lease_holder_is_replaced(start_daemon, redis, sdk, gate, small, expected):
+def test_a_killed_lease_holder_is_replaced(start_daemon, redis, sdk, go_ahead, small, expected):
     flags = ("--sdk", sdk.python, "--redis", redis.url, "--redis-lease", "1", "--redis-timeout", "60")
     holder, heir = start_daemon(*flags), start_daemon(*flags)
     with connect(holder.address) as to_holder, connect(heir.address) as to_heir:
@@ -108,13 +108,13 @@ def test_a_killed_lease_holder_is_replaced(start_daemon, redis, sdk, gate, small
         wait_until(lambda: total([heir], "cache_lease_waits_total") > 0, "the wait for the lease")
 
         holder.kill()
-        gate.touch()
+        go_ahead.touch()
         answer = waiting.finish()
     assert (answer.cache, len(sdk.runs)) == ("miss", 2)
     assert answer.digest == expected(small[0], "neutron")
 
 
-def test_redis_may_die_during_a_conversion_and_return(start_daemon, redis, sdk, gate, small, expected):
+def test_redis_may_die_during_a_conversion_and_return(start_daemon, redis, sdk, go_ahead, small, expected):
     flags = ("--sdk", sdk.python, "--redis", redis.url, "--redis-timeout", "60")
     one, two = replicas = [start_daemon(*flags), start_daemon(*flags)]
     with connect(one.address) as to_one, connect(two.address) as to_two:
@@ -125,7 +125,7 @@ def test_redis_may_die_during_a_conversion_and_return(start_daemon, redis, sdk, 
             lambda: sdk.runs and total(replicas, "cache_lease_waits_total") == 1, "a holder and a waiter"
         )
         redis.kill()
-        gate.touch()
+        go_ahead.touch()
         assert {call.finish().digest for call in calls} == {expected(small[0], "neutron")}
     assert total(replicas, "cache_healthy", tier="redis") == 0
 

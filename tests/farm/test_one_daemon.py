@@ -125,7 +125,9 @@ def test_a_download_outlives_eviction_and_purge(start_daemon, large, expected):
     assert (answer.cache, answer.digest) == ("hit", expected(large[0]))
 
 
-def test_the_caller_that_started_a_conversion_may_leave(start_daemon, sdk, gate, small, expected, tmp_path):
+def test_the_caller_that_started_a_conversion_may_leave(
+    start_daemon, sdk, go_ahead, small, expected, tmp_path
+):
     daemon = start_daemon("--sdk", sdk.python)
     with connect(daemon.address) as channel:
         with daemon.cli.start("compile", small.file(0), "-o", tmp_path / "out.pte") as first:
@@ -137,13 +139,13 @@ def test_the_caller_that_started_a_conversion_may_leave(start_daemon, sdk, gate,
             Call(channel, small[0], timeout=0.2).finish()
         wait_until(lambda: total([daemon], "cache_waiting") == 2, "the others to leave")
 
-        gate.touch()
+        go_ahead.touch()
         answer = patient.finish()
     assert (answer.cache, answer.uploaded, len(sdk.runs)) == ("shared", False, 1)
     assert answer.digest == expected(small[0], "neutron")
 
 
-def test_different_requests_share_a_partition_even_if_one_leaves(start_daemon, sdk, gate, small):
+def test_different_requests_share_a_partition_even_if_one_leaves(start_daemon, sdk, go_ahead, small):
     daemon = start_daemon("--sdk", sdk.python)
     with connect(daemon.address) as channel:
         first = Call(channel, small[0])
@@ -155,6 +157,6 @@ def test_different_requests_share_a_partition_even_if_one_leaves(start_daemon, s
         first.cancel()
         wait_until(lambda: total([daemon], "cache_waiting") == 2, "the first to leave")
 
-        gate.touch()
+        go_ahead.touch()
         answer = second.finish()
     assert (answer.cache, answer.report.run.reused_partitions, len(sdk.runs)) == ("miss", 1, 1)

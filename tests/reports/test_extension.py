@@ -76,7 +76,7 @@ def test_a_model_is_explained_on_its_source_lines_as_it_changes(start_editor, fo
 
 def test_compiling_shows_progress_and_can_be_cancelled(start_editor, start_daemon, folder, tmp_path):
     sdk = SdkDouble(tmp_path / "sdk")
-    sdk.behave(gate=str(tmp_path / "gate"))
+    sdk.behave(wait_for=str(tmp_path / "go_ahead"))
     daemon = start_daemon("--sdk", sdk.python)
     # Larger than a gRPC message, both ways.
     model, output = chain(folder / "net.pte", "mm", "sin", "mm", width=1600), folder / "out.pte"
@@ -94,7 +94,7 @@ def test_compiling_shows_progress_and_can_be_cancelled(start_editor, start_daemo
     )
     assert os.listdir(folder) == ["net.pte"]
 
-    (tmp_path / "gate").touch()
+    (tmp_path / "go_ahead").touch()
     editor.run("neutrond: Compile Model")
     editor.save_as(output)
     expect(editor.notification("Wrote out.pte")).to_contain_text("1 on the CPU; toolchain neutron@3.2.0")

@@ -92,7 +92,7 @@ def test_the_limit_on_parallel_runs_holds(start_bench, chain):
 
 def test_one_fault_ends_the_other_runs(start_bench, chain, tmp_path):
     bench = start_bench("--sdk-runs", "2")
-    bench.sdk.behave(rendezvous=2, gate=str(tmp_path / "never"))
+    bench.sdk.behave(rendezvous=2, wait_for=str(tmp_path / "never"))
     with start_compile(bench, chain, SPLIT) as client:
         wait_until(lambda: len(bench.sdk.runs) == 2, "both runs to begin")
         os.kill(bench.sdk.runs[1]["pid"], signal.SIGKILL)
@@ -102,7 +102,7 @@ def test_one_fault_ends_the_other_runs(start_bench, chain, tmp_path):
 
 def test_only_the_last_interested_client_ends_a_run(start_bench, chain, tmp_path):
     bench = start_bench()
-    bench.sdk.behave(gate=str(tmp_path / "gate"))
+    bench.sdk.behave(wait_for=str(tmp_path / "go_ahead"))
 
     def waiting():
         return bench.daemon.metrics().total("neutrond_cache_waiting")
@@ -115,7 +115,7 @@ def test_only_the_last_interested_client_ends_a_run(start_bench, chain, tmp_path
             wait_until(lambda: waiting() == alone + 2, "the second request to join the run")
             leaver.kill()
             wait_until(lambda: waiting() < alone + 2, "the daemon to notice")
-            (tmp_path / "gate").touch()
+            (tmp_path / "go_ahead").touch()
             assert stayer.wait(120) == 0
     assert len(bench.sdk.runs) == 1
 

@@ -28,9 +28,9 @@ class Behaviour:
     # Operators that stay outside the NeutronGraph ("*" for all), and the new name of what each writes.
     refuse: Sequence[str] = ()
     leftover_name: str = "{}"
-    # A run goes on only once this many have begun, and once `gate` exists.
+    # A run goes on only once this many have begun, and once the file `wait_for` exists.
     rendezvous: int = 0
-    gate: str = ""
+    wait_for: str = ""
     repeatable: bool = True
     # The NeutronGraph's ports are always reordered; this reorders the model's own too.
     reorder_model: bool = True
@@ -49,7 +49,9 @@ def runs_begun() -> int:
 
 
 def await_go_ahead() -> None:
-    while runs_begun() < BEHAVIOUR.rendezvous or (BEHAVIOUR.gate and not Path(BEHAVIOUR.gate).exists()):
+    while runs_begun() < BEHAVIOUR.rendezvous or (
+        BEHAVIOUR.wait_for and not Path(BEHAVIOUR.wait_for).exists()
+    ):
         time.sleep(0.02)
 
 
