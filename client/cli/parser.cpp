@@ -11,8 +11,7 @@
 namespace neutrond::cli {
 namespace {
 
-/// Declaring a flag is slow, so a command that is not among `words` gets only its name and summary.
-void declare(CLI::App& app, const Command& command, std::span<const char* const> words) {
+void declare(CLI::App& app, const Command& command) {
   app.footer(std::string(command.footer));
   app.require_subcommand(0, 1);
   for (const auto& [name, help] : command.operands) {
@@ -30,7 +29,7 @@ void declare(CLI::App& app, const Command& command, std::span<const char* const>
   for (const Command& subcommand : command.subcommands) {
     CLI::App& declared = *app.add_subcommand(std::string(subcommand.name), std::string(subcommand.summary));
     declared.group("Commands");
-    if (std::ranges::find(words, subcommand.name) != words.end()) declare(declared, subcommand, words);
+    declare(declared, subcommand);
   }
 }
 
@@ -79,7 +78,7 @@ Ending<> run_command_line(int count, const char* const* words) {
   app.get_formatter()->column_width(34);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.set_version_flag("--version", fmt::format("neutronc {}", version()), "Print the version and exit");
-  declare(app, root, {words, static_cast<size_t>(count)});
+  declare(app, root);
   try {
     app.parse(count, words);
   } catch (const CLI::CallForHelp&) {

@@ -20,7 +20,7 @@ std::expected<Toml, TomlMistake> parse_toml(std::string_view text) try {
     line += c == '\n';
   }
   std::istringstream stream(boost::replace_all_copy(std::string(text), "\r\n", "\n"));
-  return toml::parse<toml::discard_comments, std::map>(stream);
+  return toml::parse<toml::discard_comments, std::map, TomlArray>(stream);
 } catch (const toml::exception& error) {
   return std::unexpected(TomlMistake{error.location().line()});
 }

@@ -5,16 +5,30 @@
 #include <optional>
 #include <string_view>
 #include <toml/value.hpp>
+#include <vector>
 
 namespace neutrond {
 
+/// For `a = []` and then `a.b = 1`, toml11 3.7 takes the back of an empty array. Given a blank there, it
+/// reports the mistake.
+template <typename Value>
+struct TomlArray : std::vector<Value> {
+  using std::vector<Value>::vector;
+
+  Value& back() {
+    static Value blank;
+    return this->empty() ? blank : std::vector<Value>::back();
+  }
+};
+
 /// Its tables are sorted, so a file with several mistakes always gives the same error.
-using Toml = toml::basic_value<toml::discard_comments, std::map>;
+using Toml = toml::basic_value<toml::discard_comments, std::map, TomlArray>;
 
 /// It never quotes the text, which may hold secrets.
 struct TomlMistake {
   size_t line = 1;
-  std::string_view advice = R"(write each key once, and put text in straight quotes, as in key = "text")";
+  std::string_view advice =
+      R"(give each key one line, with plain spaces and straight quotes, as in key = "text")";
 };
 
 /// Takes UTF-8, with or without a byte order mark.

@@ -157,6 +157,7 @@ def test_profiles_as_editors_save_them(chain, tmp_path, encoding):
         (profile_text(weight_streaming="no"), "weight_streaming must be true or false"),
         (json.dumps(ROOMY), "evk.toml:1: the board profile is not valid TOML"),
         ("[#\n", "not valid TOML"),
+        ("kernels = []\nkernels.extra = 1", "evk.toml:2: the board profile is not valid TOML"),
         ('format = 1"ä"', "evk.toml:1: the board profile is not valid TOML"),
         ("# ä\nname = \u201cEVK\u201d", "evk.toml:2: the board profile is not valid TOML"),
         ("a = " + "[" * 5000, "not valid TOML"),

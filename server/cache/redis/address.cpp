@@ -39,9 +39,13 @@ Result<RedisAddress> parse_redis_url(std::string_view url) {
   std::string_view rest = url.substr(url.find("//") + 2);
   // The last @ ends the credentials, because a password may hold any character.
   const size_t at = is_socket && rest.starts_with('/') ? 0 : rest.rfind('@') + 1;
-  const std::string text =
-      "//" + (at == 0 ? "" : escaped(rest.substr(0, at - 1), urls::pchars - '@') + '@') +
-      escaped(rest.substr(at), urls::pchars + urls::grammar::lut_chars(is_socket ? "/?" : "/?[]"));
+  const std::string credentials = at == 0 ? "" : escaped(rest.substr(0, at - 1), urls::pchars - '@') + '@';
+  rest.remove_prefix(at);
+  // Unescaped, Boost.URL 1.81 refuses an IPv6 zone, and a name that begins like an IPv4 address.
+  const std::string_view host =
+      rest.substr(0, rest.starts_with('[') ? rest.find(']') + 1 : rest.find_first_of(":/?"));
+  const std::string text = "//" + credentials + urls::encode(host, urls::pchars - ':' - '.') +
+                           escaped(rest.substr(host.size()), urls::pchars + '/' + '?');
   const auto parsed = urls::parse_relative_ref(text);
   if (!parsed) return bad_url("has a malformed host or port");
 
@@ -50,7 +54,7 @@ Result<RedisAddress> parse_redis_url(std::string_view url) {
   std::string database;
   if (is_socket) {
     address.socket_path = parsed->path();
-    if (!rest.substr(at).starts_with('/')) return bad_url("has no absolute path");
+    if (!rest.starts_with('/')) return bad_url("has no absolute path");
     if (address.socket_path.size() >= sizeof(sockaddr_un::sun_path)) return bad_url("has too long a path");
     database = parsed->query();
     if (!database.empty() && !database.starts_with("db=")) return bad_url("has an option other than db");
@@ -59,7 +63,7 @@ Result<RedisAddress> parse_redis_url(std::string_view url) {
     if (parsed->has_query()) return bad_url("takes no options");
     if (parsed->has_port()) address.port = parsed->port_number();
     if (address.port == 0) return bad_url("has a port that is not from 1 to 65535");
-    address.host = parsed->host_address();
+    address.host = host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
     if (address.host.empty()) return bad_url("names no host");
     database = parsed->path().erase(0, 1);
   }

@@ -22,7 +22,7 @@ RedisResult<std::vector<RedisReply>> RedisClient::run_all(const RedisCommands& c
   }
   give_back(std::move(connection));
 
-  // A refusal is no outage: a Redis that is full or read-only still serves what it holds.
+  // A refusal is no outage: a Redis that is full still serves what it holds.
   for (const RedisReply& reply : *replies) {
     if (reply.error.empty()) continue;
     counters_.record(Event::Kind::error, Tier::redis, "Redis refused a command: " + reply.error);

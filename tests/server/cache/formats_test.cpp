@@ -140,6 +140,8 @@ TEST(RedisUrls, AreReadAsPeopleWriteThem) {
       {"redis://cache:7000/\r\n", "redis://cache:7000/0", ""},
       {"redis://[::1]:7000/3", "redis://[::1]:7000/3", ""},
       {"redis://[::1]", "redis://[::1]:6379/0", ""},
+      {"redis://[fe80::1%eth0]", "redis://[fe80::1%eth0]:6379/0", ""},
+      {"redis://10.0.0.1.example:7000", "redis://10.0.0.1.example:7000/0", ""},
       {"redis://:secret@cache", "redis://:***@cache:6379/0", "secret"},
       {"redis://secret@cache", "redis://:***@cache:6379/0", "secret"},
       {"redis://ci:a%40b%zz%@cache/1", "redis://ci:***@cache:6379/1", "a@b%zz%"},
