@@ -98,6 +98,8 @@ def main() -> int:
         else:
             figures |= medians([*timer.cold(), *timer.plan()])
         figures |= timer.analyze() | timer.hits()
+        figures["both_peaks"] = figures["daemon_peak"] + figures["client_peak"]
+        figures["memory_bound"] = 5 * figures["model"] + 20 * tables.MB
     if stacks := [name for name in chosen if name in STACKS]:
         print("measuring the stacks", file=sys.stderr)
         results |= time_stacks(stacks, arguments.clock, arguments.repeats)

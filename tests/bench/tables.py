@@ -1,29 +1,40 @@
 """Prints the benchmark's figures as Markdown, and holds them against their targets."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from tests.bench.timing import Figures
 
 MB = 1e6
+V2 = "mobilenet_v2"
 Results = Mapping[str, Figures]
 Cell = Callable[[Figures], str]
 
 
+def _time_text(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def _size_text(size: float) -> str:
+    return f"{size / MB:.3g} MB" if size < 999 * MB else f"{size / MB:.0f} MB"
+
+
+def _ratio_text(ratio: float) -> str:
+    return f"{ratio:.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
+
+
 def _time(name: str) -> Cell:
-    return lambda f: f"{f[name]:.3g} s" if f[name] >= 1 else f"{f[name] * 1000:.3g} ms"
+    return lambda figures: _time_text(figures[name])
 
 
 def _size(name: str) -> Cell:
-    return lambda f: f"{f[name] / MB:.3g} MB" if f[name] < 999 * MB else f"{f[name] / MB:.0f} MB"
+    return lambda figures: _size_text(figures[name])
 
 
 def _ratio(numerator: str, denominator: str) -> Cell:
-    def cell(figures: Figures) -> str:
-        ratio = figures[numerator] / figures[denominator]
-        return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2f}x"
-
-    return cell
+    return lambda figures: _ratio_text(figures[numerator] / figures[denominator])
 
 
 def _race(ours: str, theirs: str) -> dict[str, Cell]:
@@ -57,46 +68,65 @@ TABLES: dict[str, dict[str, Cell]] = {
 }
 
 
+# A network and the name of one of its figures.
+Measurement = tuple[str, str]
+
+
 @dataclass(frozen=True)
-class Target:
+class Row:
+    """A row of the summary. Its target bounds the ratio, or the figure itself if it is compared with none."""
+
     what: str
-    figure: Callable[[Results], float]
-    bound: float
-    is_minimum: bool = False
+    ours: Measurement
+    compared_with: Measurement | None = None
+    at_most: float | None = None
+    at_least: float | None = None
+    is_speed_up: bool = False
+    text: Callable[[float], str] = _time_text
+
+    def cells(self, results: Results) -> list[str]:
+        figure = results[self.ours[0]][self.ours[1]]
+        cells, text = [self.what, self.text(figure), "", ""], self.text
+        if self.compared_with:
+            other = results[self.compared_with[0]][self.compared_with[1]]
+            figure, text = other / figure if self.is_speed_up else figure / other, _ratio_text
+            cells[2:] = [self.text(other), text(figure)]
+        if self.at_least:
+            return [*cells, f"At least {text(self.at_least)}", "yes" if figure >= self.at_least else "no"]
+        if self.at_most:
+            return [*cells, f"At most {text(self.at_most)}", "yes" if figure <= self.at_most else "no"]
+        return [*cells, "", ""]
 
 
-def _quotient(network: str, numerator: str, denominator: str) -> Callable[[Results], float]:
-    return lambda results: results[network][numerator] / results[network][denominator]
+def _against(what: str, ours: str, theirs: str, network: str = V2, **rest: Any) -> Row:
+    title = what if network == V2 else f"{what}, `{network}`"
+    return Row(title, (network, ours), (network, theirs), is_speed_up=theirs.startswith("upstream"), **rest)
 
 
-def _growth(stack: str, name: str) -> Callable[[Results], float]:
-    return lambda results: results[f"{stack}_5000"][name] / results[f"{stack}_500"][name]
-
-
-V2 = "mobilenet_v2"
 STACK_KINDS = ("deep", "deep_mixed")
-TARGETS = [
-    Target("A daemon's first compile, seconds", lambda r: r[V2]["first"], 1),
-    Target("Analysis, ms", lambda r: 1000 * r[V2]["analyze"], 50),
-    Target("Daemon and client, MB", lambda r: (r[V2]["daemon_peak"] + r[V2]["client_peak"]) / MB, 150),
-    Target("Speed-up from Python", _quotient(V2, "upstream_whole", "python_cold"), 120, is_minimum=True),
-    Target("Speed-up from a .pte", _quotient(V2, "upstream_from_passes", "cold"), 120, is_minimum=True),
-    Target("Speed-up of partition and convert", _quotient(V2, "upstream_core", "plan"), 40, is_minimum=True),
-    Target("A hit, over its floor", _quotient(V2, "hit", "hit_floor"), 2),
-    Target(
-        "Hits in a row, over their floor (resnet8)",
-        _quotient("resnet8", "hit_in_a_row", "hit_in_a_row_floor"),
-        2,
-    ),
-    Target(
-        "Daemon above idle, less 20 MB, in models",
-        lambda r: (r[V2]["daemon_extra"] - 20 * MB) / r[V2]["model"],
-        5,
-    ),
+SUMMARY = [
+    _against("From an ExportedProgram", "python_cold", "upstream_whole", at_least=120),
+    _against("From an ExportedProgram", "python_cold", "upstream_whole", "resnet18"),
+    _against("From an edge `.pte`", "cold", "upstream_from_passes", at_least=120),
+    _against("From an edge `.pte`", "cold", "upstream_from_passes", "resnet8"),
+    _against("From an edge `.pte`", "cold", "upstream_from_passes", "resnet18"),
+    Row("A daemon's first compile", (V2, "first"), at_most=1),
+    _against("Partition and convert", "plan", "upstream_core", at_least=40),
+    Row("`neutronc analyze`", (V2, "analyze"), at_most=0.05),
+    _against("A hit", "hit", "hit_floor", at_most=2),
+    _against("Hits in a row", "hit_in_a_row", "hit_in_a_row_floor", "resnet8", at_most=2),
+    Row("Memory of daemon and client", (V2, "both_peaks"), at_most=150 * MB, text=_size_text),
+    _against("The daemon's memory above idle", "daemon_extra", "memory_bound", at_most=1, text=_size_text),
     *(
-        Target(f"Ten times the nodes ({stack}): {what}", _growth(stack, name), 12)
+        Row(
+            f"Ten times the nodes, `{stack}`: {what}",
+            (f"{stack}_5000", name),
+            (f"{stack}_500", name),
+            12,
+            text=text,
+        )
         for stack in STACK_KINDS
-        for what, name in [("cold compile", "cold"), ("memory", "daemon_extra")]
+        for what, name, text in [("cold compile", "cold", _time_text), ("memory", "daemon_extra", _size_text)]
     ),
 ]
 
@@ -119,28 +149,14 @@ def print_figures(results: Results) -> None:
         if rows := [row for row in rows if set(row[1:]) != {"-"}]:
             _print_table(title, ["Network", *columns], rows)
 
-    grown = {"Cold compile": "cold", "Partition and convert": "plan", "Daemon above idle": "daemon_extra"}
-    if rows := [
-        [stack, *(f"{_growth(stack, name)(results):.1f}x" for name in grown.values())]
-        for stack in STACK_KINDS
-        if {f"{stack}_500", f"{stack}_5000"} <= results.keys()
-    ]:
-        _print_table("From 500 to 5,000 nodes", ["Stack", *grown], rows)
-
 
 def print_targets(results: Results) -> bool:
-    """Returns whether every target whose figures were measured is met."""
+    """Prints the table of docs/performance.md. Returns whether every target that was measured is met."""
     rows = []
-    for target in TARGETS:
-        try:
-            figure = target.figure(results)
-        except KeyError:
-            continue
-        met = figure >= target.bound if target.is_minimum else figure <= target.bound
-        bound = f"{'at least' if target.is_minimum else 'at most'} {target.bound}"
-        rows.append(
-            [target.what, bound, f"{figure:.4g}" if figure > 999 else f"{figure:.3g}", "yes" if met else "no"]
-        )
+    for row in SUMMARY:
+        with suppress(KeyError):
+            rows.append(row.cells(results))
     if rows:
-        _print_table(f"Targets, for {V2} unless named", ["What", "Target", "Measured", "Met"], rows)
-    return all(row[-1] == "yes" for row in rows)
+        headings = ["What", "neutrond", "Compared with", "Ratio", "Target", "Met"]
+        _print_table(f"Summary, for {V2} unless named", headings, rows)
+    return all(row[-1] != "no" for row in rows)

@@ -23,4 +23,4 @@ def test_each_figure_has_the_median_of_the_runs_that_measured_it():
 def test_a_missed_target_is_reported(capsys):
     assert tables.print_targets({"mobilenet_v2": {"cold": 0.01, "upstream_from_passes": 5}})
     assert not tables.print_targets({"mobilenet_v2": {"cold": 0.1, "upstream_from_passes": 5}})
-    assert "| Speed-up from a .pte | at least 120 | 50 | no |" in capsys.readouterr().out
+    assert "| From an edge `.pte` | 100 ms | 5 s | 50x | At least 120x | no |" in capsys.readouterr().out
