@@ -6,7 +6,7 @@
 
 namespace neutrond::cli {
 
-Ending<> show_board(const Arguments& arguments) {
+CommandResult<> show_board(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.operands.front()));
   if (!board) return fail(ErrorCode::invalid_option, "the board profile's path is empty");
   using Json = nlohmann::ordered_json;

@@ -11,28 +11,28 @@ namespace neutrond::cli {
 enum class ExitStatus { done = 0, failed = 1, usage = 2, gate = 3, no_daemon = 4 };
 
 /// Why a command ended early. Both kinds of error convert to it, so the error macros work in commands.
-struct Stop {
-  Stop(ExitStatus status, std::string message) : status(status), message(std::move(message)) {}
-  Stop(const Error& error);
-  Stop(const client::Failure& failure);
+struct CommandError {
+  CommandError(ExitStatus status, std::string message) : status(status), message(std::move(message)) {}
+  CommandError(const Error& error);
+  CommandError(const client::Failure& failure);
 
   ExitStatus status;
   std::string message;  // Empty if all has been said.
 };
 
 template <typename T = void>
-using Ending = std::expected<T, Stop>;
+using CommandResult = std::expected<T, CommandError>;
 
-Ending<> compile(const Arguments& arguments);
-Ending<> analyze(const Arguments& arguments);
-Ending<> diff(const Arguments& arguments);
-Ending<> inspect_file(const Arguments& arguments);
-Ending<> show_board(const Arguments& arguments);
-Ending<> show_status(const Arguments& arguments);
-Ending<> show_cache(const Arguments& arguments);
-Ending<> purge_cache(const Arguments& arguments);
-Ending<> start_daemon(const Arguments& arguments);
-Ending<> stop_daemon(const Arguments& arguments);
-Ending<> print_completion(const Arguments& arguments);
+CommandResult<> compile(const Arguments& arguments);
+CommandResult<> analyze(const Arguments& arguments);
+CommandResult<> diff(const Arguments& arguments);
+CommandResult<> inspect_file(const Arguments& arguments);
+CommandResult<> show_board(const Arguments& arguments);
+CommandResult<> show_status(const Arguments& arguments);
+CommandResult<> show_cache(const Arguments& arguments);
+CommandResult<> purge_cache(const Arguments& arguments);
+CommandResult<> start_daemon(const Arguments& arguments);
+CommandResult<> stop_daemon(const Arguments& arguments);
+CommandResult<> print_completion(const Arguments& arguments);
 
 }  // namespace neutrond::cli

@@ -46,7 +46,7 @@ void add_cases(const Command& command, const std::string& path, std::vector<std:
 
 }  // namespace
 
-Ending<> print_completion(const Arguments& arguments) {
+CommandResult<> print_completion(const Arguments& arguments) {
   const std::string& shell = arguments.operands.front();
   if (shell != "bash" && shell != "zsh") {
     return fail(ErrorCode::invalid_option, "there is completion for bash and zsh, but not for '{}'", shell);

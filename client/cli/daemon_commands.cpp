@@ -21,7 +21,7 @@ client::Outcome<client::Client> impatient_client(client::Settings settings) {
 
 }  // namespace
 
-Ending<> show_status(const Arguments& arguments) {
+CommandResult<> show_status(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const client::Client daemon, impatient_client(arguments.connection));
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status, daemon.status());
   if (arguments.format == "json") return print(report::to_json(status));
@@ -55,7 +55,7 @@ Ending<> show_status(const Arguments& arguments) {
   return print(page.heading("Load").table(lanes, "<>>").text());
 }
 
-Ending<> show_cache(const Arguments& arguments) {
+CommandResult<> show_cache(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const client::Client daemon, impatient_client(arguments.connection));
   ASSIGN_OR_RETURN(const v1::GetCacheStatisticsResponse cache, daemon.cache_statistics());
   if (arguments.format == "json") return print(report::to_json(cache));
@@ -84,7 +84,7 @@ Ending<> show_cache(const Arguments& arguments) {
   return print(page.text());
 }
 
-Ending<> purge_cache(const Arguments& arguments) {
+CommandResult<> purge_cache(const Arguments& arguments) {
   if (arguments.purges.empty())
     return fail(ErrorCode::invalid_option, "say what to remove: --key, --sdk or --all");
   ASSIGN_OR_RETURN(const client::Client daemon, client::Client::create(arguments.connection));
@@ -100,15 +100,15 @@ Ending<> purge_cache(const Arguments& arguments) {
   return {};
 }
 
-Ending<> start_daemon(const Arguments& /*arguments*/) {
+CommandResult<> start_daemon(const Arguments& /*arguments*/) {
   const auto address = client::start_user_daemon();
-  if (!address) return std::unexpected(Stop(ExitStatus::no_daemon, address.error().message));
+  if (!address) return std::unexpected(CommandError(ExitStatus::no_daemon, address.error().message));
   return print(address->text() + '\n');
 }
 
-Ending<> stop_daemon(const Arguments& /*arguments*/) {
+CommandResult<> stop_daemon(const Arguments& /*arguments*/) {
   const auto was_running = client::stop_user_daemon();
-  if (!was_running) return std::unexpected(Stop(ExitStatus::no_daemon, was_running.error().message));
+  if (!was_running) return std::unexpected(CommandError(ExitStatus::no_daemon, was_running.error().message));
   return print(*was_running ? "Stopped the per-user daemon.\n"
                             : "No per-user daemon runs with these settings.\n");
 }

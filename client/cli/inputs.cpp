@@ -26,13 +26,13 @@ std::optional<int64_t> known_size(const std::string& path) {
 
 }  // namespace
 
-Ending<client::Client> daemon_for(const Arguments& arguments) {
+CommandResult<client::Client> daemon_for(const Arguments& arguments) {
   // The last client to go shuts gRPC down, and the user would wait for that. main() runs no destructors.
   static const auto kDaemon = client::Client::create(arguments.connection);
   return kDaemon;
 }
 
-Ending<Bytes> read_model(const Arguments& arguments, const std::string& path) {
+CommandResult<Bytes> read_model(const Arguments& arguments, const std::string& path) {
   const std::optional<int64_t> size = known_size(path);
   if (size && *size <= kSmallModelBytes) return read_file(path, kSmallModelBytes);
 
@@ -50,7 +50,7 @@ Ending<Bytes> read_model(const Arguments& arguments, const std::string& path) {
 
 Result<Bytes> read_report_file(const std::string& path) { return read_file(path, kMaxReportBytes); }
 
-Ending<Bytes> read_model_or_report(const Arguments& arguments, const std::string& path) {
+CommandResult<Bytes> read_model_or_report(const Arguments& arguments, const std::string& path) {
   if (known_size(path).value_or(0) > kMaxReportBytes) return read_model(arguments, path);
   return read_report_file(path);
 }

@@ -11,14 +11,14 @@
 namespace neutrond::cli {
 
 /// The process's one client.
-Ending<client::Client> daemon_for(const Arguments& arguments);
+CommandResult<client::Client> daemon_for(const Arguments& arguments);
 
 /// A model for the daemon, whose limit applies.
-Ending<Bytes> read_model(const Arguments& arguments, const std::string& path);
+CommandResult<Bytes> read_model(const Arguments& arguments, const std::string& path);
 
 Result<Bytes> read_report_file(const std::string& path);
 
-Ending<Bytes> read_model_or_report(const Arguments& arguments, const std::string& path);
+CommandResult<Bytes> read_model_or_report(const Arguments& arguments, const std::string& path);
 
 /// A compiled file, for which no daemon is asked.
 Result<Bytes> read_program(const std::string& path);

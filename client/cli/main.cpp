@@ -11,10 +11,12 @@
 
 namespace neutrond::cli {
 
-Stop::Stop(const Error& error)
-    : Stop(error.code == ErrorCode::invalid_option ? ExitStatus::usage : ExitStatus::failed, error.message) {}
+CommandError::CommandError(const Error& error)
+    : CommandError(error.code == ErrorCode::invalid_option ? ExitStatus::usage : ExitStatus::failed,
+                   error.message) {}
 
-Stop::Stop(const client::Failure& failure) : Stop(ExitStatus::no_daemon, failure.message) {
+CommandError::CommandError(const client::Failure& failure)
+    : CommandError(ExitStatus::no_daemon, failure.message) {
   if (failure.kind == client::Failure::Kind::job) status = ExitStatus::failed;
   if (failure.kind == client::Failure::Kind::request) status = ExitStatus::usage;
   if (failure.details.code() == v1::FAILURE_CODE_INTERNAL) {
@@ -43,10 +45,10 @@ int main(int count, char** words) try {
   client::silence_library_logs();
   skip_deadlock_detection();
 
-  const auto ending = cli::run_command_line(count, words);
-  if (!ending && !ending.error().message.empty()) cli::print_error(ending.error().message);
+  const auto result = cli::run_command_line(count, words);
+  if (!result && !result.error().message.empty()) cli::print_error(result.error().message);
   // All output is unbuffered, so nothing is left to do but to tear gRPC down.
-  std::quick_exit(static_cast<int>(ending ? cli::ExitStatus::done : ending.error().status));
+  std::quick_exit(static_cast<int>(result ? cli::ExitStatus::done : result.error().status));
 } catch (const std::exception& exception) {
   std::fprintf(stderr, "neutronc: error: %s\n", exception.what());
   return 1;

@@ -46,8 +46,8 @@ std::string label_for(const std::string& path) {
   return label.substr(start);
 }
 
-Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path,
-                               const Bytes& model) {
+CommandResult<client::Product> submit(const Arguments& arguments, v1::Job job, const std::string& path,
+                                      const Bytes& model) {
   if (job.label().empty()) job.set_label(label_for(path));
   ASSIGN_OR_RETURN(const client::Client daemon, daemon_for(arguments));
   ProgressLine progress(!arguments.quiet);
@@ -70,8 +70,8 @@ Ending<client::Product> submit(const Arguments& arguments, v1::Job job, const st
   return std::unexpected(failure);
 }
 
-Ending<v1::Report> submit_analysis(const Arguments& arguments, v1::Job job, const std::string& path,
-                                   const Bytes& model) {
+CommandResult<v1::Report> submit_analysis(const Arguments& arguments, v1::Job job, const std::string& path,
+                                          const Bytes& model) {
   job.set_analyze_only(true);
   ASSIGN_OR_RETURN(client::Product product, submit(arguments, std::move(job), path, model));
   return std::move(product.report);
@@ -115,7 +115,7 @@ std::vector<Output> report_outputs(const Arguments& arguments, const std::option
   return outputs;
 }
 
-Ending<> conclude(const Arguments& arguments, const v1::Report& report, const report::Page& page) {
+CommandResult<> conclude(const Arguments& arguments, const v1::Report& report, const report::Page& page) {
   const std::string& model = arguments.operands.front();
   for (const std::string& unchecked : report.run().unchecked()) print_warning(unchecked);
   RETURN_IF_ERROR(print(arguments.format == "json"    ? report::to_json(report)
@@ -127,7 +127,7 @@ Ending<> conclude(const Arguments& arguments, const v1::Report& report, const re
     for (const v1::Violation& violation : report.run().violations())
       print_error(fmt::format("{}: {} [{}]", model, terminal_line(violation.text()), violation.rule()));
   }
-  if (!passes(report)) return std::unexpected(Stop(ExitStatus::gate, ""));
+  if (!passes(report)) return std::unexpected(CommandError(ExitStatus::gate, ""));
   return {};
 }
 
@@ -223,7 +223,7 @@ Result<> check_board(const board::Profile& board, client::Product& product) {
 
 }  // namespace
 
-Ending<> compile(const Arguments& arguments) {
+CommandResult<> compile(const Arguments& arguments) {
   const auto began = std::chrono::steady_clock::now();
   const std::string& path = arguments.operands.front();
   if (arguments.output_file.empty() && arguments.header_file.empty())
@@ -289,7 +289,7 @@ Ending<> compile(const Arguments& arguments) {
   return conclude(arguments, product.report, page);
 }
 
-Ending<> analyze(const Arguments& arguments) {
+CommandResult<> analyze(const Arguments& arguments) {
   const std::string& path = arguments.operands.front();
   ASSIGN_OR_RETURN(const Bytes model, read_model(arguments, path));
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
@@ -315,7 +315,7 @@ Ending<> analyze(const Arguments& arguments) {
   return conclude(arguments, report, page);
 }
 
-Ending<> diff(const Arguments& arguments) {
+CommandResult<> diff(const Arguments& arguments) {
   std::vector<v1::Report> reports;
   for (const std::string& path : arguments.operands) {
     ASSIGN_OR_RETURN(const Bytes contents, read_model_or_report(arguments, path));
@@ -331,7 +331,7 @@ Ending<> diff(const Arguments& arguments) {
   return print(page.text());
 }
 
-Ending<> inspect_file(const Arguments& arguments) {
+CommandResult<> inspect_file(const Arguments& arguments) {
   const std::string& path = arguments.operands.front();
   ASSIGN_OR_RETURN(const auto board, read_board(arguments.board_file));
   ASSIGN_OR_RETURN(const Bytes file, read_program(path));
@@ -344,7 +344,7 @@ Ending<> inspect_file(const Arguments& arguments) {
   RETURN_IF_ERROR(print(json ? board::to_json(*board, verdict, *inspection)
                              : inspect::to_text(*inspection) + board::to_text(*board, verdict)));
   if (!verdict.fits())
-    return std::unexpected(Stop(ExitStatus::gate, fmt::format("{} does not suit the board", path)));
+    return std::unexpected(CommandError(ExitStatus::gate, fmt::format("{} does not suit the board", path)));
   return {};
 }
 

@@ -43,7 +43,7 @@ Result<> apply_flag(const Flag& flag, const std::string& value, Arguments& argum
   return flag.apply(arguments, is_path ? expand_home(value) : value);
 }
 
-Ending<> dispatch(const CLI::App& app, const Command& command, Arguments& arguments) {
+CommandResult<> dispatch(const CLI::App& app, const Command& command, Arguments& arguments) {
   for (const Operand& operand : command.operands) {
     arguments.operands.push_back(app.get_option(std::string(operand.name))->results().front());
   }
@@ -72,7 +72,7 @@ std::vector<std::string> alternatives(std::string_view text) {
   return CLI::detail::split(std::string(text), text.contains('|') ? '|' : ',');
 }
 
-Ending<> run_command_line(int count, const char* const* words) {
+CommandResult<> run_command_line(int count, const char* const* words) {
   const Command& root = root_command();
   CLI::App app(std::string(root.summary), std::string(root.name));
   app.get_formatter()->column_width(34);

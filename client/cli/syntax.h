@@ -32,7 +32,7 @@ struct Command {
   std::string_view name;
   std::string_view summary;
   /// Null if one of `subcommands` must follow.
-  Ending<> (*run)(const Arguments&) = nullptr;
+  CommandResult<> (*run)(const Arguments&) = nullptr;
   std::vector<Operand> operands;
   std::vector<FlagGroup> groups;
   std::vector<Command> subcommands;
@@ -45,6 +45,6 @@ const Command& root_command();
 std::vector<std::string> alternatives(std::string_view text);
 
 /// Parses the command line and runs its command.
-Ending<> run_command_line(int count, const char* const* words);
+CommandResult<> run_command_line(int count, const char* const* words);
 
 }  // namespace neutrond::cli

@@ -37,7 +37,7 @@ void print_diagnostic(std::string_view kind, report::Tone tone, std::string_view
 
 report::Page new_page() { return report::Page(has_colour(STDOUT_FILENO)); }
 
-Ending<> print(std::string_view text) {
+CommandResult<> print(std::string_view text) {
   if (write_all(STDOUT_FILENO, text) || errno == EPIPE) return {};
   return fail(ErrorCode::internal, "cannot write to standard output: {}", system_error_text());
 }

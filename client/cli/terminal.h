@@ -11,7 +11,7 @@ namespace neutrond::cli {
 report::Page new_page();
 
 /// To standard output. A full disk is an error, and a reader that has left is not.
-Ending<> print(std::string_view text);
+CommandResult<> print(std::string_view text);
 
 /// To standard error. The message may have several lines.
 void print_warning(std::string_view message);
