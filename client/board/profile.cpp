@@ -28,9 +28,11 @@ std::string as_utf8(std::string_view text) {
   const bool little_endian = text.starts_with("\xFF\xFE");
   if (!little_endian && !text.starts_with("\xFE\xFF")) return std::string(text);
   std::u16string units;
-  for (size_t at = 0; at + 1 < text.size(); at += 2)
-    units +=
-        static_cast<uint8_t>(text[at + little_endian]) << 8 | static_cast<uint8_t>(text[at + !little_endian]);
+  for (size_t at = 0; at + 1 < text.size(); at += 2) {
+    const uint8_t high = text[at + little_endian];
+    const uint8_t low = text[at + !little_endian];
+    units += static_cast<char16_t>(high << 8 | low);
+  }
   return utf8::utf16to8(units);
 }
 
