@@ -107,17 +107,6 @@ void add_rules(Page& page, const v1::Report& report) {
   }
 }
 
-void add_rewrites(Page& page, const v1::Report& report) {
-  std::map<std::string, int> uses;
-  for (const v1::NodeReport& node : report.nodes()) {
-    for (const std::string& rewrite : node.rewrites()) ++uses[rewrite];
-  }
-  if (uses.empty()) return;
-  page.heading("Rewrites that ExecuTorch's own backend lacks (--no-rewrites turns them off)");
-  for (const auto& [rewrite, count] : uses)
-    page.line(fmt::format("  {}: {}", rewrite, counted(count, "node")));
-}
-
 }  // namespace
 
 void add_summary(Page& page, const v1::Report& report) {
@@ -141,7 +130,6 @@ void add_analysis(Page& page, const v1::Report& report) {
   add_partitions(page, report);
   add_cpu_nodes(page, report);
   add_rules(page, report);
-  add_rewrites(page, report);
   if (!report.cpu_kernels().empty()) {
     page.heading("CPU kernels for the firmware, as ExecuTorch's selective build takes them");
     page.line(fmt::format("  {}", fmt::join(report.cpu_kernels(), ",")));

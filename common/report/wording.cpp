@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "common/base/quantities.h"
@@ -151,6 +152,20 @@ void add_placement(v1::Report& report) {
   add_fact(report, "partitions", std::to_string(summary.partitions()));
 }
 
+void add_rewrites(v1::Report& report) {
+  std::map<std::string_view, int> uses;
+  for (const v1::NodeReport& node : report.nodes()) {
+    for (const std::string& rewrite : node.rewrites()) ++uses[rewrite];
+  }
+  std::vector<std::string> parts;
+  parts.reserve(uses.size());
+  for (const auto& [rewrite, count] : uses)
+    parts.push_back(fmt::format("{} in {}", rewrite, counted(count, "node")));
+  if (parts.empty()) return;
+  add_fact(report, "rewrites",
+           fmt::format("{}; untried on NXP's SDK (--check-sdk tries yours)", fmt::join(parts, ", ")));
+}
+
 void word_accuracy(v1::Report& report) {
   v1::Summary& summary = *report.mutable_summary();
   Layers layers;
@@ -208,6 +223,7 @@ void add_wording(v1::Report& report) {
              fmt::format("{}@{} for {}", toolchain.name(), toolchain.version(), report.target()));
   }
   add_placement(report);
+  add_rewrites(report);
   word_accuracy(report);
   if (report.has_toolchain()) {
     add_fact(report, "size",

@@ -44,13 +44,8 @@ bool expand(Graph& graph, const Node& node, std::vector<Node>& nodes) {
 }
 
 Result<> decompose(Graph& graph, const std::vector<bool>& is_aten) {
-  const auto first = std::ranges::find(is_aten, true);
-  if (first == is_aten.end()) return {};
-  if (!std::ranges::all_of(graph.values, [](const Value& value) { return value.type.is_contiguous(); })) {
-    return lacking(graph.nodes[first - is_aten.begin()],
-                   "is an ATen operator in a method with other dim orders than the contiguous one");
-  }
-
+  if (std::ranges::count(is_aten, true) == 0) return {};
+  const auto is_contiguous = [&](ValueId id) { return graph.type(id).is_contiguous(); };
   const Uses uses(graph);
   // Whether a value is the only way to its storage, so that its one user may as well work on a copy.
   std::vector<bool> is_private(graph.values.size());
@@ -59,6 +54,9 @@ Result<> decompose(Graph& graph, const std::vector<bool>& is_aten) {
     const Node& node = graph.nodes[i];
     bool owns_storage = !node.overwrites;
     if (is_aten[i]) {
+      if (!std::ranges::all_of(tensors_in(node.arguments), is_contiguous) ||
+          !std::ranges::all_of(node.outputs, is_contiguous))
+        return lacking(node, "is an ATen operator on a tensor that is not contiguous");
       const Decomposition* decomposition = find_decomposition(node);
       Expansion expansion(graph, {node, decomposition ? decomposition->schema : Schema()}, nodes);
       const bool has_many_results = decomposition && decomposition->aliases;

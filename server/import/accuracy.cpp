@@ -15,6 +15,8 @@ constexpr size_t kMaxMeasurementBytes = 4 << 20;
 /// Over all methods. Outputs and warnings go into the one message that every client gets.
 constexpr size_t kMaxHeadlineBytes = 256 << 10;
 constexpr size_t kMaxLayerTextBytes = 1024;
+constexpr int kMaxRewrites = 64;
+constexpr size_t kMaxRewriteIdBytes = 64;
 /// Layers need not be nodes: they may be inputs, or have been folded away.
 constexpr int64_t kSpareLayers = 1000;
 
@@ -58,7 +60,10 @@ class MeasurementReader {
     }
     for (const auto& output : accuracy.outputs()) headline_bytes_ += sizeof output + output.ByteSizeLong();
     for (const auto& warning : accuracy.warnings()) headline_bytes_ += sizeof(std::string) + warning.size();
-    if (headline_bytes_ > kMaxHeadlineBytes || std::ranges::any_of(accuracy.layers(), is_wordy) ||
+    const auto has_long_id = [](const auto& rewrite) { return rewrite.id().size() > kMaxRewriteIdBytes; };
+    if (headline_bytes_ > kMaxHeadlineBytes || accuracy.rewrites_size() > kMaxRewrites ||
+        std::ranges::any_of(accuracy.rewrites(), has_long_id) ||
+        std::ranges::any_of(accuracy.layers(), is_wordy) ||
         accuracy.layers().size() > std::ssize(method.nodes) + kSpareLayers) {
       return unusable("it is too large");
     }

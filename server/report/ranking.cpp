@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "server/report/causes.h"
 #include "server/report/complete.h"
 
 namespace neutrond::report {
@@ -17,11 +18,6 @@ int64_t elements_written(const v1::NodeReport& node) {
   }
   return sum;
 }
-
-struct Edge {
-  int producer;
-  int consumer;
-};
 
 /// The edges between nodes that do something. A removed node stands for the node whose result it views.
 std::vector<Edge> live_edges(const v1::Report& report) {
@@ -84,8 +80,15 @@ void rank_cpu_nodes(v1::Report& report) {
     gain.set_island_partitions(static_cast<int>(island.partitions.size()));
     gain.set_island_crossing_bytes(island.crossing_bytes);
   }
+  // Moving a node gains nothing until its cause has moved, so a cause has the work of its largest follower.
+  const std::vector<int> causes = trace_causes(edges, report);
+  std::vector<int64_t> work(causes.size());
+  for (const int i : ranking) {
+    for (const int node : {i, causes[i]})
+      work[node] = std::max(work[node], report.nodes(i).estimated_gain().work());
+  }
   std::ranges::stable_sort(ranking, std::greater(),
-                           [&](int i) { return report.nodes(i).estimated_gain().work(); });
+                           [&](int i) { return std::pair(work[i], causes[i] == i); });
   int rank = 0;
   for (const int i : ranking) report.mutable_nodes(i)->mutable_estimated_gain()->set_rank(++rank);
 }

@@ -1,4 +1,4 @@
-"""The daemon's decompositions, which let `compile` skip to_edge."""
+"""The decompositions, the daemon's and the client's, which let `compile` skip to_edge."""
 
 import re
 import subprocess
@@ -16,7 +16,7 @@ import neutrond
 from neutrond._edge import kernels
 from neutrond._quantization.editing import operator_name
 from tests.harness import ROOT
-from tests.python.models import Function, Streaming, quantized, seeded
+from tests.python.models import Function, quantized, seeded
 
 pytestmark = [
     pytest.mark.usefixtures("server"),
@@ -40,6 +40,15 @@ def each(*builders):
 
 def function(body):
     return lambda: Function(body)
+
+
+def assign_to_parts(x):
+    whole = x * 2
+    first = whole[0]
+    whole[:, 1] = 3.0
+    whole[0, :, 1:3] += x[0, :, :2]
+    whole.masked_fill_(x > 1, 0.5)
+    return first.abs()
 
 
 GROUPS = {
@@ -128,6 +137,50 @@ GROUPS = {
             x.chunk(3, -1)[2].abs(),
         )
     ),
+    # The client decomposes most of what follows.
+    "casts": function(
+        lambda x: (
+            (x > 0).float() + (x < 1).type_as(x),
+            (x * 3).long().to("cpu", torch.float32).div_(4),
+            x.double().float(),
+            (1 - (x > 0).long()) * -2.5,
+            (x > 0).softmax(-1, dtype=torch.float32),
+        )
+    ),
+    "masks": function(
+        lambda x: (
+            x.masked_fill(x > 0, -2.0),
+            torch.where((x > 0) & (x < 1) | ~(x != 0), x, 0.5),
+            torch.where(torch.ones(6, 10, dtype=torch.bool).tril().logical_not(), 1.0, -1.0) * x,
+            x.triu(1) + torch.arange(10) + torch.full((10,), 2.0) + torch.zeros_like(x),
+            (x > 0).all(-1).float(),
+            F.embedding((x > 0).int().cumsum(1), x[0, 0]),
+        )
+    ),
+    "norms": function(
+        lambda x: (
+            F.group_norm(x, 2, x[0, :, 0, 0], x[1, :, 0, 0]),
+            F.instance_norm(x),
+            F.rms_norm(x, (10,), x[0, 0, 0], 1e-6),
+            F.normalize(x, dim=-1),
+            x.std(1),
+        )
+    ),
+    "smooth activations": function(
+        lambda x: (F.elu_(x * 2) + F.selu(x), F.mish(x), F.softplus(x), F.glu(x), 1 / (x.abs() + 1), x // 2)
+    ),
+    "attention": function(
+        lambda x: (
+            F.scaled_dot_product_attention(x, x, x, is_causal=True),
+            F.scaled_dot_product_attention(x, x[:, :2], x[:, :2], x[..., :6] > -2, enable_gqa=True),
+            torch.einsum("bhtd,bhsd->bhts", x, x),
+            x @ x[:, :1].mT,
+            x[0, 0].T @ x,
+        )
+    ),
+    "copies": function(
+        lambda x: (x.repeat_interleave(2, 1), x.roll(1, 2), x.unfold(-1, 4, 2).abs(), assign_to_parts(x))
+    ),
 }
 
 
@@ -153,9 +206,13 @@ def test_on_the_cpu_they_compute_what_pytorch_does(name):
     torch.testing.assert_close(neutrond.run(result, sample), expected, rtol=1e-4, atol=1e-4)
 
 
-def test_every_decomposition_is_among_those():
+def decomposed_by_the_daemon():
     tables = "".join(path.read_text() for path in (ROOT / "compiler/aten").glob("*.cpp"))
-    known = set(re.findall(r'(?:\{|aliasing\()"(\w+)", "', tables))
+    return {name for names in re.findall(r'\{"([\w|]+)\(', tables) for name in names.split("|")}
+
+
+def test_every_decomposition_is_among_those():
+    known = decomposed_by_the_daemon()
     used = {
         operator_name(n).removesuffix("_") for name in GROUPS for n in export_in_float(name)[0].graph.nodes
     }
@@ -196,15 +253,15 @@ def test_what_is_sent_as_a_kernel_is_one_after_to_edge_too():
     ] == []
 
 
-@pytest.mark.parametrize(
-    ("build", "shape", "obstacle"),
-    [(function(lambda x: F.softplus(x.abs())), (5,), "softplus"), (Streaming, (1, 4, 3), "copy_")],
-)
-def test_the_rest_goes_through_to_edge_and_the_report_says_so(build, shape, obstacle):
-    case = quantized(build, shape, count=2)
+def test_the_client_knows_what_the_daemon_decomposes():
+    assert decomposed_by_the_daemon() - {"to"} == kernels._DAEMON_DECOMPOSES
+
+
+def test_the_rest_goes_through_to_edge_and_the_report_says_so():
+    case = quantized(function(lambda x: x.abs().as_strided((2, 2), (1, 2)).abs()), (5,), count=2)
     result = neutrond.compile(case.program)
     assert result.report.warnings == [
-        f"the model went through to_edge, which is slower, because of {obstacle}"
+        "the model went through to_edge, which is slower, because of as_strided"
     ]
     assert neutrond.verify(result, case.samples).ok
 

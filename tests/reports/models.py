@@ -60,6 +60,13 @@ def quantized_tower(last: Callable[[Tensor], Tensor] = torch.sigmoid) -> Exporte
     return neutrond.quantize(Tower(last).eval(), samples[0], samples, quantizer=quantizer)
 
 
+def mark_as_rewritten(program: ExportedProgram) -> ExportedProgram:
+    """As if the quantizer had made a tower's sigmoid."""
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.sigmoid.default):
+        node.meta["custom"] = node.meta.get("custom", {}) | {"neutrond_rewrite": "activation"}
+    return program
+
+
 def attach_figures(program: ExportedProgram, snr_db: float = 21.27, text: str = "") -> Accuracy:
     """Gives a tower made-up figures in place of the quantizer's. `text` ends each phrase."""
 

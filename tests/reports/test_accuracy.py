@@ -91,7 +91,7 @@ def test_it_reaches_the_report_with_its_layers_linked(tower, tmp_path, route):
 
 
 def test_it_survives_the_detour_through_to_edge():
-    program = quantized_tower(last=lambda x: torch.logaddexp(x, x * x))
+    program = quantized_tower(last=lambda x: x.as_strided((2, 2), (1, 2)))
     attach_figures(program)
     report = neutrond.analyze(reloaded(program))
     assert "through to_edge" in report.warnings[-1]

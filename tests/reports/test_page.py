@@ -10,7 +10,7 @@ import neutrond
 from neutrond import _accuracy
 from neutrond.v1.report_pb2 import LayerAccuracy
 from tests.e2e.models import chain, write_program
-from tests.reports.models import attach_figures, frame, quantized_tower, save_wave
+from tests.reports.models import attach_figures, frame, mark_as_rewritten, quantized_tower, save_wave
 from tests.sdk_double import SdkDouble
 
 
@@ -170,6 +170,14 @@ def test_accuracy_is_plotted_and_linked_to_the_graph(page, show, tmp_path):
     assert page.locator("img").count() == 0
     page.set_viewport_size({"width": 420, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 420
+
+
+def test_a_rewrite_is_marked_as_untried(page, show, tmp_path):
+    neutrond.save(mark_as_rewritten(quantized_tower()), tmp_path / "tower.pte")
+    show("analyze", tmp_path / "tower.pte")
+    expect(page.locator("#firmware")).to_contain_text("activation in 1 node; untried on NXP's SDK")
+    rows(page).get_by_text("sigmoid_0").click()
+    expect(page.locator("aside")).to_contain_text("activation; untried on NXP's SDK")
 
 
 def test_the_worst_of_many_layers_keeps_its_bar(page, show, tmp_path):

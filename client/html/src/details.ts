@@ -49,7 +49,7 @@ function nodeDetails(context: Context, node: Node): Child[] {
       ["Result", node.results.map(typeText).join(", ")],
       ["MACs", Number(node.multiplyAccumulates) > 0 && magnitudeText(node.multiplyAccumulates)],
       ["LiteRT", lowered?.map((op) => op.name).join(", ")],
-      ["Rewrites", node.rewrites.join(", ")],
+      ["Rewrites", node.rewrites.length > 0 && `${node.rewrites.join(", ")}; untried on NXP's SDK`],
       ["Module", layer?.module],
       ["Loss", layer && `${shareText(layer.lossShare)} of all, in the layer ${layer.node}`],
       ["SNR", layer && decibelsText(layer.snrDb)],

@@ -2,7 +2,15 @@
 import type { Context } from "./context";
 import { scratchText } from "./details";
 import { facts, html, link, section, table, type Child } from "./dom";
-import { portBytes, rankedCpuNodes, type Node, type Partition, type Reason, type Report } from "./report";
+import {
+  factOf,
+  portBytes,
+  rankedCpuNodes,
+  type Node,
+  type Partition,
+  type Reason,
+  type Report,
+} from "./report";
 import { counted, shortOperator, sizeText } from "./text";
 
 interface BrokenRule {
@@ -66,14 +74,13 @@ export function firmwareSection({ report }: Context): HTMLElement {
     ...inputs.map((tensor, i): [string, Child] => [`${name}, input ${i}`, tensor.text]),
     ...outputs.map((tensor, i): [string, Child] => [`${name}, output ${i}`, tensor.text]),
   ]);
-  const rewrites = [...new Set(report.nodes.flatMap((node) => node.rewrites))].sort();
   const list = facts(
     ...ports,
     [
       "CPU kernels to link",
       report.cpuKernels.length > 0 ? html("code", "kernels", report.cpuKernels.join(",")) : "None",
     ],
-    ["Rewrites that ExecuTorch's backend lacks", rewrites.join(", ")],
+    ["Rewrites", factOf(report, "rewrites")],
     ["Input's SHA-256", html("code", "", report.inputSha256)],
     ["Made by", `neutrond ${report.compilerVersion}`],
   );

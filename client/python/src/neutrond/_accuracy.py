@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _FORMAT_VERSION = 1
 _MEASUREMENT = "neutrond_accuracy"  # The message in base64, since meta is saved as JSON.
 _LAYER = "neutrond_layer"  # The name of the layer that a node comes from.
+_REWRITE = "neutrond_rewrite"  # The id of the quantizer's rewrite that made a node.
 
 
 def attach(program: "ExportedProgram", accuracy: report_pb2.Accuracy) -> None:
@@ -49,13 +50,27 @@ def keep_through_to_edge(program: "ExportedProgram") -> None:
     _store(program, _stored(program))
 
 
-def link(accuracy: report_pb2.Accuracy, calls: Iterable[tuple["Node", str]]) -> None:
-    """Fills in each layer's `nodes`. `calls` has each node with the name that the daemon knows it by."""
-    names: dict[str | None, list[str]] = {}
+def linked(
+    accuracy: report_pb2.Accuracy | None, calls: Iterable[tuple["Node", str]]
+) -> report_pb2.Accuracy | None:
+    """Fills in each layer's `nodes`, and `rewrites`, which a program can have without a measurement.
+
+    `calls` has each node with the name that the daemon knows it by.
+    """
+    layers: dict[str | None, list[str]] = {}
+    rewrites: dict[str, list[str]] = {}
     for node, name in calls:
-        names.setdefault(_custom(node.meta, _LAYER), []).append(name)
+        layers.setdefault(_custom(node.meta, _LAYER), []).append(name)
+        if rewrite := _custom(node.meta, _REWRITE):
+            rewrites.setdefault(rewrite, []).append(name)
+    if accuracy is None and not rewrites:
+        return None
+    accuracy = accuracy or report_pb2.Accuracy(format_version=_FORMAT_VERSION)
     for layer in accuracy.layers:
-        layer.nodes[:] = names.get(layer.node, [])
+        layer.nodes[:] = layers.get(layer.node, [])
+    for rewrite, names in rewrites.items():
+        accuracy.rewrites.add(id=rewrite, nodes=names)
+    return accuracy
 
 
 def _holders(program: "ExportedProgram") -> list[dict[str, Any]]:

@@ -149,10 +149,13 @@ def _send_live(model: object, send: Callable[[graph_pb2.EdgeGraph], Reply], list
     live, detour = LiveModel(model), ""
     if not live.is_lowered:
         try:
-            reply = send(live.to_edge_graph())
-            if reply.result.failure.code != service_pb2.FAILURE_CODE_UNSUPPORTED_MODEL:
-                return _Sent(reply, live.programs)
-            obstacle: str | None = reply.result.failure.node
+            while True:
+                reply = send(live.to_edge_graph())
+                if reply.result.failure.code != service_pb2.FAILURE_CODE_UNSUPPORTED_MODEL:
+                    return _Sent(reply, live.programs)
+                if not live.decompose_here(reply.result.failure.node):
+                    break
+            obstacle: str | None = reply.result.failure.node.partition(".")[0]
         except ModelError as error:
             obstacle = error.node
         detour = f"the model went through to_edge, which is slower, because of {obstacle or 'its form'}"

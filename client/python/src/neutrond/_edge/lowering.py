@@ -8,9 +8,9 @@ from torch.export import ExportedProgram
 
 from neutrond import _accuracy
 from neutrond._checks import require_inference, require_static_inputs
+from neutrond._edge import kernels
 from neutrond._edge.serialize import GraphWriter, stored_tensors
 from neutrond._errors import ModelError
-from neutrond._tensors import dim_order_of
 from neutrond.v1.graph_pb2 import EdgeGraph
 
 
@@ -23,11 +23,21 @@ class LiveModel:
         for program in self.programs.values():
             require_static_inputs(program)
             require_inference(program.graph)
+        self._refused: set[Any] = set()
         _require_quantized(*self.programs.values())
 
     @property
     def is_lowered(self) -> bool:
         return all(program.dialect == "EDGE" for program in self.programs.values())
+
+    def decompose_here(self, name: str) -> bool:
+        """After the daemon has refused a node. Returns whether that changes what it is sent."""
+        nodes = (node for program in self.programs.values() for node in program.graph.nodes)
+        fresh = {
+            node.target for node in nodes if node.name == name and hasattr(node.target, "_schema")
+        } - self._refused
+        self._refused |= fresh
+        return any(map(kernels.daemon_decomposes, fresh))
 
     def lower(self) -> None:
         from executorch.exir import EdgeCompileConfig, to_edge
@@ -40,25 +50,12 @@ class LiveModel:
 
     def to_edge_graph(self) -> EdgeGraph:
         """Before `lower`, a ModelError may only mean that it is needed."""
-        writer = GraphWriter()
+        writer = GraphWriter(refused=self._refused)
         for name, program in self.programs.items():
-            if program.dialect != "EDGE":
-                _require_plain_layout(program)
             writer.add_program(name, program, stored_tensors(program))
         for name, result in sorted(self._constant_methods.items()):
             writer.add_constant_method(name, result)
         return writer.graph
-
-
-def _require_plain_layout(program: ExportedProgram) -> None:
-    """Only to_edge knows which results inherit another dim order. A matrix of weights passes on none."""
-    inputs = set(program.graph_signature.user_inputs)
-    for node in program.graph.find_nodes(op="placeholder"):
-        example = node.meta["val"]
-        if isinstance(example, torch.Tensor) and (node.name in inputs or example.dim() > 3):
-            order = dim_order_of(example)
-            if order != sorted(order):
-                raise ModelError(f"{node.name} is not contiguous.", node=node.name)
 
 
 def _require_quantized(*programs: ExportedProgram) -> None:

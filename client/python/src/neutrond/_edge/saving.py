@@ -73,8 +73,7 @@ def _store_accuracy(
     manager: EdgeProgramManager, method: str, accuracy: report_pb2.Accuracy | None, graph: Graph
 ) -> None:
     """As named data, which a runtime reads only if a backend asks for it."""
-    if accuracy is not None:
-        _accuracy.link(accuracy, _numbered_kernel_calls(graph))
+    if (accuracy := _accuracy.linked(accuracy, _numbered_kernel_calls(graph))) is not None:
         data = accuracy.SerializeToString(deterministic=True)
         manager._named_data_store.add_named_data(_ACCURACY_KEY_PREFIX + method, data)
 
