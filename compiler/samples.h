@@ -8,7 +8,7 @@
 namespace neutrond {
 
 struct Sample {
-  std::string name;  // An operator, or "rewrite ID".
+  std::string name;  // An operator, "rewrite ID", or "rewrite ID, CASE".
   Program program;
 };
 

@@ -18,50 +18,23 @@ bool with_argument(Substitution& s, std::string_view name, Argument value) {
   return s.repeat_with(std::move(arguments));
 }
 
-/// The source of each position along an axis of a nearest-neighbour resize: as ExecuTorch's kernel chooses
-/// it, and as PyTorch's does. Empty if the call is malformed, or too large to list.
-struct Sources {
-  std::vector<int64_t> executorch;
-  std::vector<int64_t> pytorch;
-};
-
-Sources nearest_sources(const Graph& graph, const Call& call, int axis) {
+bool picks_other_pixels(const Graph& graph, const Call& call) {
   const TensorType& image = operand(graph, call);
   const Shape& resized = result(graph, call).shape;
-  if (image.rank() != 4 || resized.size() != 4 || image.elements() == 0 || resized[axis] > kMostPositions)
-    return {};
-  const int64_t from = image.shape[axis];
-  const int64_t to = resized[axis];
-  const auto* factors = std::get_if<DoubleList>(&call.argument("scale_factors"));
-  const double given = factors && factors->size() == 2 ? (*factors)[axis - 2] : 0;
-  const auto theirs =
-      static_cast<float>(1 / (given > 0 ? given : static_cast<double>(to) / static_cast<double>(from)));
-  const float ours = given > 0 ? theirs : static_cast<float>(from) / static_cast<float>(to);
-  // PyTorch has two kernels. The one for small or channels-last images ignores the factor at two sizes.
-  const bool knows_sizes = resized[2] + resized[3] <= 128 || (!image.is_contiguous() && image.shape[1] > 3);
-  const auto source = [&](int64_t i, float step) {
-    const double position = i == 0 ? 0 : std::floor(static_cast<float>(i) * step);
-    return static_cast<int64_t>(std::min(position, static_cast<double>(from - 1)));
-  };
-  Sources sources;
-  for (int64_t i = 0; i < to; ++i) {
-    sources.executorch.push_back(source(i, theirs));
-    sources.pytorch.push_back(knows_sizes && (to == from || to == 2 * from) ? i * from / to
-                                                                            : source(i, ours));
-  }
-  return sources;
-}
-
-bool picks_other_pixels(const Graph& graph, const Call& call) {
+  if (image.rank() != 4 || resized.size() != 4 || image.elements() == 0 ||
+      std::max(resized[2], resized[3]) > kMostPositions)
+    return false;
   return std::ranges::any_of(std::array{2, 3}, [&](int axis) {
-    const Sources sources = nearest_sources(graph, call, axis);
-    return sources.executorch != sources.pytorch;
+    // ExecuTorch's kernel always goes by a factor, and rounds its reciprocal.
+    const double given = given_factor(call, axis - 2);
+    const double factor = given > 0 ? given : 1.0 * resized[axis] / image.shape[axis];
+    return nearest_sources(image.shape[axis], resized[axis], factor) != nearest_sources(graph, call, axis);
   });
 }
 
 bool pick_pixels(Substitution& s) {
   ValueId x = s.input();
-  for (const int axis : {2, 3}) x = s.pick(x, axis, nearest_sources(s.graph(), s, axis).pytorch);
+  for (const int axis : {2, 3}) x = s.pick(x, axis, nearest_sources(s.graph(), s, axis));
   return s.give(x);
 }
 

@@ -8,15 +8,6 @@
 namespace neutrond::cpu {
 namespace {
 
-/// The windows along one axis, one after the other. A short one repeats its last position.
-struct Windows {
-  std::vector<int64_t> positions;
-  int64_t length = 0;
-};
-
-int64_t adaptive_start(int64_t i, int64_t from, int64_t to) { return i * from / to; }
-int64_t adaptive_end(int64_t i, int64_t from, int64_t to) { return ((i + 1) * from + to - 1) / to; }
-
 struct EvenWindows {
   int64_t length = 0;
   int64_t stride = 0;
@@ -33,20 +24,6 @@ std::optional<EvenWindows> even_windows(int64_t from, int64_t to) {
       return std::nullopt;
   }
   return EvenWindows{length, stride};
-}
-
-std::optional<Windows> adaptive_windows(int64_t from, int64_t to) {
-  if (from > kMostPositions || to > kMostPositions) return std::nullopt;
-  Windows windows;
-  for (int64_t i = 0; i < to; ++i) {
-    windows.length = std::max(windows.length, adaptive_end(i, from, to) - adaptive_start(i, from, to));
-  }
-  for (int64_t i = 0; i < to; ++i) {
-    for (int64_t k = 0; k < windows.length; ++k) {
-      windows.positions.push_back(std::min(adaptive_start(i, from, to) + k, adaptive_end(i, from, to) - 1));
-    }
-  }
-  return windows;
 }
 
 struct Slide {

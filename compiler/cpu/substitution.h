@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/aten/expansion.h"
+#include "compiler/graph/sampling.h"
 
 namespace neutrond::cpu {
 
@@ -72,9 +73,6 @@ std::optional<std::vector<Argument>> as_plain_max_pool(const Graph& graph, const
 
 /// For a 2-D max pool.
 bool has_empty_window(const Graph& graph, const Call& call);
-
-/// The longest list of positions that a substitute may add to a program.
-inline constexpr int64_t kMostPositions = int64_t{1} << 16;
 
 inline bool is_floating(DType dtype) {
   return dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::f32 || dtype == DType::f64;

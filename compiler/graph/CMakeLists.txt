@@ -5,6 +5,7 @@ neutrond_library(
           movement.cpp
           parameters.cpp
           quantizers.cpp
+          sampling.cpp
           uses.cpp
   PUBLIC neutrond_graph)
 add_subdirectory(text)

@@ -1,6 +1,7 @@
 neutrond_library(
   neutrond_npu
   SOURCES builder.cpp
+          duplicates.cpp
           layout.cpp
           limits.cpp
           litert/emit.cpp

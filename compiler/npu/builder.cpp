@@ -1,5 +1,7 @@
 #include "compiler/npu/builder.h"
 
+#include "compiler/graph/arguments.h"
+
 namespace neutrond::npu {
 
 TensorId Builder::add(Operation op, std::vector<TensorId> inputs, Quantization out, const Shape& shape) {
@@ -65,7 +67,7 @@ TensorId Builder::pad(TensorId x, const Shape& before, const Shape& after, int8_
 }
 
 TensorId Builder::expand(TensorId x, const Shape& shape) {
-  if (tensor(x).constant && shape_of(x) != shape)
+  if (tensor(x).constant && shape_of(x) != shape && broadcast_shape(shape_of(x), shape) == shape)
     return add_constant(tensor(x).constant->broadcast(shape), parameters_of(x));
   // Copying in stages keeps the number of operands small however long the axis is.
   for (int axis = 0; axis < std::ssize(shape); ++axis) {

@@ -51,7 +51,7 @@ class Builder : public Checker {
   TensorId concatenate(const std::vector<TensorId>& parts, int axis);
   /// A negative amount crops.
   TensorId pad(TensorId x, const Shape& before, const Shape& after, int8_t fill, Code code = Code::padv2);
-  /// Broadcasts to a shape of the same rank, by concatenating copies.
+  /// Concatenates copies along each axis, up to a shape of the same rank. That broadcasts an axis of size 1.
   TensorId expand(TensorId x, const Shape& shape);
   TensorId pool(Code code, TensorId x, const Window& window);
   TensorId clip(TensorId x, Range bounds);

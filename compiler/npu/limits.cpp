@@ -11,7 +11,7 @@ bool is_resize_factor(int64_t from, int64_t to, bool align_corners) {
          });
 }
 
-void Checker::record(const Rule& rule, std::string seen, std::string /*limit*/) {
+void Checker::record(const Rule& rule, const std::string& seen, const std::string& /*limit*/) {
   if (!violation) violation = fmt::format("breaks {} with {}", rule.id, seen);
 }
 

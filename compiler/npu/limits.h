@@ -52,12 +52,12 @@ inline constexpr Rule kFilterDefect{
     "The converter fails on a 4096x1 kernel and on a 32x24 kernel over 80 channels; if transposed, on "
     "any kernel of length 4096 and on a 16x8x32x64 input (NXP's tickets AIR-14679 and AIR-14853).",
     "Change the kernel or the batch size.", nullptr, "3.1.3, 3.2"};
-inline constexpr Rule kTransposedStride{
-    "conv.transposed_stride", "A transposed convolution has a largest stride.",
-    "Upsample, then convolve; or use two layers of stride 2.", &Target::max_transposed_stride};
+inline constexpr Rule kTransposedStride{"conv.transposed_stride",
+                                        "A transposed convolution has a largest stride.", "Turn rewrites on.",
+                                        &Target::max_transposed_stride};
 inline constexpr Rule kTransposedChannels{
     "conv.transposed_channels", "Each group of a transposed convolution needs two or more input channels.",
-    "Upsample, then convolve."};
+    "Turn rewrites on."};
 inline constexpr Rule kPoolWindow{"pool.window",
                                   "A pool's stride, and an average pool's kernel, have a largest size.",
                                   "Pool in two stages.", &Target::max_window};
@@ -69,21 +69,21 @@ inline constexpr Rule kSoftmaxChannels{
     "softmax.channels", "The softmax axis has a largest length.",
     "Leave the softmax out of the model if only the largest class matters.", &Target::max_softmax_channels};
 inline constexpr Rule kSoftmaxRows{"softmax.rows", "The product of a softmax's other axes has a limit.",
-                                   "Split the tensor, and apply the softmax to each part.",
+                                   "Turn rewrites on, which allow 64 times as many, or split the tensor.",
                                    &Target::max_softmax_rows};
 inline constexpr Rule kSoftmaxElements{"softmax.elements", "A softmax has a largest number of elements.",
-                                       "Split the tensor, and apply the softmax to each part.",
+                                       "Turn rewrites on, which allow 64 times as many, or split the tensor.",
                                        &Target::max_softmax_elements};
-inline constexpr Rule kSoftmaxMultiple{
-    "softmax.multiple", "The length of the softmax axis must be a multiple of 8.",
-    "Pad the classes to a multiple of 8, or use SDK 3.2.", nullptr, "3.1.3"};
+inline constexpr Rule kSoftmaxMultiple{"softmax.multiple",
+                                       "The length of the softmax axis must be a multiple of 8.",
+                                       "Turn rewrites on, or use SDK 3.2.", nullptr, "3.1.3"};
 inline constexpr Rule kPreluSize{
     "prelu.defect", "PRELU gives wrong values on large tensors (NXP's ticket AIR-14737).",
     "Turn rewrites on, or use leaky_relu.", &Target::max_prelu_elements, "3.1.3, 3.2"};
 inline constexpr Rule kResizeFactor{"resize.factor",
                                     "Height and width must each grow by exactly 1, 2, 4 or 8; with "
                                     "`align_corners`, the gaps between pixels must.",
-                                    "Resize by a power of two, in several stages if need be."};
+                                    "Turn rewrites on."};
 
 /// Checks steps against a target. Each check that returns a bool says whether its rules hold.
 class Checker {
@@ -95,8 +95,8 @@ class Checker {
   /// The first broken rule, unless a subclass records them.
   std::optional<std::string> violation;
 
-  void refuse(const Rule& rule, std::string seen, std::string limit = {}) {
-    record(rule, std::move(seen), std::move(limit));
+  void refuse(const Rule& rule, const std::string& seen, const std::string& limit = {}) {
+    record(rule, seen, limit);
   }
   bool at_most(const Rule& rule, double seen);
   bool check_size(const Shape& shape);
@@ -111,7 +111,7 @@ class Checker {
   }
 
  protected:
-  virtual void record(const Rule& rule, std::string seen, std::string limit);
+  virtual void record(const Rule& rule, const std::string& seen, const std::string& limit);
 };
 
 /// Whether LiteRT's resize operators may take an axis from one size to another.

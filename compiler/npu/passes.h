@@ -5,6 +5,10 @@
 // Rewrites of a network. None changes a number that it computes.
 namespace neutrond::npu {
 
+/// Keeps one of the steps that compute the same from the same, as where two units share a float node. The
+/// others are left unread.
+void merge_duplicates(Network& network);
+
 /// Lets each dense layer read past the reshapes before it. Its weights can then follow the layout of the
 /// tensor that was flattened, which needs no transpose.
 void fuse_flattens(Network& network);
@@ -22,6 +26,7 @@ struct Pass {
 
 /// Layout comes last, because every other pass changes who reads what.
 inline constexpr Pass kPipeline[] = {
+    {"merge_duplicates", merge_duplicates},
     {"fuse_flattens", fuse_flattens},
     {"remove_dead_steps", remove_dead_steps},
     {"choose_layouts", choose_layouts},

@@ -8,17 +8,22 @@ neutrond_library(
           clamp.cpp
           context.cpp
           convolution.cpp
+          curve.cpp
           diagnose.cpp
           filter.cpp
           lower.cpp
           matrix.cpp
           movement.cpp
           operands.cpp
+          norm.cpp
           padding.cpp
+          piecewise.cpp
           pooling.cpp
           prelu.cpp
           reduction.cpp
           registry.cpp
+          resample.cpp
           resize.cpp
+          softmax.cpp
           swish.cpp
   PUBLIC neutrond_graph_analysis neutrond_npu neutrond_target)

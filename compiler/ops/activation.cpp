@@ -6,17 +6,11 @@
 namespace neutrond::ops {
 namespace {
 
-constexpr Rule kSoftmaxScale{
-    .id = "softmax.scale",
-    .demand = "The input's scale must be at least 2^-20.",
-    .remedy = "Calibrate with data that exercises this layer; its input range is nearly empty.",
-    .is_numeric = true};
 constexpr Rule kRsqrtScale{
     .id = "rsqrt.scale",
     .demand = "The result's scale, times the square root of the input's, must be at most 1024.",
     .remedy = "Add a larger epsilon first; a calibration value near 0 has made the output range huge.",
     .is_numeric = true};
-constexpr Rewrite kSoftmaxAxis{"softmax_axis", "A softmax on an inner axis is transposed to the last one."};
 
 /// An operator with a fixed output that saturates beyond `reach`, to within one step.
 TensorId saturating(Context& ctx, Code code, double reach, double steepest_slope) {
@@ -61,35 +55,15 @@ TensorId lower_leaky_relu(Context& ctx) {
   return ctx.add({.code = Code::leaky_relu, .slope = static_cast<float>(slope)}, {x}, ctx.out);
 }
 
-TensorId lower_softmax(Context& ctx) {
-  const int rank = static_cast<int>(ctx.shape.size());
-  const std::optional<int> axis = axis_in(ctx.integer("dim"), rank);
-  if (!axis || ctx.shape_of(ctx.input()) != ctx.shape) {
-    return ctx.malformed(fmt::format("axis {} of {}", ctx.integer("dim"), to_text(ctx.shape)));
-  }
-  if (*axis != rank - 1 && !(rank == 4 && *axis == 1)) ctx.rewrite(kSoftmaxAxis);
-
-  const TensorId x = ctx.with_rank(ctx.exact(ctx.input()), 2);
-  if (const float scale = ctx.parameters_of(x).scale; scale < 0x1p-20) {
-    ctx.refuse(kSoftmaxScale, fmt::format("{:g}", scale), "2^-20");
-  }
-  const TensorId y = ctx.add({Code::softmax, {rank == 1 ? 1 : *axis}}, {x}, kProbability);
-  return finish(ctx, ctx.reshape(y, ctx.shape), kProbability.scale);
-}
-
 }  // namespace
 
 Family activation_family() {
-  constexpr ResultFacts kProbabilities{.fixed_output = kProbability, .bounds = {0, 1}};
   // clang-format off
   return {"Activations", {
-      {"sigmoid(Tensor self)", lower_sigmoid, "LOGISTIC", Scheme::fixed, "", {}, {}, kProbabilities},
+      {"sigmoid(Tensor self)", lower_sigmoid, "LOGISTIC", Scheme::fixed, "", {}, {},
+       {.fixed_output = kProbability, .bounds = {0, 1}}},
       {"tanh(Tensor self)", lower_tanh, "TANH", Scheme::fixed, "", {}, {},
        {.fixed_output = litert::kTanhOutput, .bounds = {-1, 1}}},
-      {"_softmax(Tensor self, int dim, bool half_to_float)", lower_softmax, "SOFTMAX", Scheme::fixed,
-       "_softmax softmax",
-       {&npu::kSoftmaxChannels, &npu::kSoftmaxRows, &npu::kSoftmaxElements, &npu::kSoftmaxMultiple,
-        &kSoftmaxScale}, {&kSoftmaxAxis}, kProbabilities},
       {"abs(Tensor self)", lower_abs, "ABS", Scheme::free},
       {"exp(Tensor self)", lower_exp, "EXP", Scheme::free},
       {"log(Tensor self)", lower_log, "LOG", Scheme::free},

@@ -7,8 +7,12 @@
 namespace neutrond::ops {
 namespace {
 
-constexpr Rule kConstantDivisor{"div.constant", "A divisor must be a constant without zeros.",
-                                "Multiply by a reciprocal that is computed outside the model."};
+constexpr Rule kConstantDivisor{
+    "div.constant",
+    "A divisor must be a constant without zeros, or a function of the dividend's own source. Any other may "
+    "come so near 0 that the error in int8 has no bound.",
+    "Quantize the model with neutrond.quantize, which rewrites a division whose divisor keeps away from 0 on "
+    "your data."};
 constexpr Rule kConstantStatistics{"batch_norm.constant",
                                    "A batch norm's parameters must be finite constants.",
                                    "Export the model in evaluation mode."};
@@ -49,6 +53,7 @@ std::optional<TensorId> lower_with_constant(Context& ctx) {
 }
 
 TensorId lower_sum(Context& ctx) {
+  if (const std::optional<TensorId> resized = lower_decomposed_interpolation(ctx)) return *resized;
   if (const std::optional<TensorId> chain = lower_with_constant(ctx)) return *chain;
   const bool is_reversed = ctx.node.op == "aten::rsub";
   const ValueId a = ctx.tensor(is_reversed ? "other" : "self");

@@ -1,5 +1,6 @@
 #include "compiler/ops/context.h"
 
+#include "compiler/ops/curve.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/state.h"
 
@@ -41,7 +42,8 @@ TensorId Context::lower() {
     if (!check_size(shape_of(id))) return stand_in();
   }
   const size_t violations = pending_.violations.size();
-  const TensorId built = row.lower(*this);
+  const std::optional<Curve> curve = curve_to(*this, result);
+  const TensorId built = curve ? lower_curve(*this, *curve) : row.lower(*this);
   if (shape_of(built) == shape && parameters_of(built) == out) return built;
   if (pending_.violations.size() > violations) return stand_in();
   return malformed(fmt::format("a result of shape {}, where the arguments give {}", to_text(shape),
@@ -50,9 +52,9 @@ TensorId Context::lower() {
 
 bool Context::is_used(ValueId id) const { return pending_.state.uses.is_used(id); }
 
-void Context::record(const Rule& rule, std::string seen, std::string limit) {
+void Context::record(const Rule& rule, const std::string& seen, const std::string& limit) {
   if (pending_.has_made_up_parameters && rule.is_numeric) return;
-  pending_.violations.emplace_back(nodes[0], reason_for(rule, std::move(seen), std::move(limit)));
+  pending_.violations.emplace_back(nodes[0], reason_for(rule, seen, limit));
 }
 
 void Context::afford(const Rule& rule, double error, double tolerance) {
@@ -62,8 +64,8 @@ void Context::afford(const Rule& rule, double error, double tolerance) {
 
 bool Context::fits_ports() { return at_most(npu::kPorts, static_cast<double>(node.outputs.size())); }
 
-TensorId Context::malformed(std::string seen) {
-  refuse(kWellFormed, std::move(seen));
+TensorId Context::malformed(const std::string& seen) {
+  refuse(kWellFormed, seen);
   return stand_in();
 }
 

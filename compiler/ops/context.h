@@ -61,8 +61,9 @@ class Context : public Call, public npu::Builder {
   /// Refuses a node with more results than a payload has ports.
   bool fits_ports();
   /// Refuses the node's form, and returns a stand-in for its result.
-  TensorId malformed(std::string seen);
+  TensorId malformed(const std::string& seen);
   TensorId stand_in() { return stand_in(shape, out); }
+  TensorId stand_in(Shape of, Quantization parameters) { return tensors_.add({std::move(of), parameters}); }
   void rewrite(const Rewrite& rewrite);
   bool may_rewrite() const;
 
@@ -96,8 +97,8 @@ class Context : public Call, public npu::Builder {
   TensorId port(ValueId id, Quantization parameters);
 
  private:
-  void record(const Rule& rule, std::string seen, std::string limit) override;
-  TensorId stand_in(Shape of, Quantization parameters) { return tensors_.add({std::move(of), parameters}); }
+  void record(const Rule& rule, const std::string& seen, const std::string& limit) override;
+
   /// That of the node that writes an operand, or null.
   const Operator* row_of(ValueId id) const;
   std::optional<Quantization> own_parameters(ValueId id) const;

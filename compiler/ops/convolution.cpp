@@ -16,8 +16,8 @@ constexpr Rule kGroups{"conv.groups", "A convolution that is not depthwise has a
                        "Use fewer groups, or one for each input channel.", &Target::max_groups};
 constexpr Rule kTransposedGrowth{
     "conv.transposed_dilation",
-    "Filling in a transposed convolution's dilation may make its kernel at most 64 times as large.",
-    "Use a smaller dilation."};
+    "Zeros for a transposed convolution's dilation and stride may make its kernel at most 64 times as large.",
+    "Use a smaller dilation or stride."};
 
 constexpr Rewrite kConv1d{"conv_1d", "A 1-D convolution is a 2-D one of height 1."};
 constexpr Rewrite kGrouped{
@@ -28,6 +28,10 @@ constexpr Rewrite kZeroTaps{
     "zero_taps",
     "A transposed convolution's kernel gets zeros for its dilation, its output padding or a stride beyond "
     "its size. The converter has defects with output padding (NXP's ticket AIR-14852)."};
+
+constexpr Rewrite kSubPixel{"sub_pixel",
+                            "A transposed convolution that TRANSPOSE_CONV does not take is a plain one, with "
+                            "output channels for each phase of its stride, and a pixel shuffle."};
 
 /// A convolution's arguments, with 1-D ones given a height of 1.
 struct Geometry {
@@ -127,6 +131,67 @@ Array spread(const Array& weights, Pair dilation, Pair size) {
   return {TensorType::contiguous(DType::i8, {from[0], from[1], size[0], size[1]}), Bytes(std::move(target))};
 }
 
+/// For a transposed convolution whose kernel grows to this size.
+bool check_growth(Context& ctx, const Geometry& geometry, Pair kernel) {
+  const Pair& size = geometry.window.size;
+  if (kernel[0] * kernel[1] > kMostGrowth * size[0] * size[1]) {
+    ctx.refuse(kTransposedGrowth, fmt::format("{} to {}", to_text(size), to_text(kernel)),
+               fmt::format("{} times", kMostGrowth));
+    return false;
+  }
+  const int64_t taps = kernel[0] * kernel[1] * geometry.input[1];
+  if (taps <= (int64_t{1} << 28) / geometry.weights[1]) return true;
+  ctx.refuse(npu::kSize, fmt::format("{} x {} weights", geometry.weights[1], taps));
+  return false;
+}
+
+/// The result at `stride * i + phase` is a plain convolution of the input around i, with every stride-th tap.
+TensorId by_phases(Context& ctx, TensorId x, const Layer& layer, const Geometry& geometry,
+                   const Shape& result) {
+  ctx.rewrite(kSubPixel);
+  const auto& [size, stride, dilation] = geometry.window;
+  const int64_t groups = geometry.groups;
+  const int64_t inputs = geometry.input[1] / groups;
+  const int64_t outputs = geometry.weights[1];
+  Pair taps{};
+  Pair count{};
+  Shape before(4);
+  Shape after(4);
+  Shape begin(4);
+  for (const int i : {0, 1}) {
+    const int64_t skipped = geometry.padding[i] / stride[i];
+    taps[i] = (geometry.window.reach(i) + stride[i] - 1) / stride[i];
+    begin[2 + i] = geometry.padding[i] % stride[i];
+    count[i] = (begin[2 + i] + result[2 + i] + stride[i] - 1) / stride[i];
+    before[2 + i] = taps[i] - 1 - skipped;
+    after[2 + i] = skipped + count[i] - geometry.input[2 + i];
+  }
+  const Pair kernel = {taps[0] * stride[0], taps[1] * stride[1]};
+  if (!check_growth(ctx, geometry, kernel) || !ctx.check_size(result)) return ctx.stand_in();
+
+  // With the phases outside the channels, the shuffle moves whole pixels, and in one dimension nothing.
+  const int64_t phases = stride[0] * stride[1];
+  const Array split = spread(layer.weights, dilation, kernel)
+                          .reshape({outputs, groups, inputs, taps[0], stride[0], taps[1], stride[1]});
+  Layer plain{split.reverse(3)
+                  .reverse(5)
+                  .permute({1, 4, 6, 0, 2, 3, 5})
+                  .reshape({groups * phases * outputs, inputs, taps[0], taps[1]})};
+  for (int64_t channel = 0; channel < groups * phases * outputs; ++channel) {
+    plain.scales.push_back(layer.scales[channel % layer.scales.size()]);
+    plain.bias.push_back(layer.bias[channel / (phases * outputs) * outputs + channel % outputs]);
+  }
+  x = ctx.pad(x, before, after, ctx.parameters_of(x).quantize(0));
+  if (!ctx.check_size(ctx.shape_of(x))) return ctx.stand_in();
+  x = regular(ctx, x, plain, {.input = ctx.shape_of(x), .weights = plain.weights.shape(), .groups = groups});
+  if (ctx.shape_of(x).size() != 4) return ctx.stand_in();
+  x = ctx.reshape(ctx.permute(x, {0, 2, 3, 1}),
+                  {result[0] * count[0], count[1], groups, stride[0], stride[1], outputs});
+  x = ctx.reshape(ctx.permute(x, {0, 3, 1, 4, 2, 5}),
+                  {result[0], count[0] * stride[0], count[1] * stride[1], groups * outputs});
+  return ctx.slice(ctx.permute(x, {0, 3, 1, 2}), begin, {result[0], groups * outputs, result[2], result[3]});
+}
+
 TensorId transposed(Context& ctx, TensorId x, const Layer& layer, const Geometry& geometry) {
   const auto& [size, stride, dilation] = geometry.window;
   const int64_t inputs = geometry.input[1] / geometry.groups;
@@ -143,19 +208,12 @@ TensorId transposed(Context& ctx, TensorId x, const Layer& layer, const Geometry
     cropped[2 + i] = (geometry.input[2 + i] - 1) * stride[i] + reach + geometry.output_padding[i] -
                      2 * geometry.padding[i];
   }
+  const Shape group_input = {geometry.input[0], inputs, geometry.input[2], geometry.input[3]};
+  if (!ctx.takes_kernel(Code::transpose_conv, group_input, {kernel, stride}) && ctx.may_rewrite())
+    return by_phases(ctx, x, layer, geometry, cropped);
   if (kernel != size) ctx.rewrite(kZeroTaps);
-  if (!ctx.check_kernel(Code::transpose_conv,
-                        {geometry.input[0], inputs, geometry.input[2], geometry.input[3]}, {kernel, stride}))
-    return ctx.stand_in();
-  if (kernel[0] * kernel[1] > kMostGrowth * size[0] * size[1]) {
-    ctx.refuse(kTransposedGrowth, fmt::format("{} to {}", to_text(size), to_text(kernel)),
-               fmt::format("{} times", kMostGrowth));
-    return ctx.stand_in();
-  }
-  if (const int64_t taps = kernel[0] * kernel[1] * geometry.input[1]; taps > (int64_t{1} << 28) / outputs) {
-    ctx.refuse(npu::kSize, fmt::format("{} x {} weights", outputs, taps));
-    return ctx.stand_in();
-  }
+  if (!ctx.check_kernel(Code::transpose_conv, group_input, {kernel, stride})) return ctx.stand_in();
+  if (!check_growth(ctx, geometry, kernel)) return ctx.stand_in();
 
   return by_groups(ctx, x, geometry, [&](TensorId part, int64_t group) {
     // All groups share one list of scales.
@@ -203,7 +261,7 @@ Family convolution_family() {
       {kConvolution, lower_convolution, "CONV_2D, DEPTHWISE_CONV_2D or TRANSPOSE_CONV", Scheme::weighted,
        "conv1d conv2d conv_transpose1d conv_transpose2d",
        {&kDimensions, &npu::kConvWindow, &kGroups, &npu::kTransposedStride, &npu::kTransposedChannels,
-        &kTransposedGrowth}, {&kConv1d, &kGrouped, &kDepthMultiplier, &kZeroTaps}}}};
+        &kTransposedGrowth}, {&kConv1d, &kGrouped, &kDepthMultiplier, &kZeroTaps, &kSubPixel}}}};
   // clang-format on
 }
 

@@ -4,6 +4,7 @@
 
 #include "compiler/ops/build.h"
 #include "compiler/ops/registry.h"
+#include "compiler/ops/resample.h"
 
 namespace neutrond::ops {
 namespace {
@@ -23,15 +24,7 @@ bool shuffles_pixels(const Axes& permutation) {
 TensorId every_nth(Context& ctx, TensorId x, int axis, int64_t start, int64_t count, int64_t step) {
   if (step == 1 || count == 1) return ctx.slice(x, axis, start, count);
   ctx.rewrite(kStridedSlice);
-  Shape shape = ctx.shape_of(x);
-  Shape before(shape.size());
-  Shape after(shape.size());
-  before[axis] = -start;
-  after[axis] = start + count * step - shape[axis];
-  x = ctx.pad(x, before, after, 0, Code::pad);
-  shape[axis] = count;
-  shape.insert(shape.begin() + axis + 1, step);
-  return ctx.slice(ctx.reshape(x, shape), axis + 1, 0, 1);
+  return ctx.slice(in_groups(ctx, x, axis, start, count, step), axis + 1, 0, 1);
 }
 
 TensorId lower_movement(Context& ctx) {
@@ -60,6 +53,14 @@ TensorId lower_expand(Context& ctx) {
     return ctx.malformed("a size that is no broadcast of the input's");
   }
   return broadcast(ctx, ctx.with_rank(ctx.like_result(ctx.input()), ctx.shape.size()), ctx.shape);
+}
+
+TensorId lower_repeat(Context& ctx) {
+  const TensorId x = ctx.with_rank(ctx.like_result(ctx.input()), ctx.shape.size());
+  const Shape shape = ctx.shape_of(x);
+  if (!std::ranges::equal(ctx.shape, shape, [](int64_t all, int64_t one) { return all % one == 0; }))
+    return ctx.malformed("a size that is no multiple of the input's");
+  return broadcast(ctx, x, ctx.shape);
 }
 
 TensorId lower_pixel_shuffle(Context& ctx) {
@@ -101,7 +102,9 @@ Family movement_family() {
       moving("split_copy|split_with_sizes_copy|unbind_copy", "SLICE", "", {&kSplit}),
       {"cat", lower_movement, "CONCATENATION", Scheme::movement, "cat concat concatenate"},
       {"expand_copy(Tensor self, int[] size, bool implicit)", lower_expand, "RESHAPE or CONCATENATION",
-       Scheme::none, "", {}, {}, {.selects = true}},
+       Scheme::movement, "expand repeat_interleave", {}, {}, {.selects = true}},
+      {"repeat(Tensor self, int[] repeats)", lower_repeat, "CONCATENATION", Scheme::movement, "", {}, {},
+       {.selects = true}},
       {"pixel_shuffle|pixel_unshuffle(Tensor self, int factor)", lower_pixel_shuffle, "TRANSPOSE",
        Scheme::movement, "", {}, {&kPixelShuffle}, {.selects = true}}}};
   // clang-format on

@@ -2,19 +2,15 @@
 
 #include "compiler/ops/build.h"
 #include "compiler/ops/registry.h"
+#include "compiler/ops/resample.h"
 
 namespace neutrond::ops {
 namespace {
 
 constexpr Rule kConstantIndices{"index.constant",
-                                "Indexing needs one constant list of indices, along one axis.",
+                                "Indices must be constant lists, each along one axis of the result.",
                                 "Use slices, or look the values up outside the model."};
-constexpr Rule kIndexRuns{"index.runs",
-                          "A list of indices may have only so many runs of consecutive numbers.",
-                          "Express a regular pattern with view and permute.", &Target::max_index_runs};
 constexpr Rewrite kNegativePadding{"negative_padding", "Negative padding is a slice."};
-constexpr Rewrite kGather{"gather",
-                          "Constant indices, as in replicate and circular padding, are concatenated slices."};
 
 struct Margins {
   Shape before;
@@ -50,23 +46,6 @@ TensorId lower_constant_pad(Context& ctx) {
   const double value = ctx.number("value").value_or(0);
   return ctx.pad(ctx.like_result(ctx.input()), margins->before, margins->after, ctx.out.quantize(value),
                  value == 0 ? Code::pad : Code::padv2);
-}
-
-/// Takes the given indices along an axis, as slices.
-TensorId gather(Context& ctx, TensorId x, int axis, const IntList& indices) {
-  ctx.rewrite(kGather);
-  std::vector<std::pair<int64_t, int64_t>> runs;  // The start and the length of each.
-  for (const int64_t index : indices) {
-    if (runs.empty() || runs.back().first + runs.back().second != index) runs.emplace_back(index, 0);
-    ++runs.back().second;
-  }
-  if (!ctx.at_most(kIndexRuns, static_cast<double>(runs.size()))) return ctx.stand_in();
-  std::vector<TensorId> parts;
-  for (size_t i = 0; i < runs.size(); ++i) {
-    const bool repeats = i > 0 && runs[i] == runs[i - 1];
-    parts.push_back(repeats ? parts.back() : ctx.slice(x, axis, runs[i].first, runs[i].second));
-  }
-  return ctx.concatenate(parts, axis);
 }
 
 TensorId lower_reflection_pad(Context& ctx) {
@@ -110,7 +89,7 @@ TensorId lower_pad(Context& ctx) {
 }
 
 /// Whether the indices are those of reflect padding. The first of them is then the amount before.
-bool reflects(const IntList& indices, int64_t size) {
+bool reflects(const Positions& indices, int64_t size) {
   const int64_t before = indices[0];
   const int64_t after = std::ssize(indices) - size - before;
   if (after < 0 || after >= size) return false;
@@ -120,46 +99,59 @@ bool reflects(const IntList& indices, int64_t size) {
   return true;
 }
 
-TensorId index_along(Context& ctx, int axis, ValueId list) {
+/// Indexes neighbouring axes from `axis` on. The lists must broadcast to a grid, each along its own axis of
+/// it.
+TensorId index_along(Context& ctx, int axis, const TensorList& lists) {
   const Shape& input = ctx.shape_of(ctx.input());
-  const std::optional<Array>& constant = ctx.graph[list].constant;
-  if (!constant || constant->shape().size() != 1 ||
-      (constant->dtype() != DType::i64 && constant->dtype() != DType::i32)) {
-    ctx.refuse(kConstantIndices, constant ? "a mask or a table of indices" : "computed indices");
-    return ctx.stand_in();
-  }
-  const auto size = static_cast<double>(input[axis]);
-  IntList indices;
-  for (const double index : constant->numbers()) {
-    if (index < -size || index >= size) return ctx.malformed(fmt::format("the index {}", index));
-    indices.push_back(static_cast<int64_t>(index < 0 ? index + size : index));
+  std::vector<Positions> grid;
+  for (const ValueId list : lists) {
+    const std::optional<Array>& constant = ctx.graph[list].constant;
+    const size_t from_the_end = lists.size() - grid.size();
+    if (!constant || (constant->dtype() != DType::i64 && constant->dtype() != DType::i32) ||
+        constant->shape().size() != from_the_end || constant->shape()[0] != constant->elements()) {
+      ctx.refuse(kConstantIndices, constant ? "a mask or a table of indices" : "computed indices");
+      return ctx.stand_in();
+    }
+    const auto size = static_cast<double>(input[axis + grid.size()]);
+    Positions& indices = grid.emplace_back();
+    for (const double index : constant->numbers()) {
+      if (index < -size || index >= size) return ctx.malformed(fmt::format("the index {}", index));
+      indices.push_back(static_cast<int64_t>(index < 0 ? index + size : index));
+    }
   }
 
-  const TensorId x = ctx.like_result(ctx.input());
-  if (!reflects(indices, input[axis]) || (!ctx.takes(Code::mirror_pad) && ctx.may_rewrite())) {
-    return gather(ctx, x, axis, indices);
+  TensorId x = ctx.like_result(ctx.input());
+  for (const Positions& indices : grid) {
+    if (reflects(indices, input[axis]) && (ctx.takes(Code::mirror_pad) || !ctx.may_rewrite())) {
+      Margins margins{Shape(input.size()), Shape(input.size())};
+      margins.before[axis] = indices[0];
+      margins.after[axis] = std::ssize(indices) - input[axis] - indices[0];
+      x = ctx.pad(x, margins.before, margins.after, 0, Code::mirror_pad);
+    } else {
+      x = gather(ctx, x, axis, indices);
+    }
+    ++axis;
   }
-  Margins margins{Shape(input.size()), Shape(input.size())};
-  margins.before[axis] = indices[0];
-  margins.after[axis] = std::ssize(indices) - input[axis] - indices[0];
-  return ctx.pad(x, margins.before, margins.after, 0, Code::mirror_pad);
+  return x;
 }
 
 TensorId lower_index(Context& ctx) {
   const TensorList lists = tensors_in({ctx.argument("indices")});
-  if (lists.size() != 1) {
-    ctx.refuse(kConstantIndices, fmt::format("{} lists", lists.size()), "1");
+  const auto* given = std::get_if<OptionalTensorList>(&ctx.argument("indices"));
+  const OptionalTensorList slots = given ? *given : OptionalTensorList(lists.begin(), lists.end());
+  const auto neighbours = std::ranges::search(
+      slots, lists, [](std::optional<ValueId> slot, ValueId list) { return slot == list; });
+  if (neighbours.empty()) {
+    ctx.refuse(kConstantIndices, "lists for axes that are not neighbours");
     return ctx.stand_in();
   }
-  const auto* optionals = std::get_if<OptionalTensorList>(&ctx.argument("indices"));
-  const auto axis = optionals ? std::ranges::find(*optionals, lists[0]) - optionals->begin() : 0;
-  if (axis >= std::ssize(ctx.shape_of(ctx.input()))) return ctx.malformed("more indices than axes");
-  return index_along(ctx, static_cast<int>(axis), lists[0]);
+  if (slots.size() > ctx.shape_of(ctx.input()).size()) return ctx.malformed("more indices than axes");
+  return index_along(ctx, static_cast<int>(neighbours.begin() - slots.begin()), lists);
 }
 
 TensorId lower_index_select(Context& ctx) {
   const std::optional<int> axis = axis_in(ctx.integer("dim"), std::ssize(ctx.shape_of(ctx.input())));
-  return axis ? index_along(ctx, *axis, ctx.tensor("index")) : ctx.malformed("an axis out of range");
+  return axis ? index_along(ctx, *axis, {ctx.tensor("index")}) : ctx.malformed("an axis out of range");
 }
 
 }  // namespace
@@ -176,10 +168,10 @@ Family padding_family() {
       {"replication_pad1d|replication_pad2d(Tensor self, int[] pad)", lower_replication_pad,
        "SLICE and CONCATENATION", Scheme::none, "", {}, {&kGather}, {.selects = true}},
       {"index(Tensor self, Tensor?[] indices)", lower_index,
-       "MIRROR_PAD for decomposed reflect padding; else SLICE and CONCATENATION", Scheme::none, "",
-       {&kConstantIndices, &kIndexRuns}, {&kGather}, {.selects = true}},
-      {"index_select(Tensor self, int dim, Tensor index)", lower_index_select, "as `index`", Scheme::none, "",
-       {&kConstantIndices, &kIndexRuns}, {&kGather}, {.selects = true}}}};
+       "MIRROR_PAD for decomposed reflect padding; else SLICE and CONCATENATION, or FULLY_CONNECTED",
+       Scheme::none, "", {&kConstantIndices, &kMatrixSize}, {&kGather, &kResample}, {.selects = true}},
+      {"index_select(Tensor self, int dim, Tensor index)", lower_index_select, "as `index`", Scheme::movement,
+       "roll", {&kConstantIndices, &kMatrixSize}, {&kGather, &kResample}, {.selects = true}}}};
   // clang-format on
 }
 

@@ -3,22 +3,26 @@
 #include "compiler/ops/build.h"
 #include "compiler/ops/filter.h"
 #include "compiler/ops/registry.h"
+#include "compiler/ops/resample.h"
 
 namespace neutrond::ops {
 namespace {
 
 constexpr Rule kPoolIndices{"pool.indices", "Nothing may read a max pool's indices.",
                             "Pool without `return_indices`."};
-constexpr Rule kPoolDilation{"pool.dilation", "A max pool must not be dilated.", "Use dilation 1."};
+constexpr Rule kPoolDilation{
+    "pool.dilation",
+    "A padded max pool's dilation must not exceed its input's size, or a window could hold only padding.",
+    "Use a smaller dilation, or no padding."};
 constexpr Rule kPoolDivisors{
     "pool.divisors", "An average pool's windows may have only so many runs of equal divisors along an axis.",
     "Use `count_include_pad=True`, or less padding.", &Target::max_divisor_runs};
-constexpr Rule kAdaptiveRatio{"pool.adaptive",
-                              "An adaptive pool's input size must be a multiple of its output size.",
-                              "Choose an input size that divides evenly, or use avg_pool2d."};
 
 constexpr Rewrite kCeilMode{"ceil_mode", "A pool with `ceil_mode` gets more padding at the far edges."};
 constexpr Rewrite kUnbatchedPool{"unbatched_pool", "A pool of rank 3 gets a batch axis."};
+constexpr Rewrite kDilatedPool{
+    "dilated_pool",
+    "A dilated max pool is a plain one down the columns of a view whose rows are as long as the dilation."};
 constexpr Rewrite kAverageByWeights{
     "average_by_weights",
     "An average with its own range or divisor is a depthwise convolution with equal weights. Edge windows "
@@ -31,8 +35,10 @@ struct PoolAxis {
   int64_t stride = 1;
   int64_t padding = 0;
   int64_t count = 0;
+  int64_t dilation = 1;
 
-  int64_t span(int64_t windows) const { return (windows - 1) * stride + size; }
+  int64_t reach() const { return (size - 1) * dilation + 1; }
+  int64_t span(int64_t windows) const { return (windows - 1) * stride + reach(); }
   /// What `ceil_mode` adds to the padding at the far edge.
   int64_t overhang() const { return std::max<int64_t>(span(count) - input - 2 * padding, 0); }
 
@@ -45,23 +51,26 @@ struct PoolAxis {
 
 using PoolAxes = std::array<PoolAxis, 2>;
 
-/// Reads the kernel, stride and padding that both pools start their arguments with.
 std::optional<PoolAxes> axes_of(const Context& ctx) {
   const bool ceil_mode = ctx.flag("ceil_mode");
   const Shape& input = ctx.shape_of(ctx.input());
   const IntList size = ctx.ints("kernel_size");
   const IntList stride = ctx.ints("stride").empty() ? size : ctx.ints("stride");
   const IntList padding = ctx.ints("padding");
+  const IntList dilation = ctx.has("dilation") ? ctx.ints("dilation") : IntList{1};
   const auto is_pair = [](const IntList& list) { return list.size() == 1 || list.size() == 2; };
-  if ((input.size() != 3 && input.size() != 4) || !is_pair(size) || !is_pair(stride) || !is_pair(padding)) {
+  if ((input.size() != 3 && input.size() != 4) || !is_pair(size) || !is_pair(stride) || !is_pair(padding) ||
+      !is_pair(dilation)) {
     return std::nullopt;
   }
-  PoolAxes axes = {PoolAxis{input.end()[-2], size.front(), stride.front(), padding.front()},
-                   PoolAxis{input.back(), size.back(), stride.back(), padding.back()}};
+  PoolAxes axes = {
+      PoolAxis{input.end()[-2], size.front(), stride.front(), padding.front(), 0, dilation.front()},
+      PoolAxis{input.back(), size.back(), stride.back(), padding.back(), 0, dilation.back()}};
   for (PoolAxis& axis : axes) {
-    if (axis.size < 1 || axis.stride < 1 || axis.padding < 0 || axis.padding > axis.size / 2)
+    if (axis.size < 1 || axis.stride < 1 || axis.dilation < 1 || axis.padding < 0 ||
+        axis.padding > axis.reach() / 2)
       return std::nullopt;
-    const int64_t room = axis.input + 2 * axis.padding - axis.size + (ceil_mode ? axis.stride - 1 : 0);
+    const int64_t room = axis.input + 2 * axis.padding - axis.reach() + (ceil_mode ? axis.stride - 1 : 0);
     if (room < 0) return std::nullopt;
     axis.count = room / axis.stride + 1;
     // No window may start in the far padding.
@@ -88,17 +97,77 @@ TensorId without_batch(Context& ctx, TensorId y) {
   return ctx.shape_of(ctx.input()).size() == 3 ? ctx.reshape(y, {shape[1], shape[2], shape[3]}) : y;
 }
 
-TensorId lower_max_pool(Context& ctx) {
+/// The maxima of all dilated windows along axis 2 or 3, with stride 1. There may be some too many.
+TensorId dilated_maxima(Context& ctx, TensorId x, int axis, const PoolAxis& along) {
+  ctx.rewrite(kDilatedPool);
+  Shape shape = ctx.shape_of(x);
+  Shape after(4);
+  after[axis] = round_up(shape[axis], along.dilation) - shape[axis];
+  x = ctx.pad(x, Shape(4), after, -128);
+  const int64_t rows = (shape[axis] + after[axis]) / along.dilation;
+  // In channels-last order, none of these views moves a byte.
+  const Axes swap = axis == 2 ? Axes{0, 1, 2, 3} : Axes{0, 2, 1, 3};
+  const Shape view = axis == 2 ? Shape{shape[0], shape[1], rows, along.dilation * shape[3]}
+                               : Shape{shape[0] * shape[2], shape[1], rows, along.dilation};
+  x = ctx.pool(Code::max_pool_2d, ctx.reshape(ctx.permute(x, swap), view), {{along.size, 1}});
+  shape[axis] = (rows - along.size + 1) * along.dilation;
+  return ctx.permute(ctx.reshape(x, permuted(shape, swap)), swap);
+}
+
+void check_indices(Context& ctx) {
   if (ctx.node.outputs.size() > 1 && ctx.is_used(ctx.node.outputs[1]))
     ctx.refuse(kPoolIndices, "they are read");
-  const IntList dilation = ctx.ints("dilation");
-  if (std::ranges::any_of(dilation, [](int64_t step) { return step != 1; })) {
-    ctx.refuse(kPoolDilation, to_text(dilation), "1");
-  }
+}
+
+TensorId lower_max_pool(Context& ctx) {
+  check_indices(ctx);
   const std::optional<PoolAxes> axes = axes_of(ctx);
   if (!axes) return ctx.malformed("a window that does not fit the input");
-  const TensorId x = padded_image(ctx, ctx.like_result(ctx.input()), *axes, -128);
-  return without_batch(ctx, ctx.pool(Code::max_pool_2d, x, window_of(*axes)));
+  TensorId x = padded_image(ctx, ctx.like_result(ctx.input()), *axes, -128);
+  if (!ctx.check_size(ctx.shape_of(x))) return ctx.stand_in();
+  npu::Window window = window_of(*axes);
+  for (const int i : {0, 1}) {
+    const PoolAxis& along = (*axes)[i];
+    if (along.reach() == along.size) continue;
+    if (along.padding > 0 && along.dilation > along.input)
+      ctx.refuse(kPoolDilation, std::to_string(along.dilation), std::to_string(along.input));
+    x = dilated_maxima(ctx, x, 2 + i, along);
+    window.size[i] = 1;
+  }
+  x = ctx.pool(Code::max_pool_2d, x, window);
+  return without_batch(ctx, ctx.slice(ctx.slice(x, 2, 0, (*axes)[0].count), 3, 0, (*axes)[1].count));
+}
+
+/// Whether the operand and the result are [C,H,W] or [N,C,H,W], and differ only in height and width.
+bool check_adaptive(Context& ctx) {
+  const Shape& input = ctx.shape_of(ctx.input());
+  const bool fits = (input.size() == 3 || input.size() == 4) && ctx.shape.size() == input.size() &&
+                    std::equal(input.begin(), input.end() - 2, ctx.shape.begin());
+  if (!fits) ctx.refuse(kWellFormed, fmt::format("an input of shape {}", to_text(input)));
+  return fits;
+}
+
+bool check_listable_image(Context& ctx) {
+  const Shape& input = ctx.shape_of(ctx.input());
+  return check_listable(ctx,
+                        std::max({input.back(), input.end()[-2], ctx.shape.back(), ctx.shape.end()[-2]}));
+}
+
+/// Lays the windows side by side, and pools those.
+TensorId lower_adaptive_max_pool(Context& ctx) {
+  check_indices(ctx);
+  if (!check_adaptive(ctx) || !check_listable_image(ctx)) return ctx.stand_in();
+  if (ctx.shape.size() == 3) ctx.rewrite(kUnbatchedPool);
+  TensorId x = ctx.with_rank(ctx.like_result(ctx.input()), 4);
+  npu::Window window;
+  for (const int i : {0, 1}) {
+    const int64_t count = ctx.shape.end()[i - 2];
+    const Windows windows = *adaptive_windows(ctx.shape_of(x)[2 + i], count);
+    x = gather(ctx, x, 2 + i, windows.positions);
+    window.size[i] = windows.length;
+    window.stride[i] = count == 1 ? 1 : windows.length;
+  }
+  return without_batch(ctx, ctx.pool(Code::max_pool_2d, x, window));
 }
 
 /// Each window's sum over `divisor`, with the node's parameters.
@@ -181,19 +250,50 @@ TensorId lower_average_pool(Context& ctx) {
   return average_pool(ctx, *axes, ctx.flag("count_include_pad"), divisor);
 }
 
-TensorId lower_adaptive_pool(Context& ctx) {
-  const Shape& input = ctx.shape_of(ctx.input());
-  if ((input.size() != 3 && input.size() != 4) || ctx.shape.size() != input.size()) {
-    return ctx.malformed(fmt::format("an input of shape {}", to_text(input)));
+Resampling adaptive_means(int axis, int64_t from, int64_t to) {
+  Resampling along{axis};
+  for (int64_t i = 0; i < to; ++i) {
+    const int64_t length = adaptive_end(i, from, to) - adaptive_start(i, from, to);
+    along.mixtures.push_back({adaptive_start(i, from, to), std::vector(length, 1.0 / length)});
   }
+  return along;
+}
+
+TensorId uneven_average_pool(Context& ctx) {
+  const TensorId x = ctx.exact(ctx.input());
+  if (!check_listable_image(ctx)) return ctx.stand_in();
+  Shape shape = ctx.shape_of(x);
+  const int axis = static_cast<int>(shape.size()) - 2;
+  const int64_t width = shape.back();
+  const Resampling rows = adaptive_means(axis, shape[axis], ctx.shape[axis]);
+  const Resampling columns = adaptive_means(axis + 1, width, ctx.shape.back());
+  // Means span less than their terms, so the result's steps can be too fine for a rounding between the axes.
+  // One product over whole planes needs none, but more weights.
+  const double weights = 1.0 * columns.mixtures.size() * width * (shape[axis] + 2 * ctx.shape[axis]);
+  if (ctx.parameters_of(x).scale / 2 <= ctx.slack || weights > ctx.target.max_matrix_weights)
+    return resample(ctx, x, {rows, columns});
+  Resampling planes{axis};
+  for (const Mixture& row : rows.mixtures) {
+    for (const Mixture& column : columns.mixtures) {
+      Mixture box{row.first * width + column.first,
+                  std::vector<double>((row.weights.size() - 1) * width + column.weights.size())};
+      for (size_t i = 0; i < row.weights.size(); ++i)
+        std::fill_n(&box.weights[i * width], column.weights.size(), row.weights[0] * column.weights[0]);
+      planes.mixtures.push_back(std::move(box));
+    }
+  }
+  shape.pop_back();
+  shape.back() *= width;
+  return ctx.reshape(resample(ctx, ctx.reshape(x, shape), {planes}), ctx.shape);
+}
+
+TensorId lower_adaptive_pool(Context& ctx) {
+  if (!check_adaptive(ctx)) return ctx.stand_in();
   PoolAxes axes;
   for (const int i : {0, 1}) {
-    const int64_t from = input.end()[i - 2];
+    const int64_t from = ctx.shape_of(ctx.input()).end()[i - 2];
     const int64_t to = ctx.shape.end()[i - 2];
-    if (from % to != 0) {
-      ctx.refuse(kAdaptiveRatio, fmt::format("{} to {}", from, to));
-      return ctx.stand_in();
-    }
+    if (from % to != 0 || from / to > ctx.target.max_window) return uneven_average_pool(ctx);
     axes[i] = {.input = from, .size = from / to, .stride = from / to, .count = to};
   }
   return average_pool(ctx, axes, true, std::nullopt);
@@ -205,12 +305,17 @@ Family pooling_family() {
   // clang-format off
   return {"Pooling", {
       {kMaxPool, lower_max_pool, "MAX_POOL_2D", Scheme::selection, "max_pool1d max_pool2d",
-       {&npu::kPoolWindow, &kPoolIndices, &kPoolDilation}, {&kCeilMode, &kUnbatchedPool}, {.selects = true}},
+       {&npu::kPoolWindow, &kPoolIndices, &kPoolDilation}, {&kCeilMode, &kUnbatchedPool, &kDilatedPool},
+       {.selects = true}},
+      {"adaptive_max_pool2d(Tensor self, int[] output_size)", lower_adaptive_max_pool, "MAX_POOL_2D",
+       Scheme::none, "", {&npu::kPoolWindow, &kPoolIndices, &kMatrixSize},
+       {&kUnbatchedPool, &kGather, &kResample}, {.selects = true}},
       {kAveragePool, lower_average_pool, "AVERAGE_POOL_2D", Scheme::average, "avg_pool1d avg_pool2d",
        {&npu::kPoolWindow, &kPoolDivisors}, {&kCeilMode, &kUnbatchedPool, &kAverageByWeights}},
-      {"_adaptive_avg_pool2d(Tensor self, int[] output_size)", lower_adaptive_pool, "AVERAGE_POOL_2D",
-       Scheme::average, "_adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d",
-       {&npu::kPoolWindow, &kAdaptiveRatio}, {&kUnbatchedPool, &kAverageByWeights}}}};
+      {"_adaptive_avg_pool2d(Tensor self, int[] output_size)", lower_adaptive_pool,
+       "AVERAGE_POOL_2D or CONV_2D", Scheme::average,
+       "_adaptive_avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d", {&kMatrixSize},
+       {&kUnbatchedPool, &kAverageByWeights, &kGather, &kResample}}}};
   // clang-format on
 }
 

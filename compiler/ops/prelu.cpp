@@ -7,8 +7,9 @@
 namespace neutrond::ops {
 namespace {
 
-constexpr Rule kOnlyPrelu{"where.prelu", "`where` runs on the NPU only as the end of a decomposed PReLU.",
-                          "Express the choice with maximum, minimum or clamp."};
+constexpr Rule kOnlyPrelu{
+    "where.prelu", "`where` runs on the NPU only in a decomposed activation, such as PReLU or softplus.",
+    "Express the choice with maximum, minimum or clamp."};
 constexpr Rewrite kPreluBySigns{
     "prelu_by_signs",
     "A PReLU that is large, or has float slopes, is the sum of its positive and negative parts."};

@@ -24,10 +24,10 @@ const std::multimap<std::string, const Operator*>& rows_by_name() {
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::vector kFamilies = {convolution_family(), matrix_family(),  pooling_family(),
-                                        arithmetic_family(),  clamp_family(),   activation_family(),
-                                        swish_family(),       prelu_family(),   reduction_family(),
-                                        movement_family(),    padding_family(), resize_family()};
+  static const std::vector kFamilies = {
+      convolution_family(), matrix_family(),    pooling_family(),   arithmetic_family(), clamp_family(),
+      activation_family(),  swish_family(),     piecewise_family(), softmax_family(),    norm_family(),
+      prelu_family(),       reduction_family(), movement_family(),  padding_family(),    resize_family()};
   return kFamilies;
 }
 
@@ -42,6 +42,20 @@ std::vector<const Rule*> shared_rules() {
 }
 
 std::vector<const Rewrite*> shared_rewrites() { return {&kRequantize, &kDerivedRange, &kBroadcast}; }
+
+std::vector<const Rewrite*> quantizer_rewrites() {
+  static constexpr Rewrite kNorm{"norm", "A norm is a row's product with itself, RSQRT and MUL."};
+  static constexpr Rewrite kAttention{
+      "attention",
+      "Softmax is EXP of the distance from the largest score, divided by its sum after the product. A mask "
+      "is added before, and multiplied in after."};
+  static constexpr Rewrite kActivation{
+      "activation", "GELU, ELU, Mish and softplus are products and sums of LOGISTIC, TANH, EXP and LOG."};
+  static constexpr Rewrite kQuotient{"quotient",
+                                     "A division by an activation is a product with RSQRT squared. A root or "
+                                     "another power, and RSQRT before SDK 3.2, is EXP of a multiple of LOG."};
+  return {&kNorm, &kAttention, &kActivation, &kQuotient, &kLogSoftmax};
+}
 
 const Operator* find_operator(const Graph& graph, const Node& node) {
   const auto [first, last] = rows_by_name().equal_range(node.op);

@@ -43,17 +43,22 @@ Family clamp_family();
 Family convolution_family();
 Family matrix_family();
 Family movement_family();
+Family norm_family();
 Family padding_family();
+Family piecewise_family();
 Family pooling_family();
 Family prelu_family();
 Family reduction_family();
 Family resize_family();
+Family softmax_family();
 Family swish_family();
 
 std::span<const Family> families();
 /// Those that any operator may meet.
 std::vector<const Rule*> shared_rules();
 std::vector<const Rewrite*> shared_rewrites();
+/// Those that neutrond's quantizer makes, because they need data. The nodes that it leaves have rows.
+std::vector<const Rewrite*> quantizer_rewrites();
 
 /// The row that fits the node's operator and arguments, if there is one.
 const Operator* find_operator(const Graph& graph, const Node& node);

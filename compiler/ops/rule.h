@@ -83,6 +83,8 @@ inline constexpr Rewrite kRequantize{
     "requantize", "A change of scale or zero point is a 1x1 depthwise convolution with equal weights."};
 inline constexpr Rewrite kDerivedRange{
     "derived_range", "A tensor without parameters gets a range that costs at most two steps of the result."};
+inline constexpr Rewrite kLogSoftmax{
+    "log_softmax", "log_softmax is the distance from the largest element, less LOG of the sum of its EXP."};
 inline constexpr Rewrite kBroadcast{"broadcast",
                                     "A broadcast that the NPU lacks is a concatenation of copies."};
 

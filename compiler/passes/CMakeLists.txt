@@ -8,4 +8,5 @@ neutrond_library(
           quantization.cpp
           rewriter.cpp
           simplify.cpp
+          tables.cpp
   PUBLIC neutrond_graph_analysis)

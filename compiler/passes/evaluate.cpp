@@ -33,8 +33,12 @@ class Evaluator {
     if (const auto call = match(node_, "arange(Scalar start, Scalar end, Scalar step)"))
       return sequence(*call->number("start"), *call->number("step"));
     if (match(node_,
-              "dim_order_ops::_to_dim_order_copy|_to_copy|expand_copy(Tensor self, any how, any format)"))
-      return operand(node_.arguments[0]);
+              "dim_order_ops::_to_dim_order_copy|_to_copy|expand_copy(Tensor self, any how, any format)")) {
+      const bool truncates = !is_floating(type_.dtype) && type_.dtype != DType::boolean;
+      return combine(0.0, [&](double x, double) { return truncates ? std::trunc(x) : x; });
+    }
+    if (const auto call = match(node_, "fmod(Tensor self, Operand other)"))
+      return combine(call->argument("other"), [](double x, double y) { return std::fmod(x, y); });
     if (match(node_, "abs(Tensor self)")) return combine(0.0, [](double x, double) { return std::abs(x); });
     if (match(node_, "neg(Tensor self)")) return combine(-1.0, std::multiplies<>());
     if (const auto call = match(node_, "mul|div(Tensor self, Operand other)")) {

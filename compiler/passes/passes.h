@@ -29,6 +29,12 @@ void sink_dequantize(Graph& graph);
 /// quantize(movement(x)) becomes movement(quantize(x)), where that quantizes no more elements.
 void hoist_quantize(Graph& graph);
 
+/// embedding(dequantize(table)) becomes dequantize(embedding(table)), as do `index` and `index_select`.
+void sink_dequantize_through_lookups(Graph& graph);
+
+/// quantize(embedding(table)) becomes a lookup in an int8 table, where nothing else needs the float one.
+void quantize_tables(Graph& graph);
+
 /// quantize(dequantize(x)) becomes x where the parameters agree.
 void remove_idle_pairs(Graph& graph);
 

@@ -11,6 +11,7 @@ void simplify(Graph& graph) {
   // Before folding, so that an unrolled loop transposes its weights once.
   merge_duplicates(graph);
   fold_constants(graph);
+  sink_dequantize_through_lookups(graph);
   sink_dequantize(graph);
   // Hoisting looks for values with one user, so dead users must go before it.
   remove_dead_nodes(graph);
@@ -19,6 +20,8 @@ void simplify(Graph& graph) {
   remove_idle_pairs(graph);
   merge_duplicates(graph);
   remove_dead_nodes(graph);
+  // Last, when a lookup's rows have no reader left but their quantize node.
+  quantize_tables(graph);
 }
 
 void remove_dead_nodes(Graph& graph) {

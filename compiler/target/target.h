@@ -19,9 +19,11 @@ struct Target {
   int64_t max_window = 4096;
   int64_t max_filter_volume = 65535;
   int64_t max_transposed_stride = 2;
-  int64_t max_groups = 128;      // Ours: each group becomes several operators.
-  int64_t max_divisor_runs = 7;  // Ours, likewise.
-  int64_t max_index_runs = 32;   // Ours, likewise.
+  int64_t max_groups = 128;              // Ours: each group becomes several operators.
+  int64_t max_divisor_runs = 7;          // Ours, likewise.
+  int64_t max_index_runs = 32;           // Ours, likewise.
+  int64_t max_segments = 16;             // Ours: each costs as much as an operator.
+  int64_t max_matrix_weights = 1 << 19;  // Ours, for the flash.
   int64_t max_softmax_channels = 2040;
   int64_t max_softmax_rows = 4096;
   int64_t max_softmax_elements = 524288;

@@ -6,6 +6,7 @@ Tensors live where the program's memory plan puts them. Loading checks the plan,
 the NPU's limits. PyTorch is imported only when a CPU kernel runs.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from tests.harness.pte import BadProgram, DelegateCall, KernelCall, Tensor, requ
 __all__ = ["BadProgram", "Codes", "Decoder", "Method", "Network", "Partition", "Program", "decode_reference"]
 
 Array = NDArray[Any]
+
+_SUMS = re.compile("mean|sum|avg_pool|bilinear")
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,9 @@ class Method:
         self._steps = [Partition(c, decode) if isinstance(c, DelegateCall) else c for c in plan.calls]
         self.partitions = [step for step in self._steps if isinstance(step, Partition)]
         self.kernels = [step for step in self._steps if isinstance(step, KernelCall)]
+        # Whether a run has quantized a float sum halfway between two codes, which other kernels may round
+        # the other way.
+        self.met_a_tie = False
         # As a float this filling is NaN, which shows up in the results if anything reads it.
         self._arenas = [np.full(size, 0xFF, np.uint8) for size in plan.arena_sizes]
         self._arrays = {tensor: self._allocate(tensor) for tensor in plan.tensors}
@@ -144,6 +150,13 @@ class Method:
             return [Codes(self._arrays[step.arguments[-1]].copy(), *step.arguments[1:3])]
         return []
 
+    def _is_tied(self, step: Partition | KernelCall) -> bool:
+        if isinstance(step, Partition) or step.op != "quantized_decomposed::quantize_per_tensor":
+            return False
+        source, scale = step.arguments[:2]
+        is_sum = any(_SUMS.search(call.op) and source is call.arguments[-1] for call in self.kernels)
+        return is_sum and bool((np.abs(self._arrays[source] / scale % 1 - 0.5) < 1e-4).any())
+
     def run(self, inputs: Sequence[ArrayLike], trace: list[Codes] | None = None) -> list[Array]:
         """Takes the tensor inputs and gives the tensor outputs, in their logical shapes.
 
@@ -155,6 +168,7 @@ class Method:
                 raise ValueError(f"an input has the shape {given.shape}, not {tensor.shape}")
             np.copyto(self._arrays[tensor], given, casting="same_kind")
         for step in self._steps:
+            self.met_a_tie |= self._is_tied(step)
             if isinstance(step, Partition):
                 step.run(self._arrays)
             else:

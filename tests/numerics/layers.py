@@ -128,6 +128,17 @@ def silu(x: Value) -> Value:
     return call("mul.Tensor", x, call("sigmoid", x))
 
 
+def softplus(x: Value) -> Value:
+    x = dq(x)
+    curved = call("log1p", call("exp", x))
+    return call("where.self", call("gt.Scalar", x, 20), x, curved)
+
+
+def mish(x: Value) -> Value:
+    x = dq(x)
+    return call("mul.Tensor", x, call("tanh", softplus(x)))
+
+
 def prelu(x: Value, per_channel: bool = True) -> Value:
     """Gives codes."""
     count = x.shape[1] if per_channel and x.rank > 1 else 1

@@ -13,11 +13,14 @@ import neutrond
 from tests.harness.pte import BadProgram, require
 
 
-def check(program: Path, method: str, inputs: list[NDArray[Any]], wanted: list[NDArray[Any]]) -> None:
+def check(program: Path, method: str, inputs: list[NDArray[Any]], wanted: list[NDArray[Any]] | None) -> None:
+    """With no `wanted`, the program need only run."""
     try:
         outputs = neutrond.run(program, [np.asarray(x) for x in inputs], method=method)
     except neutrond.RunError as error:
         raise BadProgram(str(error)) from None
+    if wanted is None:
+        return
     for i, (got, expected) in enumerate(zip(outputs, wanted, strict=True)):
         size = float(np.abs(expected.astype(np.float32)).max())
         is_close = np.allclose(got.numpy(), expected, rtol=0, atol=1e-4 * size + 1e-6)

@@ -47,7 +47,7 @@ def convolution(s: Scene, x: Value) -> Value:
     x, count, channels = codes(x), x.rank - 2, x.shape[1]
     groups = s.choice([1, 1, channels, s.choice([g for g in range(1, channels + 1) if channels % g == 0])])
     per_group = channels // groups if s.chance(0.4) else s.randint(1, 8 if groups == 1 else 3)
-    kernel, stride = s.numbers(count, 1, 1, 2, 3, 3), s.numbers(count, 1, 1, 1, 2, 2, 3)
+    kernel, stride = s.numbers(count, 1, 1, 2, 3, 3), s.numbers(count, 1, 1, 1, 2, 2, 3, 4)
     padding, dilation = s.numbers(count, 0, 0, 1, 1, 2), s.numbers(count, 1, 1, 1, 1, 1, 2)
     transposed = s.chance(0.15)
     extra = [s.randrange(n) if transposed and s.chance(0.3) else 0 for n in stride]
@@ -115,19 +115,22 @@ def pool(s: Scene, x: Value) -> Value:
     stride = [] if s.chance(0.2) else s.numbers(2, 1, 2, 2, 3)
     window = kernel, stride, [s.randint(0, size // 2) for size in kernel]
     if s.chance(0.45):
-        real = call("max_pool2d_with_indices", x, *window, s.numbers(2, *[1] * 9, 2), ceil_mode)
-    elif s.chance(0.7):
+        real = call("max_pool2d_with_indices", x, *window, s.numbers(2, 1, 1, 1, 1, 2, 3), ceil_mode)
+        need(real.data.isfinite().all())  # The compiler refuses a window that holds only padding.
+    elif s.chance(0.55):
         real = call("avg_pool2d", x, *window, ceil_mode, s.chance(0.7), 3 if s.chance(0.1) else None)
     else:
-        real = call("_adaptive_avg_pool2d", x, s.numbers(2, 1, 2, 3))
+        real = call(s.choice(["_adaptive_avg_pool2d", "adaptive_max_pool2d"]), x, s.numbers(2, 1, 2, 3, 5))
     return s.follow(real, x)
 
 
-@step(2)
+@step(4)
 def resize(s: Scene, x: Value) -> Value:
     need(x.rank == 4)
     factors, corners = s.numbers(2, 1, 2, 2, 2, 3, 4), s.chance(0.3)
     sizes = [(size - corners) * factor + corners for size, factor in zip(x.shape[2:], factors, strict=True)]
+    if s.chance(0.4):
+        sizes = [s.randint(1, 3 * size + 20) for size in x.shape[2:]]
     given = (sizes, None) if s.chance(0.5) else (None, [f + s.choice([0.0, 0.0, 0.0, 0.1]) for f in factors])
     if s.chance(0.5):
         return s.follow(call("upsample_nearest2d.vec", x, *given), x)
@@ -186,6 +189,31 @@ def activation(s: Scene, x: Value) -> Value:
     return s.choice(choices)()
 
 
+@step(4)
+def function_that_the_npu_lacks(s: Scene, x: Value) -> Value:
+    choices: list[Callable[[], Value]] = [
+        lambda: call("gelu", x, approximate=s.choice(["none", "tanh"])),
+        lambda: call("elu", x, s.choice([1.0, 0.4]), s.choice([1, 1.05]), s.choice([1, 2])),
+        lambda: call(s.choice(["sqrt", "reciprocal", "log1p"]), _positive(x)),
+        lambda: call("pow.Tensor_Scalar", x, s.choice([2, 3])),
+        lambda: call("_log_softmax", x, s.axis(x), False),
+        lambda: layers.softplus(x),
+        lambda: layers.mish(x),
+    ]
+    return s.finish(s.choice(choices)())
+
+
+@step(3)
+def indexing(s: Scene, x: Value) -> Value:
+    axis = s.axis(x) % x.rank
+    size = x.shape[axis]
+    if s.chance(0.2):
+        return s.follow(call("repeat", x, s.numbers(x.rank + s.chance(0.2), 1, 1, 2, 3)), x)
+    count = s.choice([1, 3, 2 * size, 3 * size, 40])
+    positions = [i * size // count if s.chance(0.9) else s.randrange(size) for i in range(count)]
+    return s.follow(call("index_select", x, axis, constant(torch.tensor(positions))), x)
+
+
 def _positive(x: Value) -> Value:
     x = codes(x)
     need(x.grid and x.grid.zero_point < 100)
@@ -202,6 +230,8 @@ def batch_norm(s: Scene, x: Value) -> Value:
 @step(4)
 def reduction(s: Scene, x: Value) -> Value:
     need(x.rank)
+    if s.chance(0.15):
+        return s.follow(call(s.choice(["max.dim", "min.dim"]), x, s.axis(x), s.chance(0.5)), x)
     name = s.choice(["mean.dim", "mean.dim", "sum.dim_IntList", "amax", "amin"])
     axes = [a - s.choice([0, x.rank]) for a in s.sample(range(x.rank), s.randint(1, min(x.rank, 3)))]
     real = call(name, x, [] if s.chance(0.05) else axes, s.chance(0.6))
@@ -295,6 +325,6 @@ def cpu_operator(s: Scene, x: Value) -> Value | list[Value]:
     if x.rank == 4 and s.chance(0.2):
         pooled, indices = call_all("max_pool2d_with_indices", x, [2, 1], [1, 1])
         return [s.follow(pooled, x), q(call("mul.Scalar", indices, 0.5))]
-    name = s.choice(["sin", "gelu", "flip", "cumsum"])
+    name = s.choice(["sin", "flip", "cumsum"])
     arguments: dict[str, list[object]] = {"flip": [[s.axis(x)]], "cumsum": [s.axis(x)]}
     return s.finish(call(name, x, *arguments.get(name, [])))

@@ -64,12 +64,45 @@ def test_decomposed_operators_are_one_partition(workbench, tmp_path):
     np.testing.assert_allclose(graph.outputs[0].data, model(x), atol=1e-6)
 
 
+class Between(nn.Module):
+    """Each function between a dequantize and a quantize node, as a quantizer that lacks it leaves it."""
+
+    FUNCTIONS = (
+        lambda x: functional.interpolate(x, 30),
+        lambda x: functional.interpolate(x, 17, mode="linear"),
+        lambda x: functional.interpolate(x, scale_factor=0.6, mode="linear", align_corners=True),
+        lambda x: functional.interpolate(x[None], (9, 5), mode="nearest-exact"),
+        lambda x: functional.adaptive_max_pool1d(x, 5),
+        lambda x: x.roll((1, -2), (1, 2)),
+        lambda x: x.repeat_interleave(2, 1),
+        lambda x: x.max(),
+        lambda x: functional.celu(x, 0.5),
+        functional.logsigmoid,
+        nn.Softplus(2, 5),
+    )
+
+    def forward(self, x):
+        def rounded(y):
+            codes = torch.ops.quantized_decomposed.quantize_per_tensor(y, 0.03, 5, -128, 127, torch.int8)
+            return torch.ops.quantized_decomposed.dequantize_per_tensor(codes, 0.03, 5, -128, 127, torch.int8)
+
+        return [rounded(function(rounded(x))) for function in self.FUNCTIONS]
+
+
+def test_the_exporters_spellings_of_resizes_and_activations_are_one_partition(workbench, tmp_path):
+    x = torch.randn(2, 4, 12)
+    quantizer.register_quantized_kernels()
+    path = save(edge(torch.export.export(Between(), (x,))), tmp_path)
+    check(workbench, path, [x])[1].assert_one_partition()
+
+
 @pytest.mark.parametrize(
     ("module", "layer"),
     [
         (nn.Hardswish(), layers.hardswish),
         (nn.Hardsigmoid(), layers.hardsigmoid),
         (nn.SiLU(), layers.silu),
+        (nn.Mish(), layers.mish),
         (nn.PReLU(4), layers.prelu),
         (nn.ReflectionPad2d((1, 2, 2, 1)), lambda x: layers.reflect_pad(x, [1, 2, 2, 1])),
         (nn.Linear(5, 3), lambda x: layers.linear(x, 3)),

@@ -107,7 +107,7 @@ class Workbench:
                 results[i] = (results[i].astype(np.float32) - zero_point) * scale
         oracle.judge(graph, results, trace)
         if self.in_runtime:
-            runtime.check(self.output, name, inputs, raw)
+            runtime.check(self.output, name, inputs, None if method.met_a_tie else raw)
         return Compiled(method, report)
 
 

@@ -46,7 +46,8 @@ TEST(NetworkText, AnErrorNamesItsLine) {
   const auto error = [](std::string_view line) {
     return npu::parse_network(fmt::format("%x = input [4](1,0)\n{}", line)).error().message;
   };
-  EXPECT_EQ(error("%y = MYSTERY(%x) : [4](1,0)"), "line 2: expected an operator such as CONV_2D, found 'MYSTERY'");
+  EXPECT_EQ(error("%y = MYSTERY(%x) : [4](1,0)"),
+            "line 2: expected an operator such as CONV_2D, found 'MYSTERY'");
   EXPECT_EQ(error("%y = ABS(%z) : [4](1,0)"), "line 2: expected a tensor that is defined, found 'z'");
   EXPECT_EQ(error("%x = ABS(%x) : [4](1,0)"), "line 2: %x is defined twice");
   EXPECT_THAT(error("%y = ABS(%x) : [4](1,0) stride=[1]"), HasSubstr("a height and a width"));
@@ -116,6 +117,25 @@ output %2
 )");
   const std::string splits_an_axis = fmt::format(kText, 4, 6);
   EXPECT_EQ(after(splits_an_axis, {npu::fuse_flattens, npu::remove_dead_steps}), splits_an_axis);
+}
+
+TEST(NetworkPasses, EqualStepsAreMergedUnlessTheirParametersDiffer) {
+  EXPECT_EQ(after(R"(%x = input [4](1,0)
+                     %a = EXP(%x) : [4](1,0) nodes=[1]
+                     %b = EXP(%x) : [4](1,0) nodes=[2]
+                     %c = EXP(%x) : [4](2,0)
+                     %d = ADD(%b, %c) : [4](1,0)
+                     output %a
+                     output %d)",
+                  {npu::merge_duplicates, npu::remove_dead_steps}),
+            R"(
+%0 = input [4](1,0)
+%1 = EXP(%0) : [4](1,0) nodes=[1,2]
+%2 = EXP(%0) : [4](2,0)
+%3 = ADD(%1, %2) : [4](1,0)
+output %1
+output %3
+)");
 }
 
 TEST(NetworkPasses, LayoutTransposesTheSmallestTensor) {

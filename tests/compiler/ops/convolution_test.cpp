@@ -4,11 +4,11 @@ namespace neutrond::test {
 namespace {
 
 Names convolution(std::string_view input, std::string_view weights, std::string_view arguments,
-                  std::string_view result) {
-  return verdict(
-      analyzed("%x = input f32{} -> 0.05, -3; %w = weights {};"
-               "%y = aten::convolution.out(%x, %w, none, {}) : f32{} -> 0.5, 7",
-               input, weights, arguments, result));
+                  std::string_view result, const Options& options = {}) {
+  return verdict(analyzed_with(options,
+                               "%x = input f32{} -> 0.05, -3; %w = weights {};"
+                               "%y = aten::convolution.out(%x, %w, none, {}) : f32{} -> 0.5, 7",
+                               input, weights, arguments, result));
 }
 
 constexpr std::string_view kPlain = "[1,1], [0,0], [1,1], false, [0,0], 1";
@@ -40,6 +40,9 @@ TEST(Convolution, Transposed) {
   EXPECT_EQ(convolution("[1,2,3,3]", "[2,4,3,3]", "[2,2], [0,0], [1,1], true, [0,0], 1", "[1,4,7,7]"),
             kOnNpu);
   EXPECT_EQ(convolution("[1,1,3,3]", "[1,4,3,3]", "[3,3], [0,0], [1,1], true, [0,0], 1", "[1,4,9,9]"),
+            kOnNpu);
+  EXPECT_EQ(convolution("[1,1,3,3]", "[1,4,3,3]", "[3,3], [0,0], [1,1], true, [0,0], 1", "[1,4,9,9]",
+                        {.rewrites = false}),
             (Names{"conv.transposed_stride", "conv.transposed_channels"}));
 }
 
@@ -47,15 +50,17 @@ TEST(Convolution, KnownDefects) {
   EXPECT_EQ(convolution("[1,1,4096,1]", "[2,1,4095,1]", kPlain, "[1,2,2,1]"), kOnNpu);
   EXPECT_EQ(convolution("[1,1,4096,1]", "[2,1,4096,1]", kPlain, "[1,2,1,1]"), Names{"conv.defect"});
   EXPECT_EQ(convolution("[1,80,32,24]", "[1,80,32,24]", kPlain, "[1,1,1,1]"), Names{"conv.defect"});
-  EXPECT_EQ(convolution("[16,8,32,64]", "[8,2,1,1]", "[1,1], [0,0], [1,1], true, [0,0], 1", "[16,2,32,64]"),
+  EXPECT_EQ(convolution("[16,8,32,64]", "[8,2,1,1]", "[1,1], [0,0], [1,1], true, [0,0], 1", "[16,2,32,64]",
+                        {.rewrites = false}),
             Names{"conv.defect"});
 }
 
 TEST(Convolution, DefectsConcernTheKernelsThatAreEmitted) {
   EXPECT_EQ(convolution("[1,160,32,24]", "[2,80,32,24]", "[1,1], [0,0], [1,1], false, [0,0], 2", "[1,2,1,1]"),
             Names{"conv.defect"});
-  EXPECT_EQ(convolution("[1,2,1,1]", "[2,1,1,1366]", "[1,1], [0,0], [1,3], true, [0,0], 1", "[1,1,1,4096]"),
-            Names{"conv.defect"});
+  EXPECT_EQ(convolution("[1,2,1,1]", "[2,1,1,1366]", "[1,1], [0,0], [1,3], true, [0,0], 1", "[1,1,1,4096]",
+                        {.rewrites = false}),
+            (Names{"option.rewrites", "conv.defect"}));
 }
 
 TEST(Convolution, TransposedDilation) {

@@ -69,7 +69,10 @@ std::string manual_page() {
     }
     page += explanations(rules, rewrites);
   }
-  return page;
+  return page +
+         "\n## Rewrites of the quantizer\n\n[`neutrond.quantize`](quantization.md) makes these, because "
+         "their ranges need data.\n" +
+         explanations({}, quantizer_rewrites());
 }
 
 std::vector<std::string> traced_names(const Operator& row) {

@@ -22,10 +22,17 @@ Names softmax(std::string_view shape, const Options& options = {}) {
 TEST(Softmax, Limits) {
   EXPECT_EQ(softmax("[1,2040]"), kOnNpu);
   EXPECT_EQ(softmax("[1,2041]"), Names{"softmax.channels"});
-  EXPECT_EQ(softmax("[4096,128]"), kOnNpu);
-  EXPECT_EQ(softmax("[4097,2]"), Names{"softmax.rows"});
-  EXPECT_EQ(softmax("[4096,129]"), Names{"softmax.elements"});
+  EXPECT_EQ(softmax("[4096,128]", kNoRewrites), kOnNpu);
+  EXPECT_EQ(softmax("[4097,2]", kNoRewrites), Names{"softmax.rows"});
+  EXPECT_EQ(softmax("[4096,129]", kNoRewrites), Names{"softmax.elements"});
+  EXPECT_EQ(softmax("[262144,2]"), kOnNpu);
+  EXPECT_EQ(softmax("[262145,1]"), (Names{"softmax.rows"}));
   EXPECT_EQ(softmax("[5000,3000]"), (Names{"softmax.channels", "softmax.rows", "softmax.elements"}));
+}
+
+TEST(Softmax, OfLogarithmsNeedsFewClasses) {
+  EXPECT_EQ(call("[1,23]", "_log_softmax.out(%x, 1, false)", "[1,23]"), kOnNpu);
+  EXPECT_EQ(call("[1,25]", "_log_softmax.out(%x, 1, false)", "[1,25]"), Names{"log_softmax.classes"});
 }
 
 TEST(Softmax, AReasonHasTheValueTheLimitAndARemedy) {
@@ -47,7 +54,8 @@ TEST(Softmax, TinyInputScale) {
 
 TEST(OlderSdk, HasItsOwnRules) {
   EXPECT_EQ(softmax("[1,16]", kOldSdk), kOnNpu);
-  EXPECT_EQ(softmax("[1,10]", kOldSdk), Names{"softmax.multiple"});
+  EXPECT_EQ(softmax("[1,10]", kOldSdk), kOnNpu);
+  EXPECT_EQ(softmax("[1,10]", {.sdk = kOldestSdk, .rewrites = false}), Names{"softmax.multiple"});
   EXPECT_EQ(softmax("[1,10]"), kOnNpu);
   EXPECT_EQ(call("[4]", "hardswish.out(%x)", "[4]", kSame, kOldSdk), Names{"sdk.operator"});
 }
@@ -73,7 +81,7 @@ TEST(Pooling, Limits) {
   EXPECT_EQ(call("[1,2,9,9]", "avg_pool2d.out(%x, [9,9], [1,1], [4,4], false, false, none)", "[1,2,9,9]"),
             Names{"pool.divisors"});
   EXPECT_EQ(call("[1,2,6,6]", "_adaptive_avg_pool2d.out(%x, [3,3])", "[1,2,3,3]"), kOnNpu);
-  EXPECT_EQ(call("[1,2,7,7]", "_adaptive_avg_pool2d.out(%x, [3,3])", "[1,2,3,3]"), Names{"pool.adaptive"});
+  EXPECT_EQ(call("[1,2,7,7]", "_adaptive_avg_pool2d.out(%x, [3,3])", "[1,2,3,3]"), kOnNpu);
 }
 
 TEST(Pooling, MaxPoolIndicesAndDilation) {
@@ -83,16 +91,60 @@ TEST(Pooling, MaxPoolIndicesAndDilation) {
       "i64[1,2,2,2] -> 0.05, -3; return {}";
   EXPECT_EQ(verdict(analyzed(kSketch, 1, "%y")), kOnNpu);
   EXPECT_EQ(verdict(analyzed(kSketch, 1, "%y, %i")), Names{"pool.indices"});
-  EXPECT_EQ(verdict(analyzed(kSketch, 2, "%y")), Names{"pool.dilation"});
+  EXPECT_EQ(verdict(analyzed(kSketch, 2, "%y")), kOnNpu);
+  constexpr std::string_view kPadded =
+      "%x = input f32[1,2,2] -> 0.05, -3; %y, %i = aten::max_pool2d_with_indices.out(%x, [2,1], [1,1], "
+      "[1,0], [{0},1], false) : f32[1,{1},2], i64[1,{1},2] -> 0.05, -3";
+  EXPECT_EQ(verdict(analyzed(kPadded, 2, 2)), kOnNpu);
+  EXPECT_EQ(verdict(analyzed_with({.keep_cpu_calls = true}, kPadded, 3, 1)),
+            (Names{"pool.dilation", "kernel.differs"}));
+}
+
+TEST(Reductions, OnlyTheValuesOfAnExtreme) {
+  constexpr std::string_view kSketch =
+      "%x = input f32[3,4] -> 0.05, -3; %y, %i = aten::min.dim_min(%x, 1, false) : f32[3], i64[3] -> 0.05, "
+      "-3; return {}";
+  EXPECT_EQ(verdict(analyzed(kSketch, "%y")), kOnNpu);
+  EXPECT_EQ(verdict(analyzed(kSketch, "%y, %i")), Names{"reduce.indices"});
 }
 
 TEST(Resize, Factors) {
   EXPECT_EQ(call("[1,2,3,3]", "upsample_nearest2d.vec_out(%x, [24,3], none)", "[1,2,24,3]"), kOnNpu);
-  EXPECT_EQ(call("[1,2,3,3]", "upsample_nearest2d.vec_out(%x, [9,3], none)", "[1,2,9,3]"),
+  EXPECT_EQ(call("[1,2,3,3]", "upsample_nearest2d.vec_out(%x, [9,3], none)", "[1,2,9,3]", kSame, kNoRewrites),
             Names{"resize.factor"});
   EXPECT_EQ(call("[1,2,3,3]", "upsample_bilinear2d.vec_out(%x, [5,9], true, none)", "[1,2,5,9]"), kOnNpu);
-  EXPECT_EQ(call("[1,2,3,3]", "upsample_bilinear2d.vec_out(%x, none, false, [2.2,2.0])", "[1,2,6,6]"),
+  EXPECT_EQ(call("[1,2,3,3]", "upsample_bilinear2d.vec_out(%x, none, false, [2.2,2.0])", "[1,2,6,6]", kSame,
+                 kNoRewrites),
             Names{"resize.factor"});
+}
+
+TEST(Resize, AMatrixHasALimitUnlessItRepeats) {
+  const auto line = [](int from, int to) {
+    return call(fmt::format("[1,1,1,{}]", from),
+                fmt::format("upsample_bilinear2d.vec_out(%x, [1,{}], false, none)", to),
+                fmt::format("[1,1,1,{}]", to));
+  };
+  EXPECT_EQ(line(3001, 4000), kOnNpu);
+  EXPECT_EQ(line(3001, 4500), Names{"resample.size"});
+  EXPECT_EQ(line(40000, 131000), kOnNpu);
+  EXPECT_EQ(line(44000, 132000), Names{"resample.size"});
+}
+
+TEST(Curves, NeedFewSegmentsAndAQuantizedSource) {
+  EXPECT_EQ(call("[4]", "gelu.out(%x, \"none\")", "[4]"), kOnNpu);
+  EXPECT_EQ(call("[4]", "reciprocal.out(%x)", "[4]", "0.01, 0"), kOnNpu);
+  constexpr std::string_view kFolded =
+      "%x = input f32[4] -> 0.05, -3; %a = aten::abs.out(%x) : f32[4]; %b = aten::sub.Scalar_out(%a, 3, 1) : "
+      "f32[4]; %y = aten::reciprocal.out(%b) : f32[4] -> {}, 0";
+  EXPECT_EQ(verdict(analyzed(kFolded, 2)), kOnNpu);
+  EXPECT_EQ(verdict(analyzed(kFolded, 0.03)), Names{"curve.segments"});
+  EXPECT_EQ(verdict(analyzed("%x = input f32[4]; %y = aten::sqrt.out(%x) : f32[4] -> 0.05, -3")),
+            Names{"quantization.input"});
+}
+
+TEST(Norms, NameTheirCause) {
+  EXPECT_EQ(call("[2,4]", "native_layer_norm.out(%x, [4], none, none, 1e-05)", "[2,4]"),
+            Names{"norm.ranges"});
 }
 
 TEST(Prelu, LargeTensorsAvoidTheDefectiveOperator) {
@@ -105,17 +157,17 @@ TEST(Prelu, LargeTensorsAvoidTheDefectiveOperator) {
   EXPECT_EQ(verdict(analyzed_with(kNoRewrites, kSketch, 2049)), Names{"prelu.defect"});
 }
 
-TEST(Indexing, NeedsFewConstantRuns) {
+TEST(Indexing, NeedsConstantIndices) {
   const auto reversed = [](int count) {
     std::string indices = "0";
     for (int i = 1; i < count; ++i) indices = fmt::format("{},{}", i, indices);
-    return verdict(
+    return operators(
         analyzed("%x = input f32[40] -> 0.05, -3; %i = const i64[{0}] {{{1}}};"
                  "%y = aten::index.Tensor_out(%x, [%i]) : f32[{0}] -> 0.05, -3",
                  count, indices));
   };
-  EXPECT_EQ(reversed(32), kOnNpu);
-  EXPECT_EQ(reversed(33), Names{"index.runs"});
+  EXPECT_EQ(reversed(32).back(), "CONCATENATION");
+  EXPECT_THAT(reversed(33), testing::Contains("FULLY_CONNECTED"));
   EXPECT_EQ(verdict(analyzed("%x = input f32[9] -> 0.05, -3; %i = input i64[2];"
                              "%y = aten::index.Tensor_out(%x, [%i]) : f32[2] -> 0.05, -3")),
             Names{"index.constant"});
@@ -216,7 +268,9 @@ TEST(Reasons, AFloatNodeHasItsOtherRulesToo) {
 TEST(Reasons, OperatorsAndForms) {
   EXPECT_EQ(call("[4]", "sin.out(%x)", "[4]"), Names{"operator.known"});
   EXPECT_EQ(call("[4]", "div.out_mode(%x, %x, \"floor\")", "[4]"), Names{"operator.form"});
-  EXPECT_EQ(call("[4]", "div.out(%x, %x)", "[4]"), Names{"div.constant"});
+  EXPECT_EQ(verdict(analyzed("%x = input f32[4] -> 0.05, -3; %z = input f32[4] -> 0.05, -3; %y = "
+                             "aten::div.out(%x, %z) : f32[4] -> 0.05, -3")),
+            Names{"div.constant"});
   EXPECT_EQ(call("[4]", "where.self_out(%x, %x, %x)", "[4]"), Names{"where.prelu"});
   EXPECT_EQ(
       call("[4,4]", "_native_batch_norm_legit_no_training.out(%x, none, none, %x, %x, 0.1, 0.1)", "[4,4]"),

@@ -11,9 +11,14 @@ namespace {
 TEST(Samples, RunWhollyOnTheNpuAndCoverEveryOperatorAndRewrite) {
   std::set<std::string> litert_operators;
   std::set<std::string> shown;
+  std::set<std::string> declared;
+  for (const ops::Rewrite* rewrite : ops::quantizer_rewrites()) declared.emplace(rewrite->id);
   for (const Sample& sample : operator_samples()) {
     SCOPED_TRACE(sample.name);
-    const Report report = value_of(analyze(sample.program, {}));
+    const std::string id =
+        sample.name.starts_with("rewrite ") ? sample.name.substr(8, sample.name.find(',') - 8) : "";
+    Options options{.sdk = id == "softmax_padding" ? kOldestSdk : kNewestSdk};
+    const Report report = value_of(analyze(sample.program, options));
     EXPECT_EQ(report.partitions.size(), 1);
     Names rewrites;
     for (const NodeReport& node : report.nodes) {
@@ -21,14 +26,18 @@ TEST(Samples, RunWhollyOnTheNpuAndCoverEveryOperatorAndRewrite) {
       rewrites.insert(rewrites.end(), node.rewrites.begin(), node.rewrites.end());
     }
     for (const std::string& name : operators(report)) litert_operators.insert(name);
+    if (!id.empty()) shown.insert(id);
+    // The quantizer has made its rewrites before the compiler sees the program.
+    if (declared.contains(id)) continue;
 
-    const Report plain = value_of(analyze(sample.program, {.rewrites = false}));
-    if (sample.name.starts_with("rewrite ")) {
-      EXPECT_THAT(rewrites, testing::Contains(*shown.insert(sample.name.substr(8)).first));
-      EXPECT_THAT(plain.partitions, testing::IsEmpty());
-    } else {
+    options.rewrites = false;
+    const Report plain = value_of(analyze(sample.program, options));
+    if (id.empty()) {
       EXPECT_THAT(rewrites, testing::IsEmpty());
       EXPECT_EQ(operators(plain), operators(report));
+    } else {
+      EXPECT_THAT(rewrites, testing::Contains(id));
+      EXPECT_THAT(plain.partitions, testing::IsEmpty());
     }
   }
   constexpr int kCodesInLiteRt = 256;
@@ -37,7 +46,6 @@ TEST(Samples, RunWhollyOnTheNpuAndCoverEveryOperatorAndRewrite) {
     EXPECT_EQ(litert_operators.contains(name_of(code)), info_of(code).form != litert::Form::foreign)
         << name_of(code);
   }
-  std::set<std::string> declared;
   for (const ops::Rewrite* rewrite : ops::shared_rewrites()) declared.emplace(rewrite->id);
   for (const ops::Family& family : ops::families()) {
     for (const ops::Operator& row : family.operators) {

@@ -9,7 +9,7 @@ from torch.fx import Node
 from neutrond._checks import named_arguments
 from neutrond._errors import OptionError
 from neutrond._quantization.editing import operator_name, shape_of, size_of
-from neutrond._quantization.table import LIMITS, NEWER_SDK
+from neutrond._quantization.table import LIMITS, NEWER_SDK, Limits
 
 _OLDEST_SDK = min(LIMITS)
 
@@ -34,24 +34,34 @@ class Settings:
 
         Layers are not asked: their weights are smaller in int8 wherever they run.
         """
-        name, arguments = operator_name(node), named_arguments(node)
+        name = operator_name(node)
+        limits = LIMITS[max(LIMITS) if self.has_newer_operators else _OLDEST_SDK]
+        if self.no_rewrites and _needs_rewrite(node, limits):
+            return False
         if name in ("softmax", "_softmax"):
-            length = (shape_of(node) or [1])[arguments["dim"]]
-            limits = LIMITS[max(LIMITS) if self.has_newer_operators else _OLDEST_SDK]
-            return (
-                length <= limits.softmax_channels
-                and size_of(node) <= min(limits.softmax_elements, length * limits.softmax_rows)
-                and length % limits.softmax_channel_multiple == 0
-            )
-        if name.startswith("upsample"):
-            corners = int(bool(arguments.get("align_corners")))
-            sides = zip(shape_of(node.all_input_nodes[0])[2:], shape_of(node)[2:], strict=True)
-            return all(new - corners in [k * (old - corners) for k in (1, 2, 4, 8)] for old, new in sides)
-        if name.startswith("max_pool"):
-            return math.prod(arguments["dilation"] or [1]) == 1
-        if "adaptive_avg_pool" in name:
-            return not any(map(int.__mod__, shape_of(node.all_input_nodes[0]), shape_of(node)))
+            return _softmax_length(node) <= limits.softmax_channels
         return name != "rsqrt" or self.has_newer_operators
+
+
+def _softmax_length(node: Node) -> int:
+    return int((shape_of(node) or [1])[named_arguments(node)["dim"]])
+
+
+def _needs_rewrite(node: Node, limits: Limits) -> bool:
+    name, arguments = operator_name(node), named_arguments(node)
+    if name in ("softmax", "_softmax"):
+        length = _softmax_length(node)
+        is_large = size_of(node) > min(limits.softmax_elements, length * limits.softmax_rows)
+        return is_large or length % limits.softmax_channel_multiple != 0
+    if name in ("upsample_nearest2d", "upsample_bilinear2d"):
+        corners = int(bool(arguments.get("align_corners")))
+        sides = zip(shape_of(node.all_input_nodes[0])[2:], shape_of(node)[2:], strict=True)
+        return any(new - corners not in [k * (old - corners) for k in (1, 2, 4, 8)] for old, new in sides)
+    if name.startswith("max_pool"):
+        return math.prod(arguments["dilation"] or [1]) != 1
+    if "adaptive_avg_pool" in name:
+        return any(map(int.__mod__, shape_of(node.all_input_nodes[0]), shape_of(node)))
+    return "upsample" in name or name in ("expand", "repeat", "repeat_interleave", "roll")
 
 
 def has_newer_operators(rules: str | None) -> bool:

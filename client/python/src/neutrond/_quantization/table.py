@@ -22,6 +22,8 @@ NEWER_SDK = (3, 2, 0)
 KINDS = {
     "_adaptive_avg_pool2d": "AVERAGE",
     "_softmax": "FIXED",
+    "_upsample_nearest_exact1d": "SELECTION",
+    "_upsample_nearest_exact2d": "SELECTION",
     "abs": "FREE",
     "adaptive_avg_pool1d": "AVERAGE",
     "adaptive_avg_pool2d": "AVERAGE",
@@ -48,6 +50,7 @@ KINDS = {
     "conv_transpose1d": "WEIGHTED",
     "conv_transpose2d": "WEIGHTED",
     "exp": "FREE",
+    "expand": "MOVEMENT",
     "flatten": "MOVEMENT",
     "hardsigmoid": "FREE",
     "hardswish": "FREE",
@@ -75,7 +78,10 @@ KINDS = {
     "reflection_pad2d": "MOVEMENT",
     "relu": "SELECTION",
     "relu6": "SELECTION",
+    "repeat": "MOVEMENT",
+    "repeat_interleave": "MOVEMENT",
     "reshape": "MOVEMENT",
+    "roll": "MOVEMENT",
     "rsqrt": "FREE",
     "select": "MOVEMENT",
     "sigmoid": "FIXED",
@@ -91,6 +97,8 @@ KINDS = {
     "unflatten": "MOVEMENT",
     "unsqueeze": "MOVEMENT",
     "upsample_bilinear2d": "AVERAGE",
+    "upsample_linear1d": "AVERAGE",
+    "upsample_nearest1d": "SELECTION",
     "upsample_nearest2d": "SELECTION",
 }
 # Scale and zero point.
