@@ -26,13 +26,20 @@ from tests.harness import Daemon
 from tests.sdk_double import quantizer
 
 
-def quantize(name: str) -> tuple[torch.nn.Module, tuple[torch.Tensor]]:
-    """With ExecuTorch's own Neutron quantizer, so that both sides get the graph that it was made for."""
+def quantize(name: str, job: str) -> torch.export.ExportedProgram:
+    """Mostly with ExecuTorch's own Neutron quantizer, so that both sides get the graph that it was made for."""
     torch.manual_seed(0)
-    model, example = NETWORKS[name].build(), (torch.randn(NETWORKS[name].input_shape),)
+    network = NETWORKS[name]
+    model, example = network.build(), (torch.randn(network.input_shape),)
     # Without real statistics in the batch norms, the activations die out.
     torch.optim.swa_utils.update_bn([torch.randn(2, *example[0].shape[1:])], model)
-    return quantizer.quantize(model.eval(), example, [example]), example
+    quantizer.register_quantized_kernels()
+    if job == "neutrond" and network.has_own_quantizer:
+        import neutrond
+
+        samples = [(torch.randn(network.input_shape),) for _ in range(4)]
+        return neutrond.quantize(model.eval(), example, samples, min_snr_db=None)
+    return torch.export.export(quantizer.quantize(model.eval(), example, [example]), example)
 
 
 def _timed(function: Callable[..., Any], stopwatch: Stopwatch) -> Callable[..., Any]:
@@ -110,9 +117,7 @@ def main() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     torch.set_num_threads(1)
-    model, example = quantize(arguments.network)
-    quantizer.register_quantized_kernels()
-    program = torch.export.export(model, example)
+    program = quantize(arguments.network, arguments.job)
     if arguments.job == "export":
         edge = exir.to_edge(program, compile_config=exir.EdgeCompileConfig(_check_ir_validity=False))
         with output:

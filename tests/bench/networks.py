@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
+import timm
 import torch
 import torchvision
 from torch import Tensor, nn
@@ -77,6 +78,8 @@ def stack(nodes: int) -> nn.Module:
 class Network:
     build: Callable[[], nn.Module]
     input_shape: tuple[int, ...]
+    # From Python, neutrond starts from its own quantizer's graph, which is larger than upstream's.
+    has_own_quantizer: bool = False
 
 
 IMAGENET = (1, 3, 224, 224)
@@ -89,5 +92,8 @@ NETWORKS = {
     "mobilenet_v2": Network(torchvision.models.mobilenet_v2, IMAGENET),
     "mobilenet_v3_small": Network(torchvision.models.mobilenet_v3_small, IMAGENET),
     "resnet18": Network(torchvision.models.resnet18, IMAGENET),
+    "deit_tiny": Network(
+        lambda: timm.create_model("deit_tiny_patch16_224"), IMAGENET, has_own_quantizer=True
+    ),
     "stack_500": Network(lambda: stack(500), (1, 8, 8, 8)),
 }

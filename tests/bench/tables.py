@@ -107,6 +107,7 @@ STACK_KINDS = ("deep", "deep_mixed")
 SUMMARY = [
     _against("From an ExportedProgram", "python_cold", "upstream_whole", at_least=120),
     _against("From an ExportedProgram", "python_cold", "upstream_whole", "resnet18"),
+    _against("From an ExportedProgram", "python_cold", "upstream_whole", "deit_tiny", at_least=100),
     _against("From an edge `.pte`", "cold", "upstream_from_passes", at_least=120),
     _against("From an edge `.pte`", "cold", "upstream_from_passes", "resnet8"),
     _against("From an edge `.pte`", "cold", "upstream_from_passes", "resnet18"),
