@@ -1,5 +1,6 @@
 """An operator's arguments, as its kernel takes them."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -41,14 +42,17 @@ def bind(node: Node, parameters: Sequence[Parameter]) -> list[tuple[Any, Any]]:
 
 
 def encode(value: Any, declared: Any, index_of: Callable[[Node], int]) -> EdgeGraph.Argument:
-    """`declared` may be None."""
+    """`declared` may be None. The result may be shared, so do not change it."""
+    # Most arguments are tensors, or the few constants that quantize and dequantize nodes repeat.
+    if isinstance(value, Node):
+        return EdgeGraph.Argument(tensor=index_of(value))
+    if type(value) is int and type(declared) is torch.IntType:
+        return _integer(value)
     if isinstance(declared, torch.OptionalType):
         declared = declared.getElementType()
     match value:
         case None | torch.device() | torch.layout():
             return EdgeGraph.Argument()
-        case Node():
-            return EdgeGraph.Argument(tensor=index_of(value))
         case list() | tuple():
             element = declared.getElementType() if isinstance(declared, torch.ListType) else None
             return _encode_list(list(value), element, index_of)
@@ -61,8 +65,13 @@ def encode(value: Any, declared: Any, index_of: Callable[[Node], int]) -> EdgeGr
         case str():
             return EdgeGraph.Argument(text=value)
         case torch.dtype() | torch.memory_format() if value in _ENUMERATIONS:
-            return EdgeGraph.Argument(integer=_ENUMERATIONS[value])
+            return _integer(_ENUMERATIONS[value])
     raise ModelError(f"ExecuTorch has no argument such as {value!r}.")
+
+
+@functools.lru_cache(maxsize=512)
+def _integer(value: int) -> EdgeGraph.Argument:
+    return EdgeGraph.Argument(integer=value)
 
 
 def _encode_list(items: list[Any], element: Any, index_of: Callable[[Node], int]) -> EdgeGraph.Argument:
