@@ -11,8 +11,7 @@ constexpr Rule kConstantDivisor{
     "div.constant",
     "A divisor must be a constant without zeros, or a function of the dividend's own source. Any other may "
     "come so near 0 that the error in int8 has no bound.",
-    "Quantize the model with neutrond.quantize, which rewrites a division whose divisor keeps away from 0 on "
-    "your data."};
+    "Keep the divisor away from 0, as by adding a constant. neutrond.quantize then rewrites the division."};
 constexpr Rule kConstantStatistics{"batch_norm.constant",
                                    "A batch norm's parameters must be finite constants.",
                                    "Export the model in evaluation mode."};

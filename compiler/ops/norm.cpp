@@ -7,7 +7,7 @@ constexpr Rule kNormRanges{
     "norm.ranges",
     "A norm divides by each row's spread, which may be any fraction of a step. Its error in int8 has no "
     "bound without the ranges that calibration finds inside it.",
-    "Quantize the model with neutrond.quantize, which rewrites norms and measures them on your data."};
+    "Let neutrond.quantize rewrite the norm, as it does unless the norm is excluded or rewrites are off."};
 
 TensorId refuse_norm(Context& ctx) {
   ctx.refuse(kNormRanges, "a norm in float");

@@ -11,14 +11,15 @@ constexpr Rule kSoftmaxScale{
     .demand = "The input's scale must be at least 2^-20.",
     .remedy = "Calibrate with data that exercises this layer; its input range is nearly empty.",
     .is_numeric = true};
-constexpr Rule kLogSoftmaxClasses{.id = "log_softmax.classes",
-                                  .demand =
-                                      "Each class adds to the error of the int8 sum of exponentials, which "
-                                      "may cost at most two steps of the result.",
-                                  .remedy =
-                                      "Leave log_softmax out if only the largest class matters, or use "
-                                      "neutrond.quantize, which measures the error on your data.",
-                                  .is_numeric = true};
+constexpr Rule kLogSoftmaxClasses{
+    .id = "log_softmax.classes",
+    .demand =
+        "Each class adds to the error of the int8 sum of exponentials, which "
+        "may cost at most two steps of the result.",
+    .remedy =
+        "Leave log_softmax out if only the largest class matters. neutrond.quantize takes more classes, by "
+        "measuring the error on your data.",
+    .is_numeric = true};
 constexpr Rewrite kSoftmaxAxis{"softmax_axis", "A softmax on an inner axis is transposed to the last one."};
 constexpr Rewrite kSoftmaxRows{"softmax_rows",
                                "A softmax with too many rows or elements works on some rows at a time."};
