@@ -79,6 +79,65 @@ class Fact(_message.Message):
     text: str
     def __init__(self, name: _Optional[str] = ..., text: _Optional[str] = ..., good: bool = ...) -> None: ...
 
+class Fitting(_message.Message):
+    __slots__ = ["fitted", "levels", "separate_calls", "stretches", "table", "trades", "unfitted"]
+    class Level(_message.Message):
+        __slots__ = ["fitted_bytes", "method", "node", "unfitted_bytes"]
+        FITTED_BYTES_FIELD_NUMBER: _ClassVar[int]
+        METHOD_FIELD_NUMBER: _ClassVar[int]
+        NODE_FIELD_NUMBER: _ClassVar[int]
+        UNFITTED_BYTES_FIELD_NUMBER: _ClassVar[int]
+        fitted_bytes: int
+        method: str
+        node: str
+        unfitted_bytes: int
+        def __init__(self, method: _Optional[str] = ..., node: _Optional[str] = ..., unfitted_bytes: _Optional[int] = ..., fitted_bytes: _Optional[int] = ...) -> None: ...
+    class Stretch(_message.Message):
+        __slots__ = ["axis", "bands", "estimated_extra_cycles", "first_node", "kept_overlaps", "last_node", "method", "recomputed_overlaps", "repeats_layers"]
+        AXIS_FIELD_NUMBER: _ClassVar[int]
+        BANDS_FIELD_NUMBER: _ClassVar[int]
+        ESTIMATED_EXTRA_CYCLES_FIELD_NUMBER: _ClassVar[int]
+        FIRST_NODE_FIELD_NUMBER: _ClassVar[int]
+        KEPT_OVERLAPS_FIELD_NUMBER: _ClassVar[int]
+        LAST_NODE_FIELD_NUMBER: _ClassVar[int]
+        METHOD_FIELD_NUMBER: _ClassVar[int]
+        RECOMPUTED_OVERLAPS_FIELD_NUMBER: _ClassVar[int]
+        REPEATS_LAYERS_FIELD_NUMBER: _ClassVar[int]
+        axis: int
+        bands: int
+        estimated_extra_cycles: int
+        first_node: str
+        kept_overlaps: int
+        last_node: str
+        method: str
+        recomputed_overlaps: int
+        repeats_layers: bool
+        def __init__(self, method: _Optional[str] = ..., first_node: _Optional[str] = ..., last_node: _Optional[str] = ..., axis: _Optional[int] = ..., bands: _Optional[int] = ..., kept_overlaps: _Optional[int] = ..., recomputed_overlaps: _Optional[int] = ..., estimated_extra_cycles: _Optional[int] = ..., repeats_layers: bool = ...) -> None: ...
+    class Trade(_message.Message):
+        __slots__ = ["estimated_cycles", "multiply_accumulates", "ram_bytes"]
+        ESTIMATED_CYCLES_FIELD_NUMBER: _ClassVar[int]
+        MULTIPLY_ACCUMULATES_FIELD_NUMBER: _ClassVar[int]
+        RAM_BYTES_FIELD_NUMBER: _ClassVar[int]
+        estimated_cycles: int
+        multiply_accumulates: int
+        ram_bytes: int
+        def __init__(self, ram_bytes: _Optional[int] = ..., estimated_cycles: _Optional[int] = ..., multiply_accumulates: _Optional[int] = ...) -> None: ...
+    FITTED_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    SEPARATE_CALLS_FIELD_NUMBER: _ClassVar[int]
+    STRETCHES_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    TRADES_FIELD_NUMBER: _ClassVar[int]
+    UNFITTED_FIELD_NUMBER: _ClassVar[int]
+    fitted: Fitting.Trade
+    levels: _containers.RepeatedCompositeFieldContainer[Fitting.Level]
+    separate_calls: bool
+    stretches: _containers.RepeatedCompositeFieldContainer[Fitting.Stretch]
+    table: Table
+    trades: _containers.RepeatedCompositeFieldContainer[Fitting.Trade]
+    unfitted: Fitting.Trade
+    def __init__(self, unfitted: _Optional[_Union[Fitting.Trade, _Mapping]] = ..., fitted: _Optional[_Union[Fitting.Trade, _Mapping]] = ..., trades: _Optional[_Iterable[_Union[Fitting.Trade, _Mapping]]] = ..., stretches: _Optional[_Iterable[_Union[Fitting.Stretch, _Mapping]]] = ..., levels: _Optional[_Iterable[_Union[Fitting.Level, _Mapping]]] = ..., separate_calls: bool = ..., table: _Optional[_Union[Table, _Mapping]] = ...) -> None: ...
+
 class Gain(_message.Message):
     __slots__ = ["island_crossing_bytes", "island_nodes", "island_partitions", "rank", "text", "work"]
     ISLAND_CROSSING_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -128,14 +187,16 @@ class LiteRtOperator(_message.Message):
     def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ..., estimated_live_bytes: _Optional[int] = ..., temp_pool_bytes: _Optional[int] = ...) -> None: ...
 
 class Memory(_message.Message):
-    __slots__ = ["method_pool", "program", "temp_pool"]
+    __slots__ = ["method_pool", "program", "ram", "temp_pool"]
     METHOD_POOL_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    RAM_FIELD_NUMBER: _ClassVar[int]
     TEMP_POOL_FIELD_NUMBER: _ClassVar[int]
     method_pool: MemoryFigure
     program: MemoryFigure
+    ram: MemoryFigure
     temp_pool: MemoryFigure
-    def __init__(self, program: _Optional[_Union[MemoryFigure, _Mapping]] = ..., method_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ..., temp_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ...) -> None: ...
+    def __init__(self, program: _Optional[_Union[MemoryFigure, _Mapping]] = ..., method_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ..., temp_pool: _Optional[_Union[MemoryFigure, _Mapping]] = ..., ram: _Optional[_Union[MemoryFigure, _Mapping]] = ...) -> None: ...
 
 class MemoryFigure(_message.Message):
     __slots__ = ["bytes", "overhead_bytes", "provenance", "text"]
@@ -284,11 +345,12 @@ class Recovery(_message.Message):
     def __init__(self, method: _Optional[str] = ..., node: _Optional[str] = ..., why: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "estimated_memory", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "overview", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
+    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "estimated_memory", "fitting", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "overview", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
     ACCURACY_FIELD_NUMBER: _ClassVar[int]
     COMPILER_VERSION_FIELD_NUMBER: _ClassVar[int]
     CPU_KERNELS_FIELD_NUMBER: _ClassVar[int]
     ESTIMATED_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    FITTING_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     INPUT_SHA256_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
@@ -308,6 +370,7 @@ class Report(_message.Message):
     compiler_version: str
     cpu_kernels: _containers.RepeatedScalarFieldContainer[str]
     estimated_memory: Memory
+    fitting: Fitting
     format_version: int
     input_sha256: str
     label: str
@@ -323,7 +386,7 @@ class Report(_message.Message):
     target: str
     toolchain: Toolchain
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ..., estimated_memory: _Optional[_Union[Memory, _Mapping]] = ..., overview: _Optional[_Iterable[_Union[Fact, _Mapping]]] = ...) -> None: ...
+    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ..., estimated_memory: _Optional[_Union[Memory, _Mapping]] = ..., overview: _Optional[_Iterable[_Union[Fact, _Mapping]]] = ..., fitting: _Optional[_Union[Fitting, _Mapping]] = ...) -> None: ...
 
 class Run(_message.Message):
     __slots__ = ["cache", "cache_key", "changed", "miss_explanation", "request_id", "reused_partitions", "seconds", "unchecked", "violations"]
