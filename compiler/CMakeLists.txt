@@ -1,4 +1,4 @@
-foreach(folder graph aten executorch target passes npu ops partition cpu payload cost samples)
+foreach(folder graph aten executorch target passes npu ops partition cpu payload cost fit samples)
   add_subdirectory(${folder})
 endforeach()
 
@@ -8,4 +8,4 @@ neutrond_library(
           describe.cpp
           exclusions.cpp
   PUBLIC neutrond_executorch neutrond_graph neutrond_target
-  PRIVATE neutrond_cost neutrond_cpu neutrond_graph_verifier neutrond_partition neutrond_passes neutrond_payload)
+  PRIVATE neutrond_cost neutrond_cpu neutrond_fit neutrond_graph_verifier neutrond_partition neutrond_passes neutrond_payload)

@@ -7,6 +7,7 @@
 #include "compiler/describe.h"
 #include "compiler/exclusions.h"
 #include "compiler/executorch/writer.h"
+#include "compiler/fit/fit.h"
 #include "compiler/graph/parameters.h"
 #include "compiler/graph/quantizers.h"
 #include "compiler/graph/text/verifier.h"
@@ -103,6 +104,8 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
                     options.sdk->text(), target.rules.major, target.rules.minor));
   }
 
+  std::vector<fit::Method> methods;
+  std::vector<std::pair<MethodReport, MethodNeeds>> figures;
   for (const Graph& original : program.methods) {
     Graph graph = original;
     MethodReport method = prepare(graph, options, report.warnings);
@@ -111,11 +114,25 @@ Result<Draft> draft(const Program& program, const Options& options, std::span<co
     const ops::Exclusions exclusions = exclusions_in(original, options, refused);
     ASSIGN_OR_RETURN(partition::Placed placed, partition::place(graph, {target, exclusions, options.rewrites},
                                                                 options.layout_conversion));
+    fit::order_for_memory(placed, options);
     RETURN_IF_ERROR(verify_after("partitioning", placed.graph));
 
-    ASSIGN_OR_RETURN(const MethodNeeds needs, options.keep_cpu_calls
-                                                  ? needs_of(placed.graph)
-                                                  : cpu::legalize(placed.graph, options, report.warnings));
+    ASSIGN_OR_RETURN(MethodNeeds needs, options.keep_cpu_calls
+                                            ? needs_of(placed.graph)
+                                            : cpu::legalize(placed.graph, options, report.warnings));
+    methods.push_back({std::move(graph), std::move(placed)});
+    figures.emplace_back(std::move(method), std::move(needs));
+  }
+  ASSIGN_OR_RETURN(report.fitting, fit::fit_to_budget(methods, options, target));
+
+  for (size_t i = 0; i < methods.size(); ++i) {
+    const Graph& original = program.methods[i];
+    auto& [graph, placed] = methods[i];
+    auto& [method, needs] = figures[i];
+    if (options.ram.separate_calls) {
+      RETURN_IF_ERROR(verify_after("fitting", placed.graph));
+      ASSIGN_OR_RETURN(needs, needs_of(placed.graph));
+    }
     method.arena_bytes = needs.arena_bytes;
     method.constant_bytes = needs.constant_bytes;
     report.methods.push_back(std::move(method));
@@ -191,7 +208,7 @@ Result<Bytes> link(const Plan& plan, const std::string& backend, std::span<const
   auto payload = payloads.begin();
   for (Graph& method : program.methods) {
     for (Node& node : method.nodes) {
-      if (!node.delegate || !node.delegate->backend.empty()) continue;
+      if (!partition::is_partition(node)) continue;
       if (payload == payloads.end())
         return fail(ErrorCode::invalid_model, "a delegate of the program names no backend");
       node.delegate = std::make_shared<Delegate>(Delegate{backend, *payload++, plan.compile_specs});

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "compiler/cost/cost.h"
+#include "compiler/cost/npu.h"
 #include "compiler/graph/quantizers.h"
 
 namespace neutrond {
@@ -82,7 +83,7 @@ class Describer {
                                 .weight_bytes = model.weight_bytes(),
                                 .transposed_bytes = model.transposed_bytes(),
                                 .transposition_buffer_bytes = model.cpu_transposed_bytes()};
-      const std::vector<int64_t> live = model.live_intermediate_bytes();
+      const std::vector<int64_t> live = cost::live_bytes(model);
       for (size_t i = 0; i < live.size(); ++i) {
         const litert::Model::Operator& op = model.operators[i];
         partition.operators.push_back(
@@ -100,7 +101,7 @@ class Describer {
       const Node& node = placed_.graph.nodes[i];
       StepReport& step = report_.methods.back().steps.emplace_back();
       step.live_bytes = needs.live_bytes[i];
-      if (node.delegate && node.delegate->backend.empty()) {
+      if (partition::is_partition(node)) {
         count_runtime_buffers(node, report_.partitions[partition]);
         step.partition = partition++;
       } else {

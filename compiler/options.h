@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +19,26 @@ struct ConverterOptions {
   bool fetch_constants_to_sram = false;
   bool dump_kernel_selection_code = false;
   bool use_profiling = false;
+};
+
+/// The RAM that a program may take. The compiler runs layers in bands to stay within it.
+struct RamBudget {
+  static constexpr int64_t kNone = std::numeric_limits<int64_t>::max();
+
+  int64_t total = kNone;  // Of both pools.
+  int64_t method_pool = kNone;
+  int64_t temp_pool = kNone;
+
+  // These two answer a converter that needs more than the estimate.
+  int64_t estimated_temp_pool = kNone;  // A lower aim for the estimate. Missing it is no failure.
+  bool separate_calls = false;          // A delegate call for each band, which no converter can reorder.
+
+  bool is_set() const { return std::min({total, method_pool, temp_pool}) != kNone; }
+  int64_t temp_pool_beside(int64_t arena_bytes) const { return std::min(temp_pool, total - arena_bytes); }
+  /// By how much two pools are too large. They fit if that is not positive.
+  int64_t excess(int64_t arena_bytes, int64_t temp_bytes) const {
+    return std::max({arena_bytes - method_pool, temp_bytes - temp_pool, arena_bytes + temp_bytes - total});
+  }
 };
 
 struct Options {
@@ -48,6 +70,7 @@ struct Options {
   LayoutConversion layout_conversion = LayoutConversion::npu;
 
   ConverterOptions converter;
+  RamBudget ram;
 };
 
 /// A node that the converter refused, and that the next plan must leave on the CPU.

@@ -96,6 +96,39 @@ struct MethodReport {
   std::vector<StepReport> steps;
 };
 
+/// What was done to meet a budget for RAM. report.proto explains the fields.
+struct FittingReport {
+  struct Trade {
+    int64_t ram_bytes = 0;
+    int64_t estimated_cycles = 0;
+    int64_t multiply_accumulates = 0;
+  };
+  struct Stretch {
+    std::string method;
+    std::string first_node;
+    std::string last_node;
+    int axis = 0;
+    int bands = 0;
+    int kept_overlaps = 0;
+    int recomputed_overlaps = 0;
+    int64_t estimated_extra_cycles = 0;
+    bool repeats_layers = false;
+  };
+  struct Level {
+    std::string method;
+    std::string node;
+    int64_t unfitted_bytes = 0;
+    int64_t fitted_bytes = 0;
+  };
+
+  Trade unfitted;
+  Trade fitted;
+  std::vector<Trade> trades;
+  std::vector<Stretch> stretches;
+  std::vector<Level> levels;
+  bool separate_calls = false;
+};
+
 /// What a plan decided, and why. Figures are exact unless their name says otherwise.
 struct Report {
   std::string target;
@@ -106,6 +139,7 @@ struct Report {
   /// The kernels that the firmware must link, as "aten::add.out", sorted.
   std::vector<std::string> cpu_kernels;
   std::vector<std::string> warnings;
+  std::optional<FittingReport> fitting;  // Set if the program was over its budget.
 };
 
 }  // namespace neutrond

@@ -138,6 +138,10 @@ Result<v1::Job> compile_job(const Arguments& arguments, const std::optional<boar
   if (board) {
     ASSIGN_OR_RETURN(*options.mutable_toolchain(), board::toolchain_for(*board, options.toolchain()));
     RETURN_IF_ERROR(describe_firmware(*board, options));
+    // The daemon fits the program to the pools. check_board() sees to the rest.
+    const v1::Gates gates = with_budgets(job.gates(), *board);
+    job.mutable_gates()->set_max_method_pool(gates.max_method_pool());
+    job.mutable_gates()->set_max_temp_pool(gates.max_temp_pool());
   }
   if (!arguments.header_file.empty()) {
     ASSIGN_OR_RETURN(*options.mutable_toolchain(), header::toolchain_for(options.toolchain()));

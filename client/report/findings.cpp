@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -64,16 +63,6 @@ std::string without_links(std::string_view text) {
 }
 
 }  // namespace
-
-std::string node_name(const v1::Report& report, const v1::NodeReport& node) {
-  return report.methods_size() > 1 ? node.method() + "/" + node.name() : node.name();
-}
-
-const v1::SourceLine* own_frame(const v1::NodeReport& node) {
-  const auto& frames = node.source();
-  const auto own = std::find_if_not(frames.rbegin(), frames.rend(), std::mem_fn(&v1::SourceLine::in_library));
-  return frames.empty() ? nullptr : &*(own != frames.rend() ? own : frames.rbegin());
-}
 
 std::vector<std::string> warnings_of(const v1::Report& report) {
   std::vector<std::string> warnings(report.warnings().begin(), report.warnings().end());

@@ -15,12 +15,6 @@ std::string to_lines(const v1::Report& report, const std::string& model);
 /// SARIF 2.1.0.
 std::string to_sarif(const v1::Report& report, const std::string& model);
 
-/// As --exclude-node takes it.
-std::string node_name(const v1::Report& report, const v1::NodeReport& node);
-
-/// The innermost line of the user's own code, or else the innermost. Null if the node has no source.
-const v1::SourceLine* own_frame(const v1::NodeReport& node);
-
 /// Those of the compiler, and then those of the quantizer.
 std::vector<std::string> warnings_of(const v1::Report& report);
 

@@ -23,14 +23,17 @@ void add_overview(Page& page, const v1::Report& report) {
                                 : Tone::warning);
 }
 
-void add_measurement(Page& page, const v1::Accuracy& accuracy) {
-  page.heading(accuracy.title());
-  for (const v1::OutputAccuracy& output : accuracy.outputs()) page.field(output.name(), output.text());
-  const v1::Table& table = accuracy.worst_layers();
+void add_table(Page& page, const v1::Table& table) {
   std::vector<Page::Row> rows;
   for (const auto& row : table.rows())
     rows.emplace_back(row.cells().begin(), row.cells().end()).resize(table.alignment().size());
   if (!rows.empty()) page.line().table(rows, table.alignment());
+}
+
+void add_measurement(Page& page, const v1::Accuracy& accuracy) {
+  page.heading(accuracy.title());
+  for (const v1::OutputAccuracy& output : accuracy.outputs()) page.field(output.name(), output.text());
+  add_table(page, accuracy.worst_layers());
 }
 
 std::string cache_text(const v1::Report& report) {
@@ -127,6 +130,9 @@ void add_analysis(Page& page, const v1::Report& report) {
   for (const v1::Accuracy& accuracy : report.accuracy()) add_measurement(page, accuracy);
   page.heading("Memory");
   for (const auto& [name, figure] : budgets_of(report)) page.field(name, figure.text());
+  if (report.memory().has_ram()) page.field("both pools", report.memory().ram().text());
+  if (!report.fitting().stretches().empty())
+    add_table(page.heading("In bands, to fit"), report.fitting().table());
   add_partitions(page, report);
   add_cpu_nodes(page, report);
   add_rules(page, report);

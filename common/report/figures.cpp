@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 namespace neutrond::report {
 namespace {
@@ -63,6 +64,16 @@ std::string decibels_text(double decibels) {
 
 std::string method_prefix(const v1::Report& report, const v1::Accuracy& accuracy) {
   return report.accuracy_size() > 1 ? accuracy.method() + ": " : "";
+}
+
+std::string node_name(const v1::Report& report, const v1::NodeReport& node) {
+  return report.methods_size() > 1 ? node.method() + "/" + node.name() : node.name();
+}
+
+const v1::SourceLine* own_frame(const v1::NodeReport& node) {
+  const auto& frames = node.source();
+  const auto own = std::find_if_not(frames.rbegin(), frames.rend(), std::mem_fn(&v1::SourceLine::in_library));
+  return frames.empty() ? nullptr : &*(own != frames.rend() ? own : frames.rbegin());
 }
 
 std::map<std::string, int> cpu_operator_counts(const v1::Report& report) {

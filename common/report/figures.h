@@ -45,6 +45,12 @@ std::string decibels_text(double decibels);
 /// "METHOD: " if the report has measurements of several, and otherwise nothing.
 std::string method_prefix(const v1::Report& report, const v1::Accuracy& accuracy);
 
+/// As --exclude-node takes it.
+std::string node_name(const v1::Report& report, const v1::NodeReport& node);
+
+/// The innermost line of the user's own code, or else the innermost. Null if the node has no source.
+const v1::SourceLine* own_frame(const v1::NodeReport& node);
+
 /// By operator and not by name, because a .pte's nodes are numbered anew when a layer is added.
 std::map<std::string, int> cpu_operator_counts(const v1::Report& report);
 

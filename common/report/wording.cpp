@@ -102,22 +102,23 @@ const std::string& layer_name(const v1::LayerAccuracy& layer) {
   return layer.nodes().empty() ? layer.node() : layer.nodes(0);
 }
 
+v1::Table::Row* add_row(v1::Table& table, std::initializer_list<std::string> cells) {
+  v1::Table::Row* row = table.add_rows();
+  row->mutable_cells()->Add(cells.begin(), cells.end());
+  return row;
+}
+
 v1::Table worst_layers(const v1::Accuracy& accuracy) {
   v1::Table table;
-  const auto add = [&](std::initializer_list<std::string> cells) {
-    v1::Table::Row* row = table.add_rows();
-    row->mutable_cells()->Add(cells.begin(), cells.end());
-    return row;
-  };
   Layers worst;
   rank_layers(accuracy, kLayersInTable, worst);
   if (worst.empty()) return table;
   table.set_alignment(">><<<");
-  add({"share of the loss (estimated)", "SNR", "node", "module", "the quantizer's remedy"});
+  add_row(table, {"share of the loss (estimated)", "SNR", "node", "module", "the quantizer's remedy"});
   for (const v1::LayerAccuracy* layer : worst) {
-    v1::Table::Row* row =
-        add({share_text(layer->loss_share()), decibels_text(layer->snr_db()), layer_name(*layer),
-             layer->module(), (layer->kept_in_float() ? "kept in float: " : "") + layer->remedy()});
+    v1::Table::Row* row = add_row(
+        table, {share_text(layer->loss_share()), decibels_text(layer->snr_db()), layer_name(*layer),
+                layer->module(), (layer->kept_in_float() ? "kept in float: " : "") + layer->remedy()});
     if (!layer->nodes().empty()) row->set_node(layer->nodes(0));
   }
   double rest = 0;
@@ -125,7 +126,7 @@ v1::Table worst_layers(const v1::Accuracy& accuracy) {
     if (std::ranges::count(worst, &layer) == 0) rest += layer.loss_share();
   }
   if (const size_t others = accuracy.layers_size() - worst.size(); others > 0)
-    add({share_text(rest), "", fmt::format("{} more", others), "", ""});
+    add_row(table, {share_text(rest), "", fmt::format("{} more", others), "", ""});
   return table;
 }
 
@@ -195,6 +196,45 @@ void word_accuracy(v1::Report& report) {
   if (!shares.empty()) add_fact(report, "most loss", fmt::format("{}", fmt::join(shares, ", ")));
 }
 
+std::string growth_text(int64_t extra, int64_t whole) {
+  return fmt::format("{:+.1f}%",
+                     100 * static_cast<double>(extra) / static_cast<double>(std::max<int64_t>(whole, 1)));
+}
+
+std::string overlap_text(const v1::Fitting::Stretch& stretch) {
+  std::vector<std::string> parts;
+  if (stretch.kept_overlaps() > 0) parts.push_back(fmt::format("{} kept", stretch.kept_overlaps()));
+  if (stretch.recomputed_overlaps() > 0)
+    parts.push_back(fmt::format("{} recomputed", stretch.recomputed_overlaps()));
+  if (parts.empty()) parts.emplace_back("none");
+  return fmt::format("{}{}", fmt::join(parts, ", "), stretch.repeats_layers() ? "; a second run" : "");
+}
+
+void word_fitting(v1::Report& report) {
+  v1::Fitting& fitting = *report.mutable_fitting();
+  if (fitting.stretches().empty() && !fitting.separate_calls()) return;
+  const v1::Fitting::Trade& before = fitting.unfitted();
+  const v1::Fitting::Trade& after = fitting.fitted();
+  add_fact(report, "fitted",
+           fmt::format(
+               "RAM from {} to {}, for {} NPU cycles and {} MACs (estimated){}",
+               size_text(before.ram_bytes()), size_text(after.ram_bytes()),
+               growth_text(after.estimated_cycles() - before.estimated_cycles(), before.estimated_cycles()),
+               growth_text(after.multiply_accumulates() - before.multiply_accumulates(),
+                           before.multiply_accumulates()),
+               fitting.separate_calls() ? ", with a delegate call for each band" : ""));
+
+  v1::Table& table = *fitting.mutable_table() = {};
+  table.set_alignment("<<>><>");
+  add_row(table, {"from", "to", "axis", "bands", "overlaps", "cycles (estimated)"});
+  for (const v1::Fitting::Stretch& stretch : fitting.stretches()) {
+    const std::string prefix = report.methods_size() > 1 ? stretch.method() + "/" : "";
+    add_row(table, {prefix + stretch.first_node(), prefix + stretch.last_node(),
+                    std::to_string(stretch.axis()), std::to_string(stretch.bands()), overlap_text(stretch),
+                    growth_text(stretch.estimated_extra_cycles(), before.estimated_cycles())});
+  }
+}
+
 }  // namespace
 
 void add_wording(v1::Report& report) {
@@ -210,6 +250,7 @@ void add_wording(v1::Report& report) {
   const auto word_memory = [](v1::Memory& memory) {
     for (auto* figure : {memory.mutable_program(), memory.mutable_method_pool(), memory.mutable_temp_pool()})
       figure->set_text(figure_text(*figure));
+    if (memory.has_ram()) memory.mutable_ram()->set_text(figure_text(memory.ram()));
   };
   word_memory(*report.mutable_memory());
   if (report.has_estimated_memory()) word_memory(*report.mutable_estimated_memory());
@@ -225,6 +266,7 @@ void add_wording(v1::Report& report) {
   add_placement(report);
   add_rewrites(report);
   word_accuracy(report);
+  if (report.has_fitting()) word_fitting(report);
   if (report.has_toolchain()) {
     add_fact(report, "size",
              fmt::format("{} bytes, of which {} in payloads", report.summary().program_bytes(),

@@ -104,6 +104,20 @@ std::optional<Conflicts> find_conflicts(Buffers buffers, const std::vector<uint3
   return conflicts;
 }
 
+/// The most that is alive at once. No arena can be smaller.
+int64_t peak_of(Buffers buffers, const std::vector<uint32_t>& by_birth) {
+  const std::vector<uint32_t> by_death =
+      sorted_by(buffers, [](const Lifetime& buffer) { return buffer.last; });
+  auto dying = by_death.begin();
+  int64_t live = 0;
+  int64_t peak = 0;
+  for (const uint32_t born : by_birth) {
+    for (; buffers[*dying].last < buffers[born].first; ++dying) live -= buffers[*dying].bytes;
+    peak = std::max(peak, live += buffers[born].bytes);
+  }
+  return peak;
+}
+
 /// Puts each buffer in turn at the lowest offset that the ones before it leave free.
 Arena pack_first_fit(Buffers buffers, const Conflicts& conflicts, const std::vector<uint32_t>& indices) {
   constexpr int64_t kUnplaced = -1;
@@ -137,9 +151,17 @@ Arena pack_arena(std::span<const Lifetime> buffers) {
   const std::optional<Conflicts> conflicts = find_conflicts(buffers, by_birth);
   if (!conflicts) return best;
 
+  const int64_t least = peak_of(buffers, by_birth);
+  // The buffers that end highest may find a better place if they choose first.
   const auto try_sorting = [&](auto key) {
-    Arena arena = pack_first_fit(buffers, *conflicts, sorted_by(buffers, key));
-    if (arena.bytes < best.bytes) best = std::move(arena);
+    constexpr int kMostRounds = 8;
+    std::vector<uint32_t> indices = sorted_by(buffers, key);
+    for (int round = 0; round < kMostRounds && best.bytes > least; ++round) {
+      Arena arena = pack_first_fit(buffers, *conflicts, indices);
+      std::ranges::stable_partition(indices,
+                                    [&](uint32_t i) { return arena.offsets[i] + buffers[i].bytes > least; });
+      if (arena.bytes < best.bytes) best = std::move(arena);
+    }
   };
   try_sorting([](const Lifetime& buffer) { return std::pair(-buffer.bytes, buffer.first); });
   try_sorting([](const Lifetime& buffer) { return std::pair(-buffer.bytes, -buffer.last); });

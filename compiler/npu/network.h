@@ -90,6 +90,7 @@ struct Step {
   TensorId output{};
   std::vector<int> nodes;  // The edge nodes that it stands for.
   Layout layout;           // Empty until choose_layouts().
+  int call = 0;            // Its delegate call, should the bands of a fitted network need one each.
 
   /// Whether it does work in every layout.
   bool always_computes() const {

@@ -62,19 +62,20 @@ class Placer {
         placed_.verdicts[index].reasons = std::move(lowered_.reasons[index]);
       }
       for (const Partition& partition : stage.partitions) {
-        ASSIGN_OR_RETURN(litert::Model model, model_of(partition));
+        ASSIGN_OR_RETURN(npu::Network network, laid_out(partition));
         add_call(partition);
-        placed_.models.push_back(std::move(model));
+        placed_.models.push_back(litert::to_model(network, transpose_ports_on_cpu_));
+        placed_.networks.push_back(std::move(network));
       }
     }
     return std::move(placed_);
   }
 
  private:
-  Result<litert::Model> model_of(const Partition& partition) const {
+  Result<npu::Network> laid_out(const Partition& partition) const {
     npu::Network network = network_of(graph_, lowered_, partition);
     RETURN_IF_ERROR(npu::run_passes(network, target_));
-    return litert::to_model(network, transpose_ports_on_cpu_);
+    return network;
   }
 
   static bool always_computes(const Partition& partition) {
@@ -91,8 +92,8 @@ class Placer {
       for (const Partition& partition : stage.partitions) {
         for (const Partition& island : islands_of(graph_, partition)) {
           if (always_computes(island)) continue;
-          ASSIGN_OR_RETURN(const litert::Model model, model_of(island));
-          if (model.computes()) continue;
+          ASSIGN_OR_RETURN(const npu::Network network, laid_out(island));
+          if (litert::to_model(network, transpose_ports_on_cpu_).computes()) continue;
           for (const ops::Unit* unit : island.units) {
             is_idle[unit->root] = true;
             for (const int index : unit->nodes) {

@@ -168,4 +168,28 @@ Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environm
   return spec;
 }
 
+// A caller that writes the program itself would not get the fitted partitions.
+bool may_be_fitted(const JobSpec& spec) {
+  return (spec.gates.has_max_ram() || spec.gates.has_max_temp_pool()) && !spec.options.ram.is_set() &&
+         !spec.options.keep_cpu_calls;
+}
+
+JobSpec with_ram_budget(JobSpec spec) {
+  const v1::Gates& gates = spec.gates;
+  const auto budget = [](bool is_set, int64_t bytes) {
+    return is_set ? std::max<int64_t>(bytes, 0) : RamBudget::kNone;
+  };
+  const RamBudget& ram = spec.options.ram = {budget(gates.has_max_ram(), gates.max_ram()),
+                                             budget(gates.has_max_method_pool(), gates.max_method_pool()),
+                                             budget(gates.has_max_temp_pool(), gates.max_temp_pool())};
+  spec.key = cache::KeyBuilder(cache::Level::request, spec.tenant)
+                 .digest("unfitted", spec.key.digest)
+                 .number("max_ram", ram.total)
+                 .number("max_method_pool", ram.method_pool)
+                 .number("max_temp_pool", ram.temp_pool)
+                 .sdk_version(spec.key.sdk_version)
+                 .build();
+  return spec;
+}
+
 }  // namespace neutrond::jobs

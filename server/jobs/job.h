@@ -35,4 +35,9 @@ struct JobSpec {
 /// Refuses all that can be refused without seeing the input.
 Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environment& environment);
 
+/// Whether a result that is over the job's budgets for RAM should be compiled again.
+bool may_be_fitted(const JobSpec& spec);
+/// The same job with those budgets among its options, and so in its key.
+JobSpec with_ram_budget(JobSpec spec);
+
 }  // namespace neutrond::jobs

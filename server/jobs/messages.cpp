@@ -126,6 +126,40 @@ void fill(const RefusedNode& ban, v1::Recovery& out) {
   out.set_why(valid_utf8(ban.why));
 }
 
+void fill(const FittingReport::Trade& trade, v1::Fitting::Trade& out) {
+  out.set_ram_bytes(trade.ram_bytes);
+  out.set_estimated_cycles(trade.estimated_cycles);
+  out.set_multiply_accumulates(trade.multiply_accumulates);
+}
+
+void fill(const FittingReport::Stretch& stretch, v1::Fitting::Stretch& out) {
+  out.set_method(valid_utf8(stretch.method));
+  out.set_first_node(valid_utf8(stretch.first_node));
+  out.set_last_node(valid_utf8(stretch.last_node));
+  out.set_axis(stretch.axis);
+  out.set_bands(stretch.bands);
+  out.set_kept_overlaps(stretch.kept_overlaps);
+  out.set_recomputed_overlaps(stretch.recomputed_overlaps);
+  out.set_estimated_extra_cycles(stretch.estimated_extra_cycles);
+  out.set_repeats_layers(stretch.repeats_layers);
+}
+
+void fill(const FittingReport::Level& level, v1::Fitting::Level& out) {
+  out.set_method(valid_utf8(level.method));
+  out.set_node(valid_utf8(level.node));
+  out.set_unfitted_bytes(level.unfitted_bytes);
+  out.set_fitted_bytes(level.fitted_bytes);
+}
+
+void fill(const FittingReport& fitting, v1::Fitting& out) {
+  fill(fitting.unfitted, *out.mutable_unfitted());
+  fill(fitting.fitted, *out.mutable_fitted());
+  for (const auto& trade : fitting.trades) fill(trade, *out.add_trades());
+  for (const auto& stretch : fitting.stretches) fill(stretch, *out.add_stretches());
+  for (const auto& level : fitting.levels) fill(level, *out.add_levels());
+  out.set_separate_calls(fitting.separate_calls);
+}
+
 void summarize(const Report& report, v1::Summary& out) {
   struct Tally {
     int nodes = 0;
@@ -165,6 +199,7 @@ v1::Report to_message(const Report& report) {
   for (const auto& node : report.nodes) fill(node, *out.add_nodes());
   for (const auto& partition : report.partitions) fill(partition, *out.add_partitions());
   copy_texts(report.cpu_kernels, *out.mutable_cpu_kernels());
+  if (report.fitting) fill(*report.fitting, *out.mutable_fitting());
   return out;
 }
 

@@ -67,7 +67,7 @@ Result<> Request::find(std::optional<Bytes> input) {
   }
   if (!listener() || join_flight()) return {};
 
-  if (!input) RETURN_IF_ERROR(reserve_memory());
+  RETURN_IF_ERROR(reserve_memory());
   return dispatcher_.lookup_pool().submit(
       [self = shared_from_this(), input = std::move(input)]() mutable { self->look_up(std::move(input)); });
 }
@@ -94,6 +94,7 @@ bool Request::join_flight() {
 }
 
 Result<> Request::reserve_memory() {
+  if (const std::lock_guard lock(mutex_); memory_) return {};
   ASSIGN_OR_RETURN(Reservation memory, pool().reserve(memory_needed(*spec_)));
   if (const std::lock_guard lock(mutex_); listener_) memory_ = std::move(memory);
   return {};
@@ -128,6 +129,7 @@ Result<> Request::take_input() {
     return fail(ErrorCode::invalid_option, "the upload's SHA-256 is {}, but the job announced {}",
                 actual.sha256.hex(), spec_->input_digest.hex());
   }
+  if (may_be_fitted(*spec_)) input_ = input;
   if (!proof_) {
     proof_ = actual.proof;
     return find(std::move(input));
@@ -196,6 +198,7 @@ void Request::abort(Error error) {
 void Request::conclude(cache::OrFailure<cache::Outcome> outcome, v1::Run run) {
   if (outcome) {
     auto reply = reply_from(*outcome, std::move(run));
+    if (reply && refit(reply->report.run())) return;
     return finish(reply ? *std::move(reply) : Reply{.error = reply.error()});
   }
   Reply failure{.error = outcome.error()};
@@ -203,6 +206,14 @@ void Request::conclude(cache::OrFailure<cache::Outcome> outcome, v1::Run run) {
   for (const Bytes& bundle : outcome.error().evidence)
     failure.artifacts.push_back({v1::ARTIFACT_KIND_REPRODUCTION, {}, bundle});
   finish(std::move(failure));
+}
+
+bool Request::refit(const v1::Run& unfitted) {
+  if (!may_be_fitted(*spec_) || !report::lacks_scratch(unfitted)) return false;
+  unfitted_run_ = unfitted;
+  spec_ = std::make_shared<JobSpec>(with_ram_budget(*spec_));
+  if (auto found = find(std::exchange(input_, {})); !found) conclude(std::unexpected(found.error()));
+  return true;
 }
 
 void Request::finish(Reply reply) {
@@ -217,6 +228,12 @@ void Request::finish(Reply reply) {
 
 Result<Reply> Request::reply_from(const cache::Outcome& outcome, v1::Run run) const {
   ASSIGN_OR_RETURN(JobOutput output, unpack(outcome.parts));
+  if (!outcome.reused() && spec_->options.ram.is_set()) {
+    const bool only_budget = unfitted_run_.cache() == v1::CACHE_OUTCOME_HIT;
+    *run.mutable_changed() = unfitted_run_.changed();
+    if (only_budget) run.add_changed("options");
+    run.set_miss_explanation(only_budget ? "the budget for RAM changed" : unfitted_run_.miss_explanation());
+  }
   run.set_cache(outcome_message(outcome.source));
   run.set_cache_key(key_.digest.hex());
   const auto stored = std::ranges::find(output.artifacts, v1::ARTIFACT_KIND_REPORT, &Artifact::kind);

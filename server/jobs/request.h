@@ -42,7 +42,8 @@ class Listener {
 };
 
 /// One job on its way: through the cache, then an identical job in flight, and only then an upload and a
-/// pool. A job without a proof uploads first. It holds no thread while it waits.
+/// pool. A job without a proof uploads first. It holds no thread while it waits. If the result needs too
+/// much RAM, the job goes that way once more with its budget, so a budget that is met changes no key.
 class Request : public std::enable_shared_from_this<Request> {
  public:
   /// Keeps `listener` until it has finished.
@@ -73,6 +74,8 @@ class Request : public std::enable_shared_from_this<Request> {
   void tell(const Progress& progress) const;
 
   void conclude(cache::OrFailure<cache::Outcome> outcome, v1::Run run = {});
+  /// Returns whether the job has started again.
+  bool refit(const v1::Run& unfitted);
   void finish(Reply reply);
   Result<Reply> reply_from(const cache::Outcome& outcome, v1::Run run) const;
   v1::Run identified(v1::Run run) const;
@@ -85,6 +88,8 @@ class Request : public std::enable_shared_from_this<Request> {
   std::optional<Digest> proof_;  // As announced, or else from the upload.
   cache::Key key_;
   std::optional<Upload> upload_;
+  std::optional<Bytes> input_;  // Kept while the job may start again, since a client uploads only once.
+  v1::Run unfitted_run_;
 
   mutable std::mutex mutex_;  // Finishing races with every other step, and empties these two.
   std::shared_ptr<Listener> listener_;

@@ -72,6 +72,11 @@ cache::Parts assemble(const JobSpec& spec, v1::Report report, Measurements measu
   report.clear_methods();
   report.clear_nodes();
   report.clear_partitions();
+  if (report.has_fitting()) {
+    report.mutable_fitting()->clear_stretches();
+    report.mutable_fitting()->clear_levels();
+    report.mutable_fitting()->clear_table();
+  }
   for (v1::Accuracy& accuracy : *report.mutable_accuracy()) accuracy.clear_layers();
   return pack({std::move(report), std::move(artifacts)});
 }
@@ -95,7 +100,9 @@ cache::OrFailure<cache::Parts> run_job(const JobSpec& spec, const Bytes& input,
   }
 
   ASSIGN_OR_RETURN(Compiled compiled, compile(program, spec.options, spec.policy, context));
-  if (!spec.bypass_cache && !spec.label.empty()) explain_miss(spec, program, environment, run);
+  // A fitted job has been here before, without its budget.
+  if (!spec.bypass_cache && !spec.label.empty() && !spec.options.ram.is_set())
+    explain_miss(spec, program, environment, run);
   run.set_reused_partitions(std::ranges::count_if(compiled.partitions, &CompiledPartition::reused));
   v1::Report report = to_message(compiled);
   *report.mutable_toolchain() = to_message(spec.toolchain->info());

@@ -4,17 +4,26 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <set>
 
 #include "common/base/text.h"
 #include "common/report/figures.h"
+#include "server/report/shortfall.h"
 
 namespace neutrond::report {
 namespace {
 
 struct Verdict {
   const v1::Gates& gates;
+  const Bytes& whole;
   v1::Run& run;
+  std::optional<v1::Report> parsed;
+
+  const v1::Report& with_lists() {
+    if (!parsed) parsed.emplace().ParseFromArray(whole.data(), static_cast<int>(whole.size()));
+    return *parsed;
+  }
 
   void fails(const char* gate, std::string_view rule, std::string text) {
     v1::Violation& violation = *run.add_violations();
@@ -73,17 +82,21 @@ struct Verdict {
   }
 
   void memory(const v1::Report& report) {
-    const auto at_most = [&](const char* gate, const Budget& need, int64_t most) {
+    const auto at_most = [&](const char* gate, const Budget& need, int64_t most, Pools pools = {}) {
       if (need.figure.bytes() <= most) return;
       fails(gate, "memory",
-            fmt::format("the {} needs {}{} bytes, and may have {}", need.name,
+            fmt::format("the {} needs {}{} bytes{}, and may have {}{}", need.name,
                         need.figure.provenance() == v1::PROVENANCE_ESTIMATED ? "an estimated " : "",
-                        need.figure.bytes(), most));
+                        need.figure.bytes(), pools.method && pools.temp ? " of RAM" : "", most,
+                        pools.method || pools.temp ? "." + explain_shortfall(with_lists(), pools) : ""));
     };
     const auto [program, method_pool, temp_pool] = budgets_of(report);
     if (gates.has_max_program()) at_most("max_program", program, gates.max_program());
-    if (gates.has_max_method_pool()) at_most("max_method_pool", method_pool, gates.max_method_pool());
-    if (gates.has_max_temp_pool()) at_most("max_temp_pool", temp_pool, gates.max_temp_pool());
+    if (gates.has_max_method_pool())
+      at_most("max_method_pool", method_pool, gates.max_method_pool(), {.method = true});
+    if (gates.has_max_temp_pool()) at_most("max_temp_pool", temp_pool, gates.max_temp_pool(), {.temp = true});
+    if (gates.has_max_ram())
+      at_most("max_ram", {"model", report.memory().ram()}, gates.max_ram(), {true, true});
   }
 
   void kernels(const v1::Report& report) {
@@ -137,15 +150,18 @@ Result<> validate(const v1::Gates& gates) {
 }
 
 void check_gates(const v1::Gates& gates, const v1::Report& brief, const Bytes& whole, v1::Run& run) {
-  v1::Report with_lists;
-  if (gates.has_min_snr_db() || gates.has_baseline())
-    with_lists.ParseFromArray(whole.data(), static_cast<int>(whole.size()));
-  Verdict verdict{gates, run};
+  Verdict verdict{gates, whole, run};
   verdict.placement(brief.summary());
-  if (gates.has_min_snr_db()) verdict.accuracy(with_lists);
+  if (gates.has_min_snr_db()) verdict.accuracy(verdict.with_lists());
   verdict.memory(brief);
   if (gates.has_kernels()) verdict.kernels(brief);
-  if (gates.has_baseline()) verdict.baseline(with_lists);
+  if (gates.has_baseline()) verdict.baseline(verdict.with_lists());
+}
+
+bool lacks_scratch(const v1::Run& run) {
+  return std::ranges::any_of(run.violations(), [](const v1::Violation& violation) {
+    return violation.gate() == "max_ram" || violation.gate() == "max_temp_pool";
+  });
 }
 
 }  // namespace neutrond::report

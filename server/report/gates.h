@@ -13,4 +13,7 @@ Result<> validate(const v1::Gates& gates);
 /// with them, serialized. Few gates need that, and only they pay for parsing it.
 void check_gates(const v1::Gates& gates, const v1::Report& brief, const Bytes& whole, v1::Run& run);
 
+/// Whether a gate failed that less scratch memory could open.
+bool lacks_scratch(const v1::Run& run);
+
 }  // namespace neutrond::report

@@ -16,7 +16,7 @@ def now(clock: Clock, server_pid: int | None = None) -> float:
     """CPU time is that of this process, its finished children and the server, with all their threads."""
     if clock == "wall":
         return time.perf_counter()
-    return time.process_time() + _finished_children() + (_process_cpu(server_pid) if server_pid else 0)
+    return time.process_time() + _finished_children() + (process_cpu(server_pid) if server_pid else 0)
 
 
 def _finished_children() -> float:
@@ -24,7 +24,7 @@ def _finished_children() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _process_cpu(pid: int) -> float:
+def process_cpu(pid: int) -> float:
     # Python has no clock_getcpuclockid. This is how Linux numbers the clock that it gives.
     return time.clock_gettime((~pid << 3) | 2)
 

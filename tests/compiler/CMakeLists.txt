@@ -5,6 +5,7 @@ add_subdirectory(payload)
 neutrond_test(
   compiler_test
   SOURCES aten/decompose_test.cpp
+          fit/fit_test.cpp
           npu/layout_test.cpp
           npu/network_test.cpp
           ops/convolution_test.cpp
@@ -12,7 +13,7 @@ neutrond_test(
           ops/samples_test.cpp
           partition/partition_test.cpp
           passes/passes_test.cpp
-  LIBRARIES neutrond_aten neutrond_compiler neutrond_ops neutrond_passes neutrond_samples)
+  LIBRARIES neutrond_aten neutrond_compiler neutrond_fit neutrond_ops neutrond_passes neutrond_samples)
 # GoogleTest's headers cost more than the tests, so read them once.
 set_target_properties(compiler_test PROPERTIES UNITY_BUILD ON)
 

@@ -29,6 +29,7 @@ def test_it_runs_no_toolchain(daemon, split):
         "program": "PROVENANCE_ESTIMATED",
         "methodPool": "PROVENANCE_EXACT",
         "tempPool": "PROVENANCE_ESTIMATED",
+        "ram": "PROVENANCE_ESTIMATED",
     }
 
 
@@ -74,11 +75,11 @@ def test_both_sides_of_a_gate(cli, split, flag, passing, failing, gate):
 def test_the_gates_on_work_and_pools(cli, split, example_model):
     cli.run("analyze", split, "--min-npu-mac-share", "100")
     cli.run("analyze", split, "--exclude-node=mm_0", "--min-npu-mac-share", "51", status=3)
-    memory = analysis(cli, example_model)["memory"]
-    for flag, budget in (("--max-method-pool", "methodPool"), ("--max-temp-pool", "tempPool")):
-        needed = int(memory[budget]["bytes"])
-        cli.run("analyze", example_model, flag, needed)
-        assert f"{needed} bytes" in cli.run("analyze", example_model, flag, needed - 1, status=3).stderr
+    needed = int(analysis(cli, example_model)["memory"]["methodPool"]["bytes"])
+    cli.run("analyze", example_model, "--max-method-pool", needed)
+    refusal = cli.run("analyze", example_model, "--max-method-pool", needed - 1, status=3).stderr
+    assert f"{needed} bytes" in refusal
+    assert "--int8-inputs" in refusal
 
 
 @pytest.mark.parametrize("value", ["0.9", "101", "most", ""])

@@ -39,6 +39,7 @@ class Codes:
 class Partition:
     def __init__(self, call: DelegateCall, decode: Decoder) -> None:
         self.call = call
+        self.keeps_results = True  # For results(). It may be cleared before the first run.
         self.payload = payload.split(call)
         self.network = decode(call.backend, self.payload.body)
         self.model = tflite.parse(self.network.litert)
@@ -55,7 +56,7 @@ class Partition:
         interpreter = Interpreter(
             model_content=self.network.litert,
             experimental_op_resolver_type=resolver,
-            experimental_preserve_all_tensors=True,
+            experimental_preserve_all_tensors=self.keeps_results,
         )
         interpreter.allocate_tensors()
         return interpreter

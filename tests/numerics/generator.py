@@ -29,13 +29,13 @@ def _first_input(s: Scene) -> Value:
     return sample(*shape[:rank], low=low, high=high, channels_last=rank == 4 and s.chance(0.3))
 
 
-def _is_usable(value: Value) -> bool:
+def _is_usable(value: Value, max_elements: int) -> bool:
     """A dilated pool can give infinities, which have no grid."""
-    fits = 0 < value.data.numel() <= MAX_ELEMENTS and value.rank <= MAX_RANK
+    fits = 0 < value.data.numel() <= max_elements and value.rank <= MAX_RANK
     return fits and bool(value.data.isfinite().all())
 
 
-def _take_step(s: Scene) -> list[Value]:
+def take_step(s: Scene, max_elements: int = MAX_ELEMENTS) -> list[Value]:
     while True:
         x = s.values[-1] if s.chance(0.7) else s.choice(s.values)
         [step] = s.choices(list(STEPS), list(STEPS.values()))
@@ -44,7 +44,7 @@ def _take_step(s: Scene) -> list[Value]:
         except (Unfit, RuntimeError):  # PyTorch refuses a window that is larger than its input, and the like.
             continue
         values = made if isinstance(made, list) else [made]
-        if all(map(_is_usable, values)):
+        if all(_is_usable(value, max_elements) for value in values):
             return values
 
 
@@ -53,7 +53,7 @@ def generate(seed: int) -> tuple[Graph, list[str]]:
     s = Scene(seed)
     s.values.append(_first_input(s))
     for _ in range(s.randint(1, 14)):
-        s.values += _take_step(s)
+        s.values += take_step(s)
 
     used = {value for node in Graph(s.values).nodes for value in node.inputs}
     outputs = [value for value in s.values if value not in used or s.chance(0.08)]

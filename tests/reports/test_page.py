@@ -57,6 +57,22 @@ def test_the_summary_agrees_with_the_terminal(page, show, split):
     expect(page.locator(".kernels")).to_have_text(text.split()[-1])
 
 
+def test_a_fitted_model_shows_the_trade(page, show, example_model):
+    show("analyze", example_model)
+    expect(page.locator("#fitting")).to_have_count(0)
+
+    report = json.loads(show("analyze", example_model, "--max-ram=20KiB", "--format=json"))
+    fitting, section = report["fitting"], page.locator("#fitting")
+    expect(section).to_contain_text("budget: 20.0 KiB")
+    expect(section.locator("circle.trade")).to_have_count(len(fitting["trades"]))
+    expect(section.locator("tbody td").first).to_have_text(fitting["stretches"][0]["firstNode"])
+    before, after = (
+        max(float(bar.get_attribute("height")) for bar in section.locator(f"rect.{kind}").all())
+        for kind in ("before", "after")
+    )
+    assert 0 < after < before
+
+
 def test_sizes_round_as_in_the_terminal(page, show, tmp_path):
     text = show("analyze", chain(tmp_path / "tie.pte", "mm", width=256))
     assert re.search(r"method pool +1.2 KiB", text), "1.25 KiB is a tie"

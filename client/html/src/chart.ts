@@ -1,5 +1,6 @@
 // The frame that every plot shares.
 import { html, svg, type Child } from "./dom";
+import { sizeText } from "./text";
 
 export const PLOT = { left: 58, right: 596, top: 18, bottom: 170 };
 
@@ -22,6 +23,13 @@ export function rule(kind: string, y: number, label: Child): SVGElement {
 
 export function gridLine(y: number, text: string): SVGElement {
   return rule("grid", y, svg("text", { x: PLOT.left - 6, y: y + 3 }, text));
+}
+
+/** For a plot whose top is `most` bytes. */
+export function sizeGrid(most: number, highestLine = most): SVGElement[] {
+  const tick = 2 ** Math.floor(Math.log2(most / 2));
+  const ticks = [0, 1, 2, 3].map((i) => i * tick).filter((bytes) => bytes <= highestLine);
+  return ticks.map((bytes) => gridLine(heightAt(bytes / most), sizeText(bytes).replace(".0", "")));
 }
 
 export function figure(

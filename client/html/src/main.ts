@@ -3,6 +3,7 @@ import { accuracySections } from "./accuracy";
 import type { Context } from "./context";
 import { clickable, html } from "./dom";
 import { firmwareSection, partitionSection, ruleSection } from "./lists";
+import { fittingSection } from "./fitting";
 import { GraphView } from "./graph";
 import { memorySection } from "./memory";
 import type { ToEditor, ToPage } from "./messages";
@@ -30,6 +31,7 @@ function render(data: PageData, tellEditor?: Context["tellEditor"]): void {
     ...accuracySections(context),
     ruleSection(context),
     memorySection(context),
+    fittingSection(context),
     partitionSection(context),
     nodes.element,
     firmwareSection(context),

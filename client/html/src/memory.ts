@@ -1,6 +1,6 @@
 // Plots the two pools over the program. A partition is as wide as it has operators.
 import { needOf, type Need } from "./budgets";
-import { figure, gridLine, heightAt, PLOT, rule } from "./chart";
+import { figure, heightAt, PLOT, rule, sizeGrid } from "./chart";
 import type { Context, Subject } from "./context";
 import { clickable, html, section, svg } from "./dom";
 import type { Report } from "./report";
@@ -67,9 +67,7 @@ function plot(context: Context, need: Need, bars: Bar[], length: number, caption
   const x = (position: number): number => PLOT.left + ((PLOT.right - PLOT.left) * position) / length;
   const y = (bytes: number): number => heightAt(bytes / most);
 
-  const tick = 2 ** Math.floor(Math.log2(most / 2));
-  const ticks = [0, 1, 2, 3].map((i) => i * tick).filter((bytes) => bytes <= (offScale ? need.bytes : most));
-  const grid = ticks.map((bytes) => gridLine(y(bytes), sizeText(bytes).replace(".0", "")));
+  const grid = sizeGrid(most, offScale ? need.bytes : most);
   const shapes = bars.map(({ start, width, bytes, kind, title, subject }) => {
     const area = {
       x: x(start),

@@ -5,10 +5,13 @@ type MayBeAbsent =
   | "converter"
   | "estimatedGain"
   | "estimatedMemory"
+  | "fitting"
   | "good"
   | "lowestSnrDb"
   | "partition"
   | "quantization"
+  | "ram"
+  | "table"
   | "toolchain"
   | "top1Agreement"
   | "worstLayers";
@@ -29,12 +32,12 @@ export type Reason = Node["reasons"][number];
 export type SourceLine = Node["source"][number];
 export type Accuracy = Report["accuracy"][number];
 export type Layer = Accuracy["layers"][number];
-export type Pool = keyof Report["memory"];
+export type Pool = Exclude<keyof Report["memory"], "ram">;
 
 export interface PageData {
   report: Report;
   /** In bytes. */
-  budgets: Partial<Record<Pool, number>>;
+  budgets: Partial<Record<Pool | "ram", number>>;
 }
 
 type Place = "npu" | "cpu" | "other" | "removed";

@@ -68,11 +68,9 @@ class StepEmitter {
   }
 
   int rescale() {
-    // Any shape will do, but a filter has a limit on its channels.
-    constexpr int64_t kMostChannels = 4096;
     Shape shape = result_shape();
-    if (shape.size() != 4 || shape.back() > kMostChannels) {
-      int64_t channels = std::min(shape.back(), kMostChannels);
+    if (shape.size() != 4 || shape.back() > kMostRescaledChannels) {
+      int64_t channels = std::min(shape.back(), kMostRescaledChannels);
       while (element_count(shape) % channels != 0) --channels;
       shape = {1, 1, element_count(shape) / channels, channels};
     }
@@ -185,13 +183,13 @@ class ModelEmitter {
     ReorderedWeights reordered;
     std::vector<const npu::Step*> writers(network_.tensors.size());
     for (const npu::Step& step : network_.steps) {
-      storage_.attribute_to(step.nodes);
+      storage_.attribute_to(step);
       storage_.store(step.output, step.layout.out,
                      StepEmitter(storage_, reordered, network_.tensors, step).run());
       writers[index_of(step.output)] = &step;
     }
     for (const npu::Port& output : network_.outputs) {
-      add_output(output, writers[index_of(output.tensor)]->nodes);
+      add_output(output, *writers[index_of(output.tensor)]);
     }
     return std::move(model_);
   }
@@ -228,8 +226,8 @@ class ModelEmitter {
     }
   }
 
-  void add_output(const npu::Port& output, const std::vector<int>& nodes) {
-    storage_.attribute_to(nodes);
+  void add_output(const npu::Port& output, const npu::Step& writer) {
+    storage_.attribute_to(writer);
     auto [port, order] = port_for(output, is_nhwc(output.tensor, storage_.stored_order(output.tensor)));
     port.tensor = storage_.read(output.tensor, order);
     // Each port needs a tensor of its own.
@@ -242,7 +240,7 @@ class ModelEmitter {
     // A final view leaves no operator of its own, but the port holds its value.
     auto last = std::ranges::find(model_.operators.rbegin(), model_.operators.rend(), port.tensor,
                                   &Model::Operator::output);
-    last->nodes.insert(last->nodes.end(), nodes.begin(), nodes.end());
+    last->nodes.insert(last->nodes.end(), writer.nodes.begin(), writer.nodes.end());
   }
 
   const npu::Network& network_;

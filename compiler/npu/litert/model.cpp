@@ -1,7 +1,6 @@
 #include "compiler/npu/litert/model.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 namespace neutrond::litert {
@@ -48,34 +47,6 @@ int64_t Model::transposed_bytes() const {
     if (op.code == Code::transpose) bytes += element_count(tensors[op.output].shape);
   }
   return bytes;
-}
-
-std::vector<int64_t> Model::live_intermediate_bytes() const {
-  // A reshape shares its input's bytes.
-  std::vector<int> owner(tensors.size());
-  std::iota(owner.begin(), owner.end(), 0);
-  std::vector<size_t> last_read(tensors.size());
-  for (size_t i = 0; i < operators.size(); ++i) {
-    const Operator& op = operators[i];
-    if (op.code == Code::reshape) owner[op.output] = owner[op.inputs[0]];
-    for (const int input : op.inputs) last_read[owner[input]] = i;
-  }
-  std::vector<bool> is_port(tensors.size());
-  for (const Port& port : outputs) is_port[owner[port.tensor]] = true;
-
-  std::vector<int64_t> freed_after(operators.size());
-  int64_t live = 0;
-  std::vector<int64_t> levels;
-  for (size_t i = 0; i < operators.size(); ++i) {
-    const int output = operators[i].output;
-    if (owner[output] == output && !is_port[output]) {
-      live += element_count(tensors[output].shape);
-      freed_after[last_read[output]] += element_count(tensors[output].shape);
-    }
-    levels.push_back(live);
-    live -= freed_after[i];
-  }
-  return levels;
 }
 
 }  // namespace neutrond::litert

@@ -32,6 +32,7 @@ struct Model {
     int axis = 0;
     float slope = 0;
     bool align_corners = false;
+    int call = 0;  // That of its step.
   };
 
   struct Port {
@@ -55,9 +56,10 @@ struct Model {
   int64_t weight_bytes() const;
   int64_t transposed_bytes() const;
   int64_t cpu_transposed_bytes() const;
-  /// For each operator, the tensors that are alive while it runs and are neither ports nor constants.
-  std::vector<int64_t> live_intermediate_bytes() const;
 };
+
+/// A rescale is written in any shape, but a filter has a limit on its channels.
+inline constexpr int64_t kMostRescaledChannels = 4096;
 
 /// Whether the runtime hands a tensor to the NPU as it lies, under the channels-last flag. It knows the
 /// flag for rank 4 only, and ignores it on one channel.

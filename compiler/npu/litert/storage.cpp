@@ -44,7 +44,8 @@ int Storage::add_variable(Shape shape, Quantization quantization) {
 
 int Storage::add_operator(Model::Operator op, Shape shape, Quantization quantization) {
   op.output = add_variable(std::move(shape), quantization);
-  op.nodes = *nodes_;
+  op.nodes = step_->nodes;
+  op.call = step_->call;
   return model_.operators.emplace_back(std::move(op)).output;
 }
 

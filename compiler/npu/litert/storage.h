@@ -17,8 +17,8 @@ class Storage {
   Storage(const npu::Tensors& tensors, Model& model)
       : tensors_(tensors), model_(model), homes_(tensors.size()) {}
 
-  /// The operators added from now on stand for these edge nodes.
-  void attribute_to(const std::vector<int>& nodes) { nodes_ = &nodes; }
+  /// The operators added from now on stand for this step.
+  void attribute_to(const npu::Step& step) { step_ = &step; }
 
   int add_variable(Shape shape, Quantization quantization);
   int add_constant(Model::Tensor tensor) { return model_.add_tensor(std::move(tensor)); }
@@ -53,7 +53,7 @@ class Storage {
 
   const npu::Tensors& tensors_;
   Model& model_;
-  const std::vector<int>* nodes_ = nullptr;
+  const npu::Step* step_ = nullptr;
   std::vector<Home> homes_;
   std::map<std::pair<int, Shape>, int> reshapes_;
   std::map<std::tuple<int, Shape, Axes>, int> transposes_;

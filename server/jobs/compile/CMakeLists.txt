@@ -4,6 +4,7 @@ neutrond_library(
           compile.cpp
           converter.cpp
           diagnosis.cpp
+          refit.cpp
   PUBLIC neutrond_cache neutrond_compiler neutrond_toolchain
   PRIVATE neutrond_host neutrond_payload)
 

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "common/base/text.h"
 #include "server/jobs/compile/bundle.h"
 #include "server/jobs/compile/diagnosis.h"
+#include "server/jobs/compile/refit.h"
 #include "server/toolchain/neutron.h"
 #include "server/toolchain/toolchains.h"
 
@@ -44,6 +46,8 @@ class CompileJob {
 
   Result<Compiled> plan_and_convert() {
     ASSIGN_OR_RETURN(options_, options_for(toolchain(), options_));
+    // What the converter refuses is settled first, so that fitting moves no node to the CPU.
+    const RamBudget budget = toolchain().for_board() ? std::exchange(options_.ram, {}) : RamBudget{};
     for (int plans = 0; plans < kMaxPlans; ++plans) {
       ASSIGN_OR_RETURN(Plan current,
                        context_.stage("plan", 0, [&] { return plan(program_, options_, refused_nodes_); }));
@@ -58,7 +62,10 @@ class CompileJob {
       ASSIGN_OR_RETURN(ConvertedPlan converted, context_.stage("convert", partitions, [&] {
         return convert_plan(current, options_, context_);
       }));
-      if (converted.failures.empty()) return finish(std::move(current), std::move(converted.partitions));
+      if (converted.failures.empty()) {
+        if (budget.is_set()) RETURN_IF_ERROR(fit(budget, current, converted));
+        return finish(std::move(current), std::move(converted.partitions));
+      }
       latest_failure_ = converted.failures.front();
       if (!latest_failure_->is_refusal()) return explain(current, converted.failures.front());
       RETURN_IF_ERROR(recover(current, converted.failures));
@@ -68,6 +75,37 @@ class CompileJob {
         "the converter of {} still left operators unconverted after {} plans. It refused {}; exclude their "
         "operators to keep them all on the CPU",
         toolchain().name, kMaxPlans, names_of(refused_nodes_));
+  }
+
+  /// Replaces a converted plan with one that meets the budget by the converter's figures, or comes closest.
+  Result<> fit(const RamBudget& budget, Plan& best, ConvertedPlan& best_converted) {
+    Refitter refitter(budget);
+    int64_t least = refitter.excess(best.report, best_converted.partitions);
+    for (std::optional<RamBudget> aim = budget; aim && least > 0;) {
+      options_.ram = *aim;
+      ASSIGN_OR_RETURN(Plan current,
+                       context_.stage("plan", 0, [&] { return plan(program_, options_, refused_nodes_); }));
+      ASSIGN_OR_RETURN(ConvertedPlan converted, context_.stage("convert", current.litert_models.size(), [&] {
+        return convert_plan(current, options_, context_);
+      }));
+      if (!converted.failures.empty()) {
+        latest_failure_ = converted.failures.front();
+        return fail(
+            ErrorCode::toolchain_failed,
+            "the converter of {} took the model whole, but it {} in the bands that the budget for RAM "
+            "calls for. Raise the budget, or leave it out.{}",
+            toolchain().name,
+            latest_failure_->is_refusal() ? "left operators unconverted" : latest_failure_->what,
+            log_excerpt(latest_failure_->log));
+      }
+      aim = refitter.after(current.report, converted.partitions);
+      const int64_t excess = refitter.excess(current.report, converted.partitions);
+      if (excess > least || (excess == least && best.report.fitting)) continue;
+      least = excess;
+      best = std::move(current);
+      best_converted = std::move(converted);
+    }
+    return {};
   }
 
   /// Changes the refused nodes or the options, so that the next plan avoids what the converter refused.

@@ -81,9 +81,9 @@ struct Compiled {
   std::string kernel_selection;  // With `dump_kernel_selection_code`: one C file for all partitions.
 };
 
-/// Plans, converts the partitions in parallel, plans again around what the converter refuses, and links.
-/// Blocks until every run that it started has ended. `program` must be verified. If the policy asks for a
-/// bundle and the converter was at fault, that is the failure's evidence.
+/// Plans, converts the partitions in parallel, plans again around what the converter refuses or
+/// needs too much RAM for, and links. Blocks until every run that it started has ended. `program` must be
+/// verified. If the policy asks for a bundle and the converter was at fault, that is the failure's evidence.
 cache::OrFailure<Compiled> compile(const Program& program, const Options& options,
                                    const FailurePolicy& policy, const JobContext& context);
 

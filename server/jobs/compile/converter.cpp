@@ -1,6 +1,7 @@
 #include "server/jobs/compile/converter.h"
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -146,13 +147,23 @@ Result<ConvertedPlan> convert_plan(const Plan& plan, const Options& options, Job
   const auto is_fatal = [](const auto& result) {
     return result && !*result && !result->error().is_refusal();
   };
+  // Bands that are alike must get the very same payload, which a program stores once.
+  std::vector<int> first_alike;
+  std::map<std::string_view, int> seen;
+  for (int i = 0; i < total; ++i) {
+    first_alike.push_back(options.ram.separate_calls
+                              ? seen.try_emplace(plan.reference_payloads[i].view(), i).first->second
+                              : i);
+  }
   std::atomic<int> next = 0;
   std::mutex counting;
   int done = 0;
   const auto work = [&] {
     for (int i = next++; i < total && !give_up.stop_requested(); i = next++) {
-      results[i] = convert_partition(plan, i, options, context);
-      if (!results[i] || is_fatal(results[i])) give_up.request_stop();
+      if (first_alike[i] == i) {
+        results[i] = convert_partition(plan, i, options, context);
+        if (!results[i] || is_fatal(results[i])) give_up.request_stop();
+      }
       const std::lock_guard lock(counting);
       context.progress({"convert", ++done, total});
     }
@@ -161,6 +172,10 @@ Result<ConvertedPlan> convert_plan(const Plan& plan, const Options& options, Job
     std::vector<std::jthread> others;
     for (int i = 1; i < std::min(total, context.toolchain->parallelism()); ++i) others.emplace_back(work);
     work();
+  }
+
+  for (int i = 0; i < total; ++i) {
+    if (first_alike[i] != i) results[i] = results[first_alike[i]];
   }
 
   // Report the cause, and not the cancellations that it brought about.

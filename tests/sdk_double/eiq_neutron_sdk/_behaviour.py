@@ -34,6 +34,9 @@ class Behaviour:
     repeatable: bool = True
     # The NeutronGraph's ports are always reordered; this reorders the model's own too.
     reorder_model: bool = True
+    # "given" or "breadth_first": scratch is then the peak in that order of operators, times the factor.
+    order: str = ""
+    scratch_factor: float = 1
 
 
 BEHAVIOUR = Behaviour(**json.loads((HERE / "behaviour.json").read_text()))

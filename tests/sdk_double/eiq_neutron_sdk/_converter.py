@@ -13,8 +13,9 @@ from ._behaviour import BEHAVIOUR, FAULTS, await_go_ahead, record, runs_begun, s
 from ._damage import DAMAGES
 from ._litert import CUSTOM, UINT8, Model, Operator, Tensor
 from ._log import profiling_log
+from ._scratch import scratch_bytes
 
-SCRATCH_BYTES, STREAMING_BYTES, PROFILE_BYTES = 4096, 2048, 512
+STREAMING_BYTES, PROFILE_BYTES = 2048, 512
 TARGETS = {"imxrt700": (False, 2), "mcxn94x": (False, 1), "imx95": (True, 2)}
 
 
@@ -55,7 +56,7 @@ def constant(name: str, data: bytes) -> Tensor:
 
 
 def stand_in_for_microcode(
-    source: bytes, inputs: list[int], outputs: list[int], options: dict[str, Any]
+    source: bytes, inputs: list[int], outputs: list[int], scratch: int, options: dict[str, Any]
 ) -> bytes:
     """The header that the runtime reads, then the order of the ports as text."""
     notes: dict[str, object] = {
@@ -67,7 +68,7 @@ def stand_in_for_microcode(
         notes["process"] = os.getpid()
     body = json.dumps(notes).encode()
     streaming = STREAMING_BYTES if options["fetchConstantsToSRAM"] else 0
-    words = [0x64434D6E, build(), 0, 0, 0, 0, 64 + len(body), len(source), 0, SCRATCH_BYTES]
+    words = [0x64434D6E, build(), 0, 0, 0, 0, 64 + len(body), len(source), 0, scratch]
     if BEHAVIOUR.payload_version == 1:
         major, minor, patch = map(int, BEHAVIOUR.version.partition("+")[0].split("."))
         words[4] = major << 28 | minor << 24 | patch << 20
@@ -82,12 +83,13 @@ def build() -> int:
 
 def neutron_graph(source: bytes, model: Model, options: dict[str, Any]) -> Operator:
     inputs, outputs = (rotated(list(range(len(ports))), 1) for ports in (model.inputs, model.outputs))
+    scratch = scratch_bytes(model)
     constants = [
-        constant("NeutronMicrocode", stand_in_for_microcode(source, inputs, outputs, options)),
+        constant("NeutronMicrocode", stand_in_for_microcode(source, inputs, outputs, scratch, options)),
         constant("NeutronWeights", source),
         constant("NeutronKernels", b"K"),
     ]
-    buffers = [Tensor("NeutronScratch", UINT8, (SCRATCH_BYTES,))]
+    buffers = [Tensor("NeutronScratch", UINT8, (scratch,))]
     if BEHAVIOUR.payload_version == 1:
         buffers += [Tensor("NeutronProfile", UINT8, (0,)), Tensor("NeutronDebug", UINT8, (0,))]
     return Operator(

@@ -24,6 +24,7 @@ NAMES = {
     39: "TRANSPOSE",
     41: "SUB",
     60: "PADV2",
+    65: "SLICE",
 }
 
 

@@ -30,7 +30,12 @@ def options_for(profile: PathLike, given: Mapping[str, Any]) -> Any:
     toolchain = given.get("toolchain")
     if toolchain in (None, "", "neutron"):
         toolchain = f"neutron@{settings['sdk'].partition('+')[0]}"
-    return {
+    pools = {"max_method_pool": settings["methodPoolBytes"], "max_temp_pool": settings["tempPoolBytes"]}
+    for name, size in pools.items():
+        # A budget that is no number is left for the gates to refuse.
+        if (own := given.get(name)) is not None and not (isinstance(own, int | float) and own > size):
+            pools[name] = own
+    return pools | {
         "toolchain": toolchain,
         "executorch": settings["executorch"],
         "extra_kernels": settings["kernels"] or [],

@@ -58,9 +58,9 @@ def compile(
     `reproduction` is where to write a tar file for NXP if its converter fails.
     `progress` is shown on a terminal by default; a function gets (stage, done, total).
     """
-    gates = take_gates(options)
     if board is not None:
         options.update(_board.options_for(board, options))
+    gates = take_gates(options)
     job = service_pb2.Job(options=to_message(options), gates=gates, no_cache=no_cache)
     job.artifacts.extend(
         [

@@ -24,6 +24,7 @@ class GateOptions(TypedDict, total=False):
     min_npu_mac_share: float
     max_partitions: int
     max_program: int
+    max_ram: int
     max_method_pool: int
     max_temp_pool: int
     min_snr_db: float | None

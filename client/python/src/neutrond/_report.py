@@ -78,8 +78,12 @@ class Report:
         facts = [(fact.name, fact.text) for fact in message.overview]
         if message.HasField("toolchain"):
             facts.append(("cache", self.cache))
+        facts += _ports_and_memory(message)
         page.parts += [f"  {name:<12} {text}" for name, text in facts]
         page.parts += [f"Warning: {warning}" for warning in message.warnings]
+        if message.fitting.stretches:
+            header, *stretches = (list(row.cells) for row in message.fitting.table.rows)
+            page.parts += ["In bands, to fit:", Table(header, stretches)]
         for accuracy in message.accuracy:
             page.parts += _describe(accuracy)
         if nodes := sorted(self.cpu_nodes, key=lambda node: node.estimated_gain.rank):
@@ -88,6 +92,21 @@ class Report:
             if len(nodes) > len(rows):
                 page.parts.append(f"... and {len(nodes) - len(rows):,} more in `cpu_nodes`.")
         return page
+
+
+def _ports_and_memory(message: report_pb2.Report) -> Iterator[tuple[str, str]]:
+    for method in message.methods:
+        prefix = f"{method.name}: " if len(message.methods) > 1 else ""
+        for name, ports in (("input", method.inputs), ("output", method.outputs)):
+            yield from ((name, prefix + port.text) for port in ports if port.text)
+    memory = message.memory
+    figures = {
+        "program": memory.program,
+        "method pool": memory.method_pool,
+        "temp pool": memory.temp_pool,
+        "both pools": memory.ram,
+    }
+    yield from ((name, figure.text) for name, figure in figures.items() if figure.text)
 
 
 def _describe(accuracy: report_pb2.Accuracy) -> Iterator[str | Table]:
