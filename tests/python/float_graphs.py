@@ -28,6 +28,9 @@ _SATURATING: tuple[Any, ...] = (
     nn.Sigmoid,
     nn.Hardsigmoid,
     nn.Hardtanh,
+    nn.ELU,
+    nn.Mish,
+    nn.Softplus,
 )
 
 
@@ -134,6 +137,7 @@ class _Builder:
         blocks = (
             *(self._activated, self._activated, self._residual, self._gated, self._excited, self._branched),
             *(self._tied, self._normalized, self._with_constant, self._pooled, self._moved, self._halves),
+            *(self._standardized, self._attended),
         )
         trunk = [x]
         for block in chance.choices(blocks, k=chance.randint(2, 5)):
@@ -224,6 +228,30 @@ class _Builder:
         """A layer and a batch norm, of which weight decay has switched one channel off."""
         remainder = torch.tensor([self._chance.choice([0, 1e-20, 1e-40])])
         return self._normalized(self._layer(x, self._units(len(units))), torch.cat([remainder, units[1:]]))
+
+    def _standardized(self, x: _Value) -> _Value:
+        """A norm that takes its statistics from each sample."""
+        size = float(self._units(1))
+        x = self._layer(x, size * (0.5 + torch.rand(16)))
+        eps = 1e-5 * size**2
+        norm: Any = self._chance.choice(
+            [nn.LayerNorm(16, eps), nn.RMSNorm(16, eps), nn.GroupNorm(2, 16, eps)]
+        )
+        norm.weight.uniform_(0.5, 2)
+        if isinstance(norm, nn.GroupNorm):
+            return self._add(norm, x)
+        return self._add(Function(lambda f, x: f(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2), norm), x)
+
+    def _attended(self, x: _Value) -> _Value:
+        """Attention among the pixels, in two heads."""
+        is_causal = self._chance.random() < 0.5
+
+        def attend(*maps: Tensor) -> Tensor:
+            q, k, v = (m.flatten(2).unflatten(1, (2, -1)).mT for m in maps)
+            return F.scaled_dot_product_attention(q, k, v, is_causal=is_causal).mT.reshape(maps[2].shape)
+
+        units = torch.ones(8), torch.ones(8), self._units(1).expand(8)
+        return self._add(attend, *(self._layer(x, own) for own in units))
 
     def _residual(self, x: _Value) -> _Value:
         branch = self._in_units(self._activated(x, resizes=False), x.sizes / 2)

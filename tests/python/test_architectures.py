@@ -28,12 +28,11 @@ def test_it_runs_on_the_npu_as_well_as_in_pytorch(name, server, request):
     assert result.report.warnings == []
     delegated, report = by_partitioner(program)
 
-    on_cpu = {"aten::native_layer_norm"} if name == "transformer" else set()
     for pte, placement in ((result.pte, result.report), (delegated, report)):
-        assert {node.op for node in placement.cpu_nodes} == on_cpu, placement
+        assert not placement.cpu_nodes, placement
         method = Program(pte).forward
-        assert len(method.partitions) == (2 if on_cpu else 1)
-        assert {op for op in method.cpu_operators if "quantize_per_tensor" not in op} == on_cpu
+        assert len(method.partitions) == 1
+        assert all("quantize_per_tensor" in op for op in method.cpu_operators)
 
     for verification in (
         neutrond.verify(result, samples, model=model),

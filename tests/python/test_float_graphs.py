@@ -12,16 +12,17 @@ from tests.python.quantization.support import fidelity, started
 QUICK_SEEDS, LONG_SEEDS = 10, 300
 # For the worst output of any model, and of the typical one.
 LEAST_DB, LEAST_MEDIAN_DB = 18, 27
-EXACT_DB = 80
+# A norm leaves out an epsilon that changes no step.
+EXACT_DB = 60
 
 
 def check(seed):
     model = generate(seed)
     calibration, held_out = ([model.sample() for _ in range(count)] for count in (96, 16))
 
-    # GELU's forms are approximations, and the factors may move a ReLU6's ceiling to the end of the data.
-    job = started(model, calibration[:16], excluded_operators=frozenset({"gelu"}))
-    make_plan(job)
+    # Their forms are approximations, and the factors may move a ReLU6's ceiling to the end of the data.
+    job = started(model, calibration[:16], excluded_operators=frozenset({"gelu", "elu", "mish"}))
+    make_plan(job, {})
     assert fidelity(model, job.edit.module, calibration[:16]) > EXACT_DB
 
     result = neutrond.compile(neutrond.quantize(model, calibration[0], calibration))

@@ -109,3 +109,23 @@ def observed(model: nn.Module, samples: Sequence[Sample], **options: Any) -> Job
 
 def nodes(job: Job, name: str) -> list[Node]:
     return [n for n in job.edit.graph.nodes if operator_name(n) == name and not job.edit.is_constant(n)]
+
+
+def expanded(model: nn.Module, samples: Sequence[Sample], **options: Any) -> Job:
+    """Still in float."""
+    job = started(model, samples, **options)
+    with pipeline.repeatable(samples[0]):
+        weigh_outputs(job)
+        pipeline.expand(job, {})
+    return job
+
+
+def on_npu(model: nn.Module, samples: Sequence[Sample], **options: Any) -> tuple[set[str], float]:
+    """The CPU's operators beside the one partition, and the decibels on the last third of the samples."""
+    split = len(samples) * 2 // 3
+    program = neutrond.quantize(model, samples[0], samples[:split], quantizer=neutrond.Quantizer(**options))
+    result = neutrond.compile(program, **options)
+    assert len(result.report.partitions) == 1, result.report
+    run = neutrond.load(result)
+    decibels = fidelity(model, lambda *inputs: [y.clone() for y in run(inputs)], samples[split:])
+    return {node.op.partition("::")[2] for node in result.report.cpu_nodes}, decibels

@@ -16,6 +16,8 @@ from tests.python.quantization.support import (
 
 MEAN = torch.tensor([101325, 3000, 25, 0.5, 3.3, 50, 1e6, 0])
 SPREAD = torch.tensor([500, 800, 8, 0.2, 0.1, 1, 2e5, 1])
+# What makes a term and a factor of a mask.
+MASK = ["clamp", "gt", "_to_dim_order_copy"]
 FUTURE = torch.ones(6, 6).triu(1)
 
 
@@ -110,13 +112,13 @@ KINDS = {
     "far padding": kind(
         function(lambda c, x: F.max_pool2d(F.pad(c(x), (1, 1), value=-1e9), 3), conv), noise(*IMAGE)
     ),
-    "a mask of infinities": kind(attention(lambda s, m: s + m.log()), padded, ["log", "add", "_softmax"]),
-    "a mask of -100": kind(attention(lambda s, m: s - 100 * FUTURE), padded, ["sub", "_softmax"]),
+    "a mask of infinities": kind(attention(lambda s, m: s + m.log()), padded, ["log", *MASK]),
+    "a mask of -100": kind(attention(lambda s, m: s - 100 * FUTURE), padded),
     "a mask that multiplies": kind(
-        attention(lambda s, m: s * m - 1e9 * (1 - m)), padded, ["mul", "sub", "_softmax"]
+        attention(lambda s, m: s * m - 1e9 * (1 - m)), padded, ["mul", "sub", *MASK]
     ),
     "a mask of the lowest float": kind(
-        attention(lambda s, m: s + (1 - m) * torch.finfo().min), padded, ["sub", "mul", "add", "_softmax"]
+        attention(lambda s, m: s + (1 - m) * torch.finfo().min), padded, ["sub", "mul", *MASK]
     ),
     "an index among features": kind(
         function(lambda e, n, x: e(x[:, 0].long()) + n(x[:, 1:]), lambda: nn.Embedding(999, 4), linear),

@@ -157,3 +157,16 @@ def test_a_norm_at_its_end_leaves_a_residual_stream_its_factors():
     equalize(job)
     assert job.remedies[nodes(job, "conv2d")[0]] == "channels evened out"
     assert fidelity(model, job.edit.module, samples) > 90
+
+
+def test_channels_shrink_to_match_an_input_that_is_millions_of_times_smaller():
+    def build():
+        first, last = nn.Linear(4, 4), nn.Linear(8, 4)
+        with torch.no_grad():
+            first.weight *= 100
+            last.weight *= torch.tensor([0.01] * 4 + [1e6] * 4)
+        return Function(lambda a, b, x, y: b(torch.cat([a(x), y], 1)), first, last)
+
+    model, samples = seeded(build, (1, 4), (1, 4), count=64)
+    samples = [(x, y * 1e-6) for x, y in samples]
+    assert fidelity(model, neutrond.quantize(model, samples[0], samples).module(), samples) > 32

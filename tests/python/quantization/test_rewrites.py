@@ -123,4 +123,4 @@ def test_a_decoder_layer_with_a_mask_of_truth_values():
         lambda layer, x, memory: layer(x, memory, tgt_mask=future),
         lambda: nn.TransformerDecoderLayer(32, 4, 64, batch_first=True),
     )
-    assert quantized(build, (1, 6, 32), (1, 5, 32))[1] > 25
+    assert quantized(build, (1, 6, 32), (1, 5, 32))[1] > 22

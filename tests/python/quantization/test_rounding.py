@@ -6,6 +6,7 @@ from torch import nn
 
 import neutrond
 from neutrond._quantization import regression
+from neutrond._quantization.editing import size_of
 from neutrond._quantization.execution import outputs_of
 from neutrond._quantization.layers import Layer
 from tests.python.models import seeded, signal_to_noise
@@ -32,7 +33,8 @@ def test_patches_times_weights_are_the_results(name):
     model, samples = seeded(*LAYERS[name])
     job = started(model, samples)
     layer = Layer(job.edit, outputs_of(job.edit)[0])
-    rows = regression.Rows(layer, 8)
+    places = size_of(layer.node) // layer.channels
+    rows = regression.Rows(layer, 8, torch.full([places], 1 / places))
     rows.add(torch.stack([x for (x,) in samples]), torch.stack([model(*x).detach() for x in samples]))
     patches, results = rows.centred()
     torch.testing.assert_close(patches @ layer.weights().flatten(2).mT, results)

@@ -177,8 +177,8 @@ def test_it_rounds_just_what_the_daemon_then_takes(target, server):
         if operator_name(node) and all("quantize" in str(user.target) for user in node.users)
     }
     expected = ["softmax", "repeat", "max_pool2d_with_indices", "adaptive_avg_pool2d", "upsample_nearest2d"]
-    assert sorted(left) == sorted(expected + (["softmax", "rsqrt"] if "rules" in target else []))
-    assert rounded.isdisjoint(["max_pool2d", "adaptive_avg_pool2d", "upsample_nearest2d"])
+    assert sorted(left) == (sorted(expected) if "no_rewrites" in target else [])
+    assert rounded.isdisjoint(["max_pool2d", "adaptive_avg_pool2d", "upsample_nearest2d"]) == bool(left)
     assert decibels > 15
 
 

@@ -22,6 +22,8 @@ _FEWEST_VALUES = 16
 _VARIES_ALIKE, _SMALL_BY_CHANCE = 4, 64
 # A piece that varies by less than one of these shows nothing of its channels' units.
 _STEPS = 256
+# No unit is this much smaller than another. Weight decay has switched such a channel off.
+_DEAD = 1e-15
 
 
 def require_floor(min_snr_db: float | None) -> None:
@@ -107,7 +109,8 @@ class Fidelity:
             return []
         power = self._power_of_units(*(labels.flatten() for labels in self._labels))
         bands = ((power.max() / power).log() / (2 * math.log(ratio))).floor().reshape(self._signal.shape)
-        masks = [bands == band for band in bands[bands.isfinite() & (bands > 0)].unique()]
+        is_alive = (power > power.max() * _DEAD**2).reshape(bands.shape)
+        masks = [bands == band for band in bands[is_alive & (bands > 0)].unique()]
         return [Part(_name_of(mask), mask) for mask in masks]
 
     def _power_of_units(self, pieces: Tensor, channels: Tensor) -> Tensor:

@@ -1,16 +1,16 @@
-"""Expands matrix products and attention into linear layers, `bmm` and softmax, in several forms."""
+"""Expands matrix products and attention into linear layers, `bmm` and softmax."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch.fx import Node
 
 from neutrond._checks import named_arguments
-from neutrond._quantization.editing import Editor, is_float, operator_name, shape_of
+from neutrond._quantization.editing import Editor, is_float, operator_name, shape_of, size_of
 
 aten = torch.ops.aten
+
+SOFTMAXES = ("softmax", "_softmax", "_safe_softmax")
 
 
 def matmul(edit: Editor, node: Node) -> Node | None:
@@ -18,18 +18,58 @@ def matmul(edit: Editor, node: Node) -> Node | None:
     left_shape, right_shape = shape_of(left), shape_of(right)
     if len(right_shape) == 2 and edit.is_constant(right):
         return edit(aten.linear.default, left, edit(aten.t.default, right))
-    batch = math.prod(left_shape[:-2])
+    if len(right_shape) == 1 and len(left_shape) > 1:
+        return edit.reshape(
+            edit(aten.matmul.default, left, edit(aten.unsqueeze.default, right, 1)), shape_of(node)
+        )
     if min(len(left_shape), len(right_shape)) < 2:
         return None
-    if len(right_shape) == 2:
-        batch, left_shape = 1, [math.prod(left_shape[:-1]), left_shape[-1]]
-    elif left_shape[:-2] != right_shape[:-2]:
+    # Where the last batch axes share their right operand, as heads may share keys, their rows join.
+    batch = [1] * (len(left_shape) - len(right_shape)) + right_shape[:-2]
+    while batch and batch[-1] == 1:
+        batch.pop()
+    if len(left_shape) < len(right_shape) or left_shape[: len(batch)] != batch:
         return None
-    left, right = (
-        edit.reshape(left, [batch, *left_shape[-2:]]),
-        edit.reshape(right, [batch, *right_shape[-2:]]),
-    )
+    count = math.prod(batch)
+    left = edit.reshape(left, [count, size_of(left) // count // left_shape[-1], left_shape[-1]])
+    right = edit.reshape(right, [count, *right_shape[-2:]])
     return edit.reshape(edit(aten.bmm.default, left, right), shape_of(node))
+
+
+def einsum(edit: Editor, node: Node) -> Node | None:
+    """Of two operands, as one matrix product."""
+    arguments = named_arguments(node)
+    terms, arrow, wanted = arguments["equation"].replace(" ", "").partition("->")
+    operands = arguments["tensors"]
+    if len(operands) != 2 or not arrow:
+        return None
+    sizes: dict[str, int] = {}
+    names = []
+    for term, tensor in zip((*terms.split(","), wanted), (*operands, node), strict=True):
+        # An ellipsis stands for axes that are counted from its end.
+        hidden = len(shape_of(tensor)) - len(term.replace("...", ""))
+        names.append(term.replace("...", "".join(map(str, reversed(range(hidden))))))
+        for letter, size in zip(names[-1], shape_of(tensor), strict=False):
+            if sizes.setdefault(letter, size) != size or names[-1].count(letter) > 1:
+                return None
+    left, right, result = names
+    batch, inner = ([c for c in left if c in right and (c in result) == kept] for kept in (True, False))
+    rows, columns = [c for c in left if c not in right], [c for c in right if c not in left]
+    if not inner or not set(rows + columns) <= set(result):
+        return None
+
+    def arranged(tensor: Node, letters: str, *groups: list[str]) -> Node:
+        moved = edit.permute(tensor, [letters.index(letter) for group in groups for letter in group])
+        shape = [math.prod(map(sizes.__getitem__, group)) for group in groups]
+        return edit.reshape(moved, shape[not batch :])
+
+    pair = (
+        arranged(operands[0], left, batch, rows, inner),
+        arranged(operands[1], right, batch, inner, columns),
+    )
+    letters = batch + rows + columns
+    product = edit.reshape(edit(aten.matmul.default, *pair), [sizes[letter] for letter in letters])
+    return edit.permute(product, list(map(letters.index, result)))
 
 
 def matmul_and_add(edit: Editor, node: Node) -> Node | None:
@@ -47,14 +87,24 @@ def matmul_and_add(edit: Editor, node: Node) -> Node | None:
 def attention(edit: Editor, node: Node) -> Node | None:
     arguments = named_arguments(node)
     query, key, mask = arguments["query"], arguments["key"], arguments["attn_mask"]
-    if arguments["dropout_p"] or arguments["enable_gqa"]:
+    if arguments["dropout_p"]:
         return None
     scale = shape_of(query)[-1] ** -0.5 if arguments["scale"] is None else arguments["scale"]
-    scores = edit(aten.matmul.default, query, edit(aten.transpose.int, key, -2, -1))
+    scores = _by_groups(edit, query, edit(aten.transpose.int, key, -2, -1))
     scores = edit(aten.mul.Tensor, scores, scale)
     if arguments["is_causal"]:
         mask = edit.constant(torch.ones(shape_of(scores)[-2:], dtype=torch.bool).tril())
-    return edit(aten.matmul.default, _weights(edit, scores, mask), arguments["value"])
+    return _by_groups(edit, _weights(edit, scores, mask), arguments["value"])
+
+
+def _by_groups(edit: Editor, left: Node, right: Node) -> Node:
+    """A product in which each head of `right` may serve several of `left`."""
+    shape, others = shape_of(left), shape_of(right)
+    if min(len(shape), len(others)) < 3 or shape[-3] <= others[-3]:
+        return edit(aten.matmul.default, left, right)
+    rows = edit.reshape(left, [*shape[:-3], others[-3], shape[-3] // others[-3] * shape[-2], shape[-1]])
+    product = edit(aten.matmul.default, rows, right)
+    return edit.reshape(product, [*shape_of(product)[:-3], *shape[-3:-1], others[-1]])
 
 
 def _weights(edit: Editor, scores: Node, mask: Node | None) -> Node:
@@ -79,43 +129,8 @@ def softmax_before(product: Node) -> Node | None:
     rows = product.all_input_nodes[0]
     while len(rows.users) == 1 and operator_name(rows) in ("reshape", "clone"):
         rows = rows.all_input_nodes[0]
-    if len(rows.users) != 1 or operator_name(rows) not in ("softmax", "_softmax"):
+    if len(rows.users) != 1 or operator_name(rows) not in SOFTMAXES:
         return None
     shape = shape_of(rows)
     is_along_rows = named_arguments(rows)["dim"] in (-1, len(shape) - 1)
     return rows if is_along_rows and shape[-1] == shape_of(product.all_input_nodes[0])[-1] else None
-
-
-def _by_softmax(call: Callable[..., Any], scores: Any, values: Any) -> Any:
-    return call(aten.bmm.default, call(aten.softmax.int, scores, -1), values)
-
-
-def _normalized_last(call: Callable[..., Any], scores: Any, values: Any) -> Any:
-    """Weights over many tokens are mostly below a softmax's step, but not beside their row's largest."""
-    return _weighted_mean(call, _powers(call, scores), values)
-
-
-def _normalized_in_halves(call: Callable[..., Any], scores: Any, values: Any) -> Any:
-    """Where some rows attend to all tokens and some to one, their sums differ too much for one range."""
-    powers = _powers(call, scores)
-    return _weighted_mean(call, call(aten.mul.Tensor, powers, _inverse_root_of_sum(call, powers)), values)
-
-
-def _powers(call: Callable[..., Any], scores: Any) -> Any:
-    return call(aten.exp.default, call(aten.sub.Tensor, scores, call(aten.amax.default, scores, [-1], True)))
-
-
-def _inverse_root_of_sum(call: Callable[..., Any], weights: Any) -> Any:
-    return call(aten.rsqrt.default, call(aten.sum.dim_IntList, weights, [-1], True))
-
-
-def _weighted_mean(call: Callable[..., Any], weights: Any, values: Any) -> Any:
-    root = _inverse_root_of_sum(call, weights)
-    return call(aten.mul.Tensor, call(aten.bmm.default, weights, values), call(aten.mul.Tensor, root, root))
-
-
-FORMS = (
-    (_by_softmax, ""),
-    (_normalized_last, "attention that normalizes after its product"),
-    (_normalized_in_halves, "attention that normalizes half before its product and half after"),
-)

@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from neutrond._errors import AccuracyError
 from neutrond._fidelity import Fidelity
 from neutrond._quantization.choose import Plan
+from neutrond._quantization.editing import operator_name
 from neutrond._quantization.job import Job
 from neutrond._quantization.operators import PICKING, Kind, kind_of
 from neutrond._quantization.rounding import Rounded
@@ -81,7 +82,8 @@ def describe_layers(job: Job, plan: Plan, rounded: Rounded) -> dict[Node, report
                 break
             owner = reader
         losses[owner] += min(entry.loss, 1e30)
-    in_float = dict(job.in_float)
+    calls = [node for node in job.edit.graph.nodes if operator_name(node) and not job.edit.is_constant(node)]
+    in_float = dict.fromkeys(filter(job.settings.excludes, calls), "the Quantizer excludes it") | job.in_float
     # Data movement is left in float for the sake of a node before it, or else of one after it.
     moves = [node for node in job.edit.graph.nodes if kind_of(node) is Kind.MOVEMENT and node not in kinds]
     for node in (*moves, *reversed(moves)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch.fx import Node
 
-from neutrond._quantization.editing import Editor, size_of
+from neutrond._quantization.editing import Editor, is_float, size_of
 from neutrond._quantization.layers import Layer
 from neutrond._quantization.operators import PICKING, kind_of
 
@@ -21,7 +21,9 @@ _LEAST_SHARE = 0.003
 
 def cycles_of(edit: Editor, nodes: Iterable[Node]) -> float:
     cycles = 1.0
-    for node in nodes:
+    for node in filter(is_float, nodes):
+        if edit.is_constant(node):
+            continue
         if layer := Layer.of(edit, node):
             cycles += CYCLES_PER_MULTIPLY_ACCUMULATE * layer.multiply_accumulates
         if node.op == "call_function" and kind_of(node) not in PICKING:

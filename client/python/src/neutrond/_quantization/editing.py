@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -10,7 +10,9 @@ import torch
 from torch._guards import detect_fake_mode
 from torch.fx import GraphModule, Node, map_arg
 
-_INHERITED_META = ("stack_trace", "nn_module_stack", "source_fn_stack", "torch_fn", "custom")
+# In the meta of each part of an expanded node: that node's name.
+ORIGIN_KEY = "neutrond_expansion"
+_INHERITED_META = ("stack_trace", "nn_module_stack", "source_fn_stack", "torch_fn", "custom", ORIGIN_KEY)
 
 
 def operator_name(node: Node) -> str:
@@ -105,6 +107,9 @@ class Editor:
     def reshape(self, node: Node, shape: list[int]) -> Node:
         return node if shape_of(node) == shape else self(torch.ops.aten.reshape.default, node, shape)
 
+    def permute(self, node: Node, order: list[int]) -> Node:
+        return node if order == sorted(order) else self(torch.ops.aten.permute.default, node, order)
+
     def constant(self, tensor: torch.Tensor, *, trainable: bool = False) -> Node:
         while hasattr(self.module, name := f"derived_{self._attribute_count}"):
             self._attribute_count += 1
@@ -146,15 +151,24 @@ class Editor:
         else:
             constant = (
                 node.op == "call_function"
-                and _is_repeatable(node.target)
+                and is_repeatable(node.target)
                 and all(source in self._constants for source in node.all_input_nodes)
             )
         if constant:
             self._constants.add(node)
 
 
+def downstream_of(edit: Editor, nodes: Iterable[Node]) -> set[Node]:
+    """These nodes, and all that depend on them."""
+    found = set(nodes)
+    for node in edit.graph.nodes:
+        if not found.isdisjoint(node.all_input_nodes):
+            found.add(node)
+    return found
+
+
 @functools.cache
-def _is_repeatable(target: Any) -> bool:
+def is_repeatable(target: Any) -> bool:
     if not isinstance(target, torch._ops.OpOverload):
         return target is operator.getitem
     return not target._schema.is_mutable and torch.Tag.nondeterministic_seeded not in target.tags

@@ -1,12 +1,10 @@
 """Lets factors start at an input whose uneven channels run on into the model, through sums and gates."""
 
-import torch
-from torch import Tensor
 from torch.fx import Node
 
-from neutrond._quantization.calibration import spread
 from neutrond._quantization.editing import is_float, operator_name, shape_of
 from neutrond._quantization.execution import sources_of
+from neutrond._quantization.extremes import by_channel, extremes
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import affine, layers_of
 from neutrond._quantization.operators import kind_of
@@ -16,7 +14,6 @@ from neutrond._quantization.weights import SMALLEST_SCALE
 # Each tensor of the stream loses as much again, so this is well below what a model may lose.
 _LEAST_LOSS = 1e-3
 _LEAST_UNEVENNESS = 4
-_MOST_SAMPLES = 64
 
 
 def open_entrances(job: Job) -> bool:
@@ -25,14 +22,14 @@ def open_entrances(job: Job) -> bool:
     Returns whether it changed the graph.
     """
     edit, is_changed = job.edit, False
-    for column, source in enumerate(sources_of(edit)):
+    for source in sources_of(edit):
         if not is_float(source) or edit.is_state(source) or (axis := _stream_axis(job, source)) is None:
             continue
         statistics = job.statistics[source]
         low, high = statistics.extremes
         if not statistics.is_finite or ROUNDING_NOISE * (high - low) ** 2 * statistics.gain < _LEAST_LOSS:
             continue
-        lows, highs = _extremes(job, column, axis)
+        ((lows, highs),) = extremes(job, [(source, by_channel(axis))])
         radii = highs.maximum(-lows)
         # Factors do nothing for a channel that hardly moves from a large offset.
         are_moving = (radii > SMALLEST_SCALE).all() and (radii < 2 * (highs - lows)).all()
@@ -66,11 +63,3 @@ def _stream_axis(job: Job, source: Node) -> int | None:
                 seen.add(reader)
                 pending.append((reader, is_joined or joins))
     return None
-
-
-def _extremes(job: Job, column: int, axis: int) -> tuple[Tensor, Tensor]:
-    """Each channel's least and largest value."""
-    rows = (job.samples[index][column] for index in spread(range(len(job.samples)), _MOST_SAMPLES))
-    pairs = [row.movedim(axis, 0).reshape(row.shape[axis], -1).aminmax(dim=1) for row in rows]
-    lows, highs = map(torch.stack, zip(*pairs, strict=True))
-    return lows.amin(0), highs.amax(0)

@@ -5,11 +5,10 @@ from torch import Tensor
 from torch.fx import Node
 
 from neutrond._quantization.calibration import spread
-from neutrond._quantization.editing import Editor, is_float, operator_name
+from neutrond._quantization.editing import Editor, downstream_of, is_float, operator_name
 from neutrond._quantization.execution import Runner
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import layers_of
-from neutrond._quantization.operators import kind_of
 
 STEP_FUNCTIONS = ("ceil", "floor", "floor_divide", "fmod", "remainder", "round", "sign", "trunc")
 _EQUALITY_TESTS = ("eq", "isin", "logical_and", "logical_not", "logical_or", "logical_xor", "ne")
@@ -23,18 +22,19 @@ def keep_integers_exact(job: Job) -> None:
     """Beside `exact_nodes`, whatever is measured to hold whole numbers on its way to a comparison."""
     decided = [node for node in job.edit.graph.nodes if _jumps(node) or _decides(node)]
     feeding = _ancestors(decided)
-    if any(kind_of(node) for node in feeding):
+    if any(_computes(job, node) for node in feeding):
         exact = exact_nodes(job.edit) | _ancestors(decided, within=_discrete_among(job, feeding))
-        job.in_float |= {node: _REASON for node in exact if kind_of(node) and not job.edit.is_constant(node)}
+        job.in_float |= {node: _REASON for node in exact if _computes(job, node)}
+
+
+def _computes(job: Job, node: Node) -> bool:
+    return bool(operator_name(node)) and is_float(node) and not job.edit.is_constant(node)
 
 
 def exact_nodes(edit: Editor) -> set[Node]:
     """What reaches such a node and lies between no two layers. Nothing can make a layer's result exact."""
     layers = layers_of(edit)
-    before_layers, after_layers = _ancestors(list(layers)), set(layers)
-    for node in edit.graph.nodes:
-        if not after_layers.isdisjoint(node.all_input_nodes):
-            after_layers.add(node)
+    before_layers, after_layers = _ancestors(list(layers)), downstream_of(edit, layers)
     outside = set(edit.graph.nodes) - (before_layers & after_layers) - set(layers)
     return _ancestors([node for node in edit.graph.nodes if _jumps(node)], within=outside)
 

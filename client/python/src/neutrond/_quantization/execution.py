@@ -1,5 +1,6 @@
 """Runs a graph on many samples at once. Its shapes are fixed, so each tensor gains a leading sample axis."""
 
+import enum
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from torch.fx import Node, map_arg
 from torch.utils import _pytree as pytree
 
 from neutrond._errors import ModelError
-from neutrond._quantization.editing import Editor, operator_name, written_argument
+from neutrond._quantization.editing import Editor, operator_name, shape_of, written_argument
 from neutrond._quantization.operators import kind_of
 
 # Chunks of samples whose tensors are this large are quick, and stay near the processor's cache.
@@ -20,7 +21,17 @@ _CHUNK_ELEMENTS = 1 << 20
 _MOST_KEPT_ELEMENTS = 1 << 25
 _MOST_SAMPLES_IN_CHUNK = 256
 
-Read = Callable[[Node], Any]
+
+class _Route(enum.Enum):
+    """How a node gets to run on all samples of a chunk."""
+
+    AS_IT_IS = enum.auto()
+    IMAGES = enum.auto()
+    ITEM = enum.auto()
+    MAPPED = enum.auto()
+    ONE_BY_ONE = enum.auto()
+    RESHAPE = enum.auto()
+    UPDATE = enum.auto()
 
 
 def sources_of(edit: Editor) -> list[Node]:
@@ -53,8 +64,8 @@ class Runner:
         self.steps = [n for n in edit.graph.nodes if n.op == "call_function" and not edit.is_constant(n)]
         sizes = [elements_of(node) for node in (*self.sources, *self.steps)]
         self.elements = max(sum(sizes), 1)
-        most = min(_CHUNK_ELEMENTS // max([*sizes, 1]), _MOST_KEPT_ELEMENTS // self.elements)
-        self._chunk_size = min(max(most, 1), _MOST_SAMPLES_IN_CHUNK)
+        self._chunk_size = min(max(_CHUNK_ELEMENTS // max([*sizes, 1]), 1), _MOST_SAMPLES_IN_CHUNK)
+        self._routes: dict[Node, _Route] = {}
         self._constants: dict[Node, Any] = {}
         last_reader = {source: node for node in self.steps for source in node.all_input_nodes}
         self.last_read_by: dict[Node, list[Node]] = {node: [] for node in self.steps}
@@ -62,8 +73,14 @@ class Runner:
             if not edit.is_constant(source):
                 self.last_read_by[node].append(source)
 
-    def chunks(self, indices: Sequence[int]) -> list[Sequence[int]]:
-        return [indices[i : i + self._chunk_size] for i in range(0, len(indices), self._chunk_size)]
+    def chunks(self, indices: Sequence[int], *, keeps_all: bool = False) -> list[Sequence[int]]:
+        """`keeps_all` is for a backward pass."""
+        size = (
+            min(self._chunk_size, max(_MOST_KEPT_ELEMENTS // self.elements, 1))
+            if keeps_all
+            else self._chunk_size
+        )
+        return [indices[i : i + size] for i in range(0, len(indices), size)]
 
     def constant(self, node: Node) -> Any:
         if node not in self._constants:
@@ -92,11 +109,16 @@ class Runner:
         self, node: Node, operands: dict[Node, Any], count: int, constants: dict[Node, Any] | None = None
     ) -> Any:
         """`operands` have a sample axis. `constants` replace some of the others."""
-        if node.target is operator.getitem:
+        if node not in self._routes:
+            self._routes[node] = _route_of(node, list(operands))
+        route = self._routes[node]
+        if route is _Route.ITEM:
             return operands[node.all_input_nodes[0]][node.args[1]]
-        if (written := written_argument(node)) is not None:
+        if route is _Route.UPDATE:
             # Each sample brings its own state, so an update need not be stored.
-            return operands.get(node.all_input_nodes[-1], operands[written])
+            return operands.get(node.all_input_nodes[-1], operands[node.all_input_nodes[0]])
+        if route is _Route.RESHAPE:
+            return operands[node.all_input_nodes[0]].reshape(count, *node.meta["val"].shape)
         target: Any = node.target
 
         def call_once(*values: Any) -> Any:
@@ -107,13 +129,15 @@ class Runner:
             return target(*arguments[0], **arguments[1])
 
         values = list(operands.values())
-        if operator_name(node) == "conv2d" and list(operands) == [node.args[0]] and values[0].dim() == 5:
+        if route is _Route.IMAGES:
             # PyTorch's quick kernels are those for channels-last images.
             images = values[0].flatten(0, 1).contiguous(memory_format=torch.channels_last)
             return call_once(images).unflatten(0, (count, -1))
-        if values and _broadcasts_over_samples(node, values):
+        if route is _Route.AS_IT_IS:
             return call_once(*values)
-        if values and _has_batching_rule(node):
+        if route is _Route.MAPPED and count == 1 and kind_of(node):
+            return call_once(*(value[0] for value in values))[None]
+        if route is _Route.MAPPED:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "There is a performance drop")
                 try:
@@ -133,16 +157,26 @@ def sum_of_samples(values: Tensor) -> Tensor:
     return values[0] if len(values) == 1 else values.sum(0)
 
 
-def _broadcasts_over_samples(node: Node, values: list[Any]) -> bool:
-    """A scalar does not, since it gives way to the other operand's type, and a row of them would not."""
-    rank = getattr(node.meta.get("val"), "ndim", 0)
-    is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ()) and kind_of(node) is not None
-    return is_pointwise and rank > 0 and all(value.dim() == 1 + rank for value in values)
-
-
-def _has_batching_rule(node: Node) -> bool:
-    name = operator_name(node)
-    return bool(name) and "strided" not in name
+def _route_of(node: Node, operands: list[Node]) -> _Route:
+    if node.target is operator.getitem:
+        return _Route.ITEM
+    if written_argument(node) is not None:
+        return _Route.UPDATE
+    name, examples = operator_name(node), [source.meta.get("val") for source in (node, *operands)]
+    if not name or "strided" in name or not operands:
+        return _Route.ONE_BY_ONE
+    if not all(isinstance(example, Tensor) for example in examples):
+        return _Route.MAPPED
+    rank, *ranks = (len(shape_of(source)) for source in (node, *operands))
+    is_unary = operands == [node.args[0]]
+    if name == "conv2d" and is_unary and rank == 4:
+        return _Route.IMAGES
+    if name == "reshape" and is_unary:
+        return _Route.RESHAPE
+    # A scalar gives way to the other operand's type, and a row of them would not.
+    is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ()) and kind_of(node) and rank > 0
+    is_plain = (is_pointwise and set(ranks) == {rank}) or (name == "linear" and is_unary)
+    return _Route.AS_IT_IS if is_plain else _Route.MAPPED
 
 
 def _row(value: Any, index: int) -> Any:

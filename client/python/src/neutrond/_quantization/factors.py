@@ -49,7 +49,7 @@ def best_factors(terms: Sequence[Term], least: Tensor, most: Tensor) -> Tensor:
         totals = torch.zeros_like(peaks).index_add_(0, owners, shares).clamp(min=1)
         return peaks + totals.log(), shares / totals[owners]
 
-    logs = _start(terms, len(least)).clamp(*bounds)
+    logs = _start(terms, least == most).clamp(*bounds)
     momentum = torch.zeros_like(logs)
     for step in range(_STEPS):
         norm = _FIRST_NORM * (_LAST_NORM / _FIRST_NORM) ** (step / _STEPS)
@@ -83,11 +83,14 @@ def _padded(term: Term) -> tuple[Tensor, Tensor]:
     return reaches, term.gains + _LEAST_SHARE * (term.gains * sizes.square()).mean() / sizes.square()
 
 
-def _start(terms: Sequence[Term], count: int) -> Tensor:
-    """Each channel as large as its tensors let it be."""
-    largest = torch.zeros(count, dtype=torch.float64)
+def _start(terms: Sequence[Term], is_pinned: Tensor) -> Tensor:
+    """Each channel as large as its tensors let it be, or as their channels that take no factor."""
+    largest = torch.zeros(len(is_pinned), dtype=torch.float64)
     for term in terms:
         if term.power > 0:
             sizes = _padded(term)[0].amax(0)
-            largest.scatter_reduce_(0, term.numbers[0], sizes / sizes.max(), "amax")
+            fixed = sizes[is_pinned[term.numbers[0]]]
+            largest.scatter_reduce_(
+                0, term.numbers[0], sizes / (fixed if len(fixed) else sizes).max(), "amax"
+            )
     return -largest.log().nan_to_num(0.0, neginf=0.0)

@@ -65,6 +65,9 @@ def tensor_losses(job: Job, scheme: Scheme, parameters: dict[Group, Parameters])
                 loss = statistics.fixed_loss
             elif scheme.kinds.get(tensor) is Kind.FREE and reader is None:
                 loss += _constant_loss(job, tensor)
+            elif tensor in job.mask_bounds:
+                # 0 has no error, and what is masked no effect.
+                loss = min(loss, statistics.signal)
             signal = min(statistics.signal * (gain / statistics.gain if statistics.gain else 0), _MOST_SIGNAL)
             losses.append(Loss(tensor, reader, group, own.scale, loss, signal))
     return losses

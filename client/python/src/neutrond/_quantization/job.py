@@ -28,6 +28,10 @@ class Job:
     # Why a node stays in float, and what was done at another, in words for the report.
     in_float: dict[Node, str] = field(default_factory=dict)
     remedies: dict[Node, str] = field(default_factory=dict)
+    # The softmaxes whose operand is a sum of scores and a mask.
+    masked: set[Node] = field(default_factory=set)
+    # The values of the terms that masks add to scores.
+    mask_bounds: dict[Node, tuple[float, float]] = field(default_factory=dict)
 
     def stays_in_float(self, node: Node) -> bool:
         return node in self.in_float or self.settings.excludes(node)

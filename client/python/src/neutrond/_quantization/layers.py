@@ -100,6 +100,11 @@ class Layer:
         return self.channels if is_affine(self.node) else int(named_arguments(self.node).get("groups", 1))
 
     @property
+    def pads(self) -> bool:
+        padding = named_arguments(self.node).get("padding", [0])
+        return padding != "valid" and any(padding)
+
+    @property
     def multiply_accumulates(self) -> int:
         return size_of(self.node) * size_of(self.weight) // self.channels
 
@@ -159,6 +164,16 @@ class Layer:
         else:
             arguments = named_arguments(self.node) | {"weight": weight, "bias": bias}
             self.node.args, self.node.kwargs = tuple(arguments.values()), {}
+
+    def as_dense(self) -> "Layer":
+        """Makes an affine map on the last axis a linear layer, in place. Any other layer stays as it is."""
+        if is_affine(self.node):
+            with self.edit.before(self.node):
+                terms = map(self.edit.constant, (self.weights().flatten().diag(), self.biases()))
+                self.node.args = (self.source, *terms)
+            self.node.target = aten.linear.default
+            del self.node.meta[_AXIS_KEY]
+        return self
 
     def as_convolution(self, weight: Node, bias: Node | None) -> Node:
         """Adds an affine map or a linear layer as a 1x1 convolution, which has a scale for each channel.

@@ -1,10 +1,13 @@
 """Measures every float tensor: its extremes on all samples, and its effect on the outputs on some."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.fx import Node
 
 from neutrond._errors import ModelError
+from neutrond._quantization.calibration import spread
 from neutrond._quantization.channels import follow_channels
 from neutrond._quantization.editing import Editor, is_float, operator_name, size_of
 from neutrond._quantization.execution import Runner, outputs_of
@@ -14,6 +17,9 @@ from neutrond._quantization.sensitivity import backpropagate, probes
 from neutrond._quantization.statistics import Statistics
 from neutrond._quantization.windows import find_windows
 
+# Factors need only the channels' proportions, so a large model shows them fewer samples.
+_ELEMENTS_FOR_FACTORS, _FEWEST_FOR_FACTORS = 1 << 31, 32
+
 
 def observe(job: Job, *, for_ranges: bool = True) -> None:
     """Without `for_ranges` it takes only what preconditioning needs, which is quicker."""
@@ -21,11 +27,14 @@ def observe(job: Job, *, for_ranges: bool = True) -> None:
     numbers, copies = follow_channels(job.edit).numbers, _rearrangements(job.edit)
     found = {node: Statistics(node, own.shape) for node, own in numbers.items() if node not in copies}
     chosen = probes(job, runner)
-    done, total = 0, len(job.samples) + len(chosen)
+    indices: Sequence[int] = range(len(job.samples))
+    if not for_ranges:
+        indices = spread(indices, max(_ELEMENTS_FOR_FACTORS // runner.elements, _FEWEST_FOR_FACTORS))
+    done, total = 0, len(indices) + len(chosen)
 
     outputs = set(outputs_of(job.edit))
     with torch.no_grad():
-        for chunk in runner.chunks(range(len(job.samples))):
+        for chunk in runner.chunks(indices):
             job.progress("observing", done, total)
             for node, values in runner.trace(job.samples.stacked(chunk)):
                 if node in found:
@@ -51,7 +60,7 @@ def observe(job: Job, *, for_ranges: bool = True) -> None:
     def visit_edge(node: Node, reader: Node, gradients: Tensor) -> None:
         found[node].add_reader_gradients(reader, gradients)
 
-    for chunk in runner.chunks(chosen):
+    for chunk in runner.chunks(chosen, keeps_all=True):
         job.progress("observing", done, total)
         backpropagate(job, runner, chunk, visit, visit_edge)
         done += len(chunk)

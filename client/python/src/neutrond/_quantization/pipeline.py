@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from neutrond import _accuracy
 from neutrond._progress import Listener
 from neutrond._quantization import check
+from neutrond._quantization.bases import survey
 from neutrond._quantization.calibration import Samples, spread, warnings_about
 from neutrond._quantization.choose import Plan, choose
 from neutrond._quantization.editing import Editor
@@ -19,17 +20,23 @@ from neutrond._quantization.emit import emit
 from neutrond._quantization.equalize import equalize
 from neutrond._quantization.exactness import keep_integers_exact
 from neutrond._quantization.execution import sources_of
+from neutrond._quantization.expansion import failed_expansions
 from neutrond._quantization.export import copy_as_module, own_module
 from neutrond._quantization.forms import choose_forms
+from neutrond._quantization.harm import find_regions
+from neutrond._quantization.heads import split_heads, turn_heads
 from neutrond._quantization.job import Job
 from neutrond._quantization.lifting import to_program
+from neutrond._quantization.masks import gather_masks
+from neutrond._quantization.norms import expand_norms, find_norms
 from neutrond._quantization.observe import observe
-from neutrond._quantization.rewrites import rewrite
-from neutrond._quantization.rotate import rotate_streams
+from neutrond._quantization.rewrites import rewrite, unify_norms
 from neutrond._quantization.rounding import round_and_correct
 from neutrond._quantization.sensitivity import weigh_outputs
 from neutrond._quantization.settings import Settings
 from neutrond._quantization.standardize import standardize
+from neutrond._quantization.streams import find_streams
+from neutrond._quantization.turning import WIDEST, rounded_tensors, turn_streams
 from neutrond._quantization.windows import saturates_by_rounding
 from neutrond.v1 import report_pb2
 
@@ -38,20 +45,55 @@ _HELD_OUT_EVERY = 6
 _FEWEST_HELD_OUT, _MOST_CHECKED = 4, 64
 
 
-def make_plan(job: Job) -> Plan:
+def planned(
+    exported: ExportedProgram,
+    example: tuple[Any, ...],
+    inputs: Samples,
+    settings: Settings,
+    progress: Listener,
+) -> tuple[Job, Plan]:
     """All that comes before the rounding. The graph still computes in float what the model does."""
-    weigh_outputs(job)
+    job = start(exported, example, inputs, settings, progress)
+    plan = make_plan(job, {})
+    # The CPU runs one node more quickly and exactly than the parts that stood for it.
+    if failed := failed_expansions(job):
+        job = start(exported, example, inputs, settings, progress)
+        plan = make_plan(job, failed)
+    return job, plan
+
+
+def expand(job: Job, in_float: dict[str, str]) -> None:
+    """Builds norms, attention and activations from the NPU's operators, but for those named in `in_float`."""
     rewrite(job.edit, job.settings)
-    rotate_streams(job)
+    if not job.settings.no_rewrites:
+        unify_norms(job.edit, job.settings)
+    job.in_float |= {node: in_float[node.name] for node in job.edit.graph.nodes if node.name in in_float}
     keep_integers_exact(job)
+    if not job.settings.no_rewrites:
+        gather_masks(job)
+    attentions = split_heads(job)
+    norms = find_norms(job)
+    streams = [stream for stream in find_streams(job, set(norms)) if stream.width <= WIDEST]
+    tensors = [*map(rounded_tensors, streams), *(attention.rounded_tensors for attention in attentions)]
+    rows = survey(job, {node: axis for axes in tensors for node, axis in axes.items()})
+    turn_heads(job, attentions, rows)
+    expand_norms(job, norms, turn_streams(job, streams, rows))
     choose_forms(job)
+
+
+def make_plan(job: Job, in_float: dict[str, str]) -> Plan:
+    weigh_outputs(job)
+    expand(job, in_float)
     rewrite(job.edit, job.settings)
     observe(job, for_ranges=False)
     equalize(job)
     observe(job)
     # Remedies in the order of their cost: a layer goes to the CPU only if float beside it does not help.
     before = set(job.in_float)
-    is_changed = standardize(job, choose(job, may_float_layers=False))
+    plan = choose(job, may_float_layers=False)
+    if not find_regions(job, plan.scheme, plan.losses) and job.in_float.keys() == before:
+        return plan
+    is_changed = standardize(job, plan)
     if is_changed or any(map(saturates_by_rounding, job.in_float.keys() - before)):
         observe(job)
     return choose(job, may_float_layers=True)
@@ -66,10 +108,9 @@ def run(
     settings: Settings,
     progress: Listener,
 ) -> tuple[ExportedProgram, report_pb2.Accuracy]:
-    job = start(exported, example, inputs, settings, progress)
-    fitted, checked = _split(job)
     with repeatable(example):
-        plan = make_plan(job)
+        job, plan = planned(exported, example, inputs, settings, progress)
+        fitted, checked = _split(job)
         rounded = round_and_correct(job, plan, fitted)
         layers = check.describe_layers(job, plan, rounded)
         successors = emit(job.edit, plan, rounded)

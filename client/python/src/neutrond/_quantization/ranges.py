@@ -11,13 +11,14 @@ from torch.fx import Node
 from neutrond._quantization.editing import operator_name, shape_of
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer
-from neutrond._quantization.operators import clamp_bounds
+from neutrond._quantization.operators import Bounds, clamp_bounds
 from neutrond._quantization.scheme import Group, Scheme
 from neutrond._quantization.statistics import ROUNDING_NOISE, Statistics
 from neutrond._quantization.weights import LARGEST_SCALE, SMALLEST_SCALE
 
 # Ends to try, over the extreme that was seen. Gradients cannot vouch for clipping more than this.
 _FRACTIONS = [2 ** (step / 8) for step in range(-16, 13)]
+_FEWEST_STEPS_TO_A_BOUND = 8
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,10 @@ class Ranges:
             group: Parameters.covering(*pair, symmetric=group.symmetric) for group, pair in ends.items()
         }
         for node in scheme.kinds:
-            for group, scale in _floors(self._job, scheme, node, chosen):
+            for group, scale in (
+                *_step_for_bound(scheme, node, chosen),
+                *_floors(self._job, scheme, node, chosen),
+            ):
                 if group in ends and scale > chosen[group].scale:
                     chosen[group] = Parameters.covering(
                         *ends[group], symmetric=group.symmetric, least_scale=scale
@@ -108,8 +112,27 @@ class Ranges:
         key = (frozenset(tensors), gain, group.symmetric)
         if key not in self._found:
             members = [self._job.statistics[tensor] for tensor in tensors]
-            self._found[key] = _search(members, gain, group.symmetric, self._job.settings.clips)
+            low, high = _search(members, gain, group.symmetric, self._job.settings.clips)
+            for least, most in map(self._possible, tensors):
+                low, high = min(low, least), max(high, most)
+            self._found[key] = low, high
         return self._found[key]
+
+    def _possible(self, tensor: Node) -> Bounds:
+        """What calibration need not show: any row of a table, and a mask that masks."""
+        edit = self._job.edit
+        if operator_name(tensor) == "embedding" and edit.is_constant(tensor.args[0]):
+            least, most = edit.evaluate(tensor.all_input_nodes[0]).aminmax()
+            return float(least), float(most)
+        return self._job.mask_bounds.get(tensor, (0, 0))
+
+
+def _step_for_bound(scheme: Scheme, node: Node, chosen: dict[Group, Parameters]) -> list[tuple[Group, float]]:
+    """Many values sit on a clamp's lower bound, so it is a whole number of steps if that costs little."""
+    low, _ = clamp_bounds(node) or (0, 0)
+    group = scheme.group_of(node)
+    steps = math.floor(low / chosen[group].scale) if low > 0 else 0
+    return [(group, low / steps)] if steps >= _FEWEST_STEPS_TO_A_BOUND else []
 
 
 def _search(members: list[Statistics], gain: float, symmetric: bool, clips: bool) -> tuple[float, float]:

@@ -27,14 +27,16 @@ _DAMPING_OF_FIT, _DAMPING_OF_ROUNDING = 2, 0.1
 class Rows:
     """A sample of a layer's input patches, each with the float result at its place."""
 
-    def __init__(self, layer: Layer, samples: int) -> None:
-        self._layer = layer
+    def __init__(self, layer: Layer, samples: int, shares: Tensor) -> None:
+        """Places are drawn by their `shares`, which are in the shape of one of the result's channels."""
+        self._layer, self._shares = layer, shares.flatten()
         _, _, inputs, taps = layer.weights().shape
         wanted = max(_FEWEST_ROWS // (2 if layer.groups > 1 else 1), _ROWS_PER_WEIGHT * inputs * taps)
         wanted = min(wanted, _MOST_ELEMENTS // (layer.groups * inputs * taps + layer.channels))
         self._per_sample = max(wanted // samples, 1)
         self._patches: list[Tensor] = []
         self._results: list[Tensor] = []
+        self._weights: list[Tensor] = []
 
     def add(self, inputs: Tensor, results: Tensor) -> None:
         """Both have a sample axis."""
@@ -42,15 +44,24 @@ class Rows:
         results = _channels_last(results, layer.axis)
         places = results.shape[:-1]
         count = min(self._per_sample * len(inputs), places.numel())
-        chosen = torch.unravel_index(torch.randperm(places.numel())[:count], places)
+        shares = self._shares.repeat(len(inputs)) / len(inputs)
+        drawn = torch.multinomial(shares, count)
+        # A place that would be drawn several times counts as often.
+        self._weights.append((shares[drawn] * count).clamp(min=1))
+        chosen = torch.unravel_index(drawn, places)
         self._patches.append(_patches(layer, _channels_last(inputs, layer.axis))[chosen].flatten(1))
         self._results.append(results[chosen])
 
     def centred(self) -> tuple[Tensor, Tensor]:
         """As [groups, rows, weights of a channel] and [groups, rows, channels of a group]."""
         patches, results = (torch.cat(rows) for rows in (self._patches, self._results))
+        weights = torch.cat(self._weights)
         patches, results = (
-            rows.sub_(rows.mean(0)).unflatten(1, (self._layer.groups, -1)).transpose(0, 1).contiguous()
+            rows.sub_(weights @ rows / weights.sum())
+            .mul_(weights.sqrt()[:, None])
+            .unflatten(1, (self._layer.groups, -1))
+            .transpose(0, 1)
+            .contiguous()
             for rows in (patches, results)
         )
         return patches, results

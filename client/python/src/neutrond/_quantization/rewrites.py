@@ -8,10 +8,16 @@ import torch
 from torch.fx import Node
 
 from neutrond._checks import named_arguments
-from neutrond._quantization import attention, recurrent
+from neutrond._quantization import attention, recurrent, shapes
 from neutrond._quantization.editing import Editor, is_float, operator_name, shape_of
 from neutrond._quantization.folding import BATCH_NORMS, Folder
 from neutrond._quantization.layers import is_affine
+from neutrond._quantization.norm_spellings import (
+    cosine_similarity,
+    library_norm,
+    lone_spread,
+    written_out_norm,
+)
 from neutrond._quantization.settings import Settings
 
 aten = torch.ops.aten
@@ -37,6 +43,16 @@ def rewrite(edit: Editor, settings: Settings) -> None:
     if settings.no_rewrites:
         _apply(edit, settings, {"hardsigmoid": _hard_sigmoid})
     edit.finish()
+
+
+def unify_norms(edit: Editor, settings: Settings) -> None:
+    """After `rewrite`."""
+    library = ("layer_norm", "rms_norm", "group_norm", "instance_norm")
+    _apply(edit, settings, _table((library, library_norm), (("mul", "div"), written_out_norm)))
+    edit.finish()
+    spreads = ("var", "std", "linalg_vector_norm")
+    _apply(edit, settings, _table((spreads, lone_spread), (("cosine_similarity",), cosine_similarity)))
+    rewrite(edit, settings)
 
 
 def _free_from_strides(edit: Editor) -> None:
@@ -135,10 +151,12 @@ def _division(edit: Editor, node: Node) -> Node | None:
     return None
 
 
-def _square(edit: Editor, node: Node) -> Node | None:
-    arguments = named_arguments(node)
-    is_square = arguments.get("exponent", 2) == 2
-    return edit(aten.mul.Tensor, arguments["self"], arguments["self"]) if is_square else None
+def _whole_power(edit: Editor, node: Node) -> Node | None:
+    x, exponent = node.all_input_nodes[0], named_arguments(node).get("exponent", 2)
+    if isinstance(exponent, Node) or exponent not in (1, 2, 3, 4):
+        return None
+    square = x if exponent == 1 else edit(aten.mul.Tensor, x, x)
+    return square if exponent <= 2 else edit(aten.mul.Tensor, square, x if exponent == 3 else square)
 
 
 def expand_gated(edit: Editor, node: Node) -> Node:
@@ -160,13 +178,6 @@ def _product_and_sum(edit: Editor, node: Node) -> Node | None:
     return edit(aten.add.Tensor, edit(aten.mul.Tensor, edit(aten.mul.Tensor, left, right), factor), addend)
 
 
-def _extremum(edit: Editor, node: Node) -> Node | None:
-    """torch.min and torch.max of two tensors."""
-    if node.target not in (aten.min.other, aten.max.other):
-        return None
-    return edit(aten.minimum.default if node.target is aten.min.other else aten.maximum.default, *node.args)
-
-
 def _clamp_by_tensors(edit: Editor, node: Node) -> Node | None:
     arguments = named_arguments(node)
     result: Node = arguments["self"]
@@ -174,17 +185,6 @@ def _clamp_by_tensors(edit: Editor, node: Node) -> Node | None:
         if isinstance(arguments.get(name), Node):
             result = edit(extremum, result, arguments[name])
     return None if result is arguments["self"] else result
-
-
-def _adaptive_max_pool(edit: Editor, node: Node) -> list[Node] | None:
-    x, size = named_arguments(node).values()
-    sides = shape_of(x)[-len(size) :]
-    if any(user.args[1] == 1 and user.users for user in node.users) or any(map(int.__mod__, sides, size)):
-        return None
-    kernel = list(map(int.__floordiv__, sides, size))
-    pooled = edit(aten.max_pool1d.default if len(size) == 1 else aten.max_pool2d.default, x, kernel, kernel)
-    # Nothing reads the indices.
-    return [pooled, pooled]
 
 
 def _glu(edit: Editor, node: Node) -> Node:
@@ -225,18 +225,20 @@ _EXPANSIONS = _table(
     (("addcmul",), _product_and_sum),
     (("copy",), _copy),
     (("div",), _division),
-    (("pow", "square"), _square),
+    (("pow", "square"), _whole_power),
     (("silu",), expand_gated),
     (("glu",), _glu),
-    (("min", "max"), _extremum),
+    (("min", "max"), shapes.extremum),
     (("clamp", "clip", "clamp_min", "clamp_max"), _clamp_by_tensors),
-    (("adaptive_max_pool1d", "adaptive_max_pool2d"), _adaptive_max_pool),
+    (("adaptive_max_pool1d", "adaptive_max_pool2d"), shapes.adaptive_max_pool),
+    (("upsample_nearest1d", "upsample_linear1d"), shapes.resize_as_image),
     (("split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk"), _split),
     (("unbind",), _unbind),
     (("stack",), _stack),
     (("matmul", "mm"), attention.matmul),
+    (("einsum",), attention.einsum),
     (("addmm", "baddbmm"), attention.matmul_and_add),
     (("scaled_dot_product_attention",), attention.attention),
-    (("dropout", "feature_dropout", "alias", "detach", "expand", "slice"), _identity),
+    (("dropout", "feature_dropout", "alias", "detach", "expand", "slice", "to", "type_as"), _identity),
     (("new_zeros", "new_ones", "new_full", "zeros_like", "ones_like", "full_like"), _filled_like),
 )

@@ -1,5 +1,6 @@
 """Rounds the weights and corrects the biases, layer by layer, running the float and the int8 model."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,10 +13,11 @@ from neutrond._fidelity import decibels, error_between
 from neutrond._quantization import regression
 from neutrond._quantization.calibration import spread
 from neutrond._quantization.choose import Plan
-from neutrond._quantization.editing import is_float, size_of
+from neutrond._quantization.editing import downstream_of, is_float, operator_name, shape_of, size_of
 from neutrond._quantization.execution import Runner, elements_of, sum_of_samples
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, is_affine, layers_of
+from neutrond._quantization.moves import only_moves
 from neutrond._quantization.operators import PICKING, UNBOUNDED
 from neutrond._quantization.ranges import constant_parameters
 from neutrond._quantization.weights import LARGEST_BIAS, weight_scales
@@ -25,6 +27,9 @@ _MOST_BYTES, _MOST_SAMPLES = 1 << 30, 128
 _BYTES_PER_ELEMENT = 5
 # With fewer values for each channel, the mean error is mostly chance.
 _FEWEST_VALUES = 16
+# The rest counts all positions alike, since few probes may miss what one is for.
+_SHARE_BY_GAIN = 0.7
+_COMPARED_ELEMENTS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,11 @@ class _Walk:
         self._uses: dict[Hashable, list[Layer]] = {}
         for layer in self._layers.values():
             self._uses.setdefault(job.edit.identity(layer.weight), []).append(layer)
+        # Attention gives all tokens of a sample like errors, which a fit would take for a rule.
+        products = [
+            node for node in self._runner.steps if operator_name(node) == "bmm" and shape_of(node)[-1] > 1
+        ]
+        self._after_attention = downstream_of(job.edit, products)
         self._result = Rounded()
 
     def run(self) -> Rounded:
@@ -80,19 +90,23 @@ class _Walk:
                     runner.call(node, {source: self._exact[source][i] for source in sources}, len(chunk))
                     for i, chunk in enumerate(self._chunks)
                 ]
-            constants = self._rounded_constants(node)
-            self._rough[node] = [
-                self._write(
-                    node,
-                    runner.call(node, {s: self._read(s, node, i) for s in sources}, len(chunk), constants),
-                )
-                for i, chunk in enumerate(self._chunks)
-            ]
+            self._rough[node] = self._run_rough(node, sources)
             self._compare(node)
             for source in runner.last_read_by[node]:
                 self._exact.pop(source, None)
                 self._rough.pop(source, None)
         return self._result
+
+    def _run_rough(self, node: Node, sources: list[Node]) -> list[Any]:
+        call, plan, counts = self._runner.call, self._plan, list(enumerate(map(len, self._chunks)))
+        moves_int8 = only_moves(node) and plan.scheme.kinds.keys() >= {node, *sources}
+        if moves_int8 and plan.written_as(sources[0]) == plan.written_as(node):
+            return [call(node, {sources[0]: self._rough[sources[0]][i]}, count) for i, count in counts]
+        constants = self._rounded_constants(node)
+        return [
+            self._write(node, call(node, {s: self._read(s, node, i) for s in sources}, count, constants))
+            for i, count in counts
+        ]
 
     def _write(self, node: Node, values: Any) -> Any:
         return self._plan.written_as(node).quantize(values) if node in self._plan.scheme.kinds else values
@@ -106,11 +120,12 @@ class _Walk:
         return values
 
     def _compare(self, node: Node) -> None:
-        """On the first chunk, which is enough to show where the error grows."""
+        """On the first samples, which are enough to show where the error grows."""
         if is_float(node) and (node in self._plan.scheme.kinds or node in self._job.in_float):
             window = self._job.statistics[node].window
             pair = self._exact[node][0], self._read(node, self._job.edit.graph.output_node(), 0)
-            exact, rough = (values.clamp(window.low, window.high).double() for values in pair)
+            count = max(_COMPARED_ELEMENTS // size_of(node), 1)
+            exact, rough = (values[:count].clamp(window.low, window.high).double() for values in pair)
             signal, noise = exact.nan_to_num(0.0, 0.0, 0.0).square(), error_between(exact, rough).square()
             self._result.snr_db[node] = decibels(float(signal.sum()), float(noise.sum()))
 
@@ -128,7 +143,8 @@ class _Walk:
         weights = layer.weights()
         # Tied weights must come out the same for every use.
         is_fitted = len(uses) == 1 and not layer.is_transposed and not is_affine(node)
-        rows = regression.Rows(layer, self._count) if is_fitted else None
+        shares = self._shares(layer)
+        rows = regression.Rows(layer, self._count, shares) if is_fitted else None
         total_input: Any = 0.0
         for i, results in enumerate(self._exact[node]):
             inputs = self._read(layer.source, node, i)
@@ -141,7 +157,7 @@ class _Walk:
         if rows:
             patches, results = rows.centred()
             fitter = regression.Regression(patches)
-            matrix = fitter.fit(matrix, results)
+            matrix = matrix if node in self._after_attention else fitter.fit(matrix, results)
         scales = self._scales(matrix[..., None], uses)
         steps = matrix / scales.reshape(layer.groups, -1, 1)
         steps = fitter.round_together(steps) if fitter else steps.round()
@@ -156,7 +172,7 @@ class _Walk:
                 node, {layer.source: total_input[None] / self._count}, 1, {layer.weight: real}
             )
             exact = sum(map(sum_of_samples, self._exact[node])) / self._count
-            biases = biases + (exact - rough).movedim(1 + layer.axis, 0).flatten(1).mean(1)
+            biases = biases + ((exact - rough) * shares).movedim(1 + layer.axis, 0).flatten(1).sum(1)
         unit = scales.double() * self._plan.read_as(layer.source, node).scale
         stored = (biases / unit).round().clamp(-1.5 * LARGEST_BIAS, 1.5 * LARGEST_BIAS)
         self._result.layers[node] = RoundedLayer(
@@ -166,6 +182,15 @@ class _Walk:
         )
         assert layer.bias is not None
         return {layer.weight: real, layer.bias: (stored * unit).float().reshape(layer.bias.meta["val"].shape)}
+
+    def _shares(self, layer: Layer) -> Tensor:
+        """How much each position of the result counts, in a shape that broadcasts to it. They sum to 1."""
+        shape = [1 if axis == layer.axis else size for axis, size in enumerate(shape_of(layer.node))]
+        gains = self._job.statistics[layer.node].position_gains.double()
+        even = torch.full(shape, 1 / math.prod(shape))
+        if list(gains.shape) != shape or not 0 < gains.sum() < math.inf:
+            return even
+        return even.lerp((gains / gains.sum()).float(), _SHARE_BY_GAIN)
 
     def _scales(self, weights: Tensor, uses: list[Layer]) -> Tensor:
         """Widened until every use's biases fit in int32, as a dead channel's may not."""

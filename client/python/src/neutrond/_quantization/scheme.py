@@ -106,6 +106,11 @@ class Scheme:
                     group.symmetric = True
                 elif group.fixed[1] != 0:
                     self._requantized[source, node] = Group(symmetric=True)
+                # Powers with twice the steps would lose every odd one when a factor of 1 halves them.
+                while operator_name(source) in ("mul", "reshape"):
+                    source = source.all_input_nodes[0]
+                if operator_name(source) == "exp" and source in self.kinds:
+                    self.group_of(source).symmetric = True
 
     def _share(self, node: Node, kind: Kind) -> None:
         sources = self.operands(node)

@@ -6,17 +6,14 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
-from neutrond._checks import named_arguments
-from neutrond._quantization.calibration import spread
 from neutrond._quantization.choose import Plan
-from neutrond._quantization.execution import Runner
+from neutrond._quantization.extremes import by_channel, extremes
 from neutrond._quantization.harm import Region, find_regions
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, affine, tied_layers
 from neutrond._quantization.statistics import ROUNDING_NOISE
 from neutrond._quantization.weights import SMALLEST_SCALE
 
-_MOST_SAMPLES = 256
 # If the loss stays above the bar, it must at least fall this much.
 _LEAST_GAIN = 4
 
@@ -42,11 +39,12 @@ def standardize(job: Job, plan: Plan) -> bool:
         for is_input in [layer.node is not region.cause.tensor]
         if layer.node not in tied and job.statistics[region.cause.tensor].is_finite
     }
-    extremes = _extremes(job, list(sides.values())) if sides else []
+    # The statistics may have the channels along another axis, or not at all.
+    pairs = extremes(job, [(side.tensor, by_channel(side.layer.axis)) for side in sides.values()])
     # Gains are read from the weights, so all are judged before any is changed.
     useful = [
         (side, found)
-        for side, pair in zip(sides.values(), extremes, strict=True)
+        for side, pair in zip(sides.values(), pairs, strict=True)
         if (found := _units(job, side, *pair))
     ]
     for side, (centres, radii) in useful:
@@ -54,20 +52,6 @@ def standardize(job: Job, plan: Plan) -> bool:
         job.in_float[node] = side.region.reason
     job.edit.finish()
     return bool(useful)
-
-
-def _extremes(job: Job, sides: list[_Side]) -> list[tuple[Tensor, Tensor]]:
-    """Of each channel of the layer. The statistics may have them along another axis, or not at all."""
-    runner = Runner(job.edit)
-    found = [(torch.tensor(torch.inf), torch.tensor(-torch.inf))] * len(sides)
-    with torch.no_grad():
-        for chunk in runner.chunks(spread(range(len(job.samples)), _MOST_SAMPLES)):
-            for node, values in runner.trace(job.samples.stacked(chunk)):
-                for i, side in enumerate(sides):
-                    if side.tensor is node:
-                        low, high = values.movedim(1 + side.layer.axis, 0).flatten(1).aminmax(dim=1)
-                        found[i] = found[i][0].minimum(low), found[i][1].maximum(high)
-    return found
 
 
 def _units(job: Job, side: _Side, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor] | None:
@@ -79,8 +63,7 @@ def _units(job: Job, side: _Side, low: Tensor, high: Tensor) -> tuple[Tensor, Te
             (gains.reshape(layer.groups, -1, 1) * layer.weights().double().square().sum(3)).sum(1).flatten()
         )
     # Padding is 0 in the model's units, and would be the centre in ours.
-    padding = named_arguments(layer.node).get("padding", [0])
-    may_shift = not side.is_input or (not layer.is_transposed and (padding == "valid" or not any(padding)))
+    may_shift = not side.is_input or not (layer.is_transposed or layer.pads)
     centres = (low + high) / 2 if may_shift else torch.zeros_like(low)
     radii = (high - centres).maximum(centres - low)
     loss = 4 * ROUNDING_NOISE * float((gains * radii.double().square()).sum())

@@ -55,6 +55,9 @@ class Statistics:
         # Sums over the probes, which `finish` makes means.
         self.gains = torch.zeros(channels)  # The loss from a noise power of 1 in a channel.
         self.reader_gains: dict[Node, float] = {}
+        # For a layer, the same for each position. A class token may matter more than all others together.
+        self._is_layer = kind_of(node) is Kind.WEIGHTED
+        self.position_gains = torch.zeros(())
         self.variances = torch.zeros(channels)
         self.fixed_loss = 0.0  # From rounding to the parameters that LiteRT prescribes.
         self._signals = torch.zeros(2, dtype=torch.float64)
@@ -93,6 +96,9 @@ class Statistics:
     def add_gradients(self, values: Tensor, gradients: Tensor, *, for_ranges: bool) -> None:
         squares = gradients.square()
         self.gains += self._per_channel(squares)
+        if for_ranges and self._is_layer:
+            channel_axes = [1 + axis for axis, size in enumerate(self._shape) if size > 1]
+            self.position_gains = self.position_gains + squares.sum([0, *channel_axes], keepdim=True)[0]
         if not for_ranges and not self._feeds_layer:
             return
         has_mean = self.samples >= _FEWEST_FOR_A_MEAN

@@ -103,6 +103,14 @@ def _needed_by(
     if name == "exp" and _is_below_largest(tensor):
         # Beside a largest result of 1, the rest rounds to 0.
         return Window.of((-_SIGMOID_REACH, 0))
+    if extent_of and _is_below_largest(reader) and tensor is reader.args[0]:
+        lowest = extent_of(reader.all_input_nodes[1])[0] + windows[reader].bounds[0]
+        return Window.of((lowest, math.inf))
+    if extent_of and name == "add" and any(map(_is_below_largest, reader.users)):
+        # Scores and their mask. Each matters down to where the other cannot lift the sum into its window.
+        other = next((source for source in reader.all_input_nodes if source is not tensor), tensor)
+        most = float(edit.evaluate(other).max()) if edit.is_constant(other) else extent_of(other)[1]
+        return Window.of((windows[reader].bounds[0] - max(most, 0), math.inf))
     if bounds := clamp_bounds(reader):
         return windows[reader].within(bounds)
     if kind_of(reader) in PICKING:

@@ -74,8 +74,7 @@ def prepare(
     with listener_for(progress) as listener, pipeline.repeatable(example), torch.inference_mode(False):
         exported = export(model, example, settings, for_training=True)
         inputs = _kept([example] if calibration is None else calibration, example)
-        job = pipeline.start(exported, example, inputs, settings, listener)
-        plan = pipeline.make_plan(job)
+        job, plan = pipeline.planned(exported, example, inputs, settings, listener)
         return training.with_fake_quantizers(job, plan, keeps_ranges=calibration is not None)
 
 
