@@ -163,6 +163,16 @@ bool cast_operands(Substitution& s) {
   return s.repeat_with(std::move(arguments));
 }
 
+bool adds_a_multiple_to_one_element(const Graph& graph, const Call& call) {
+  const TensorType& other = graph.type(call.tensor("other"));
+  return call.number("alpha") != 1 && operand(graph, call).elements() == 1 && other.elements() > 1 &&
+         other.dtype == result(graph, call).dtype && other.dtype != DType::boolean;
+}
+bool multiply_first(Substitution& s) {
+  return s.repeat_with(
+      {s.input(), s.each("mul.Scalar_out", {s.tensor("other"), s.argument("alpha")}), int64_t{1}});
+}
+
 bool has_bound_below_bytes(const Graph& graph, const Call& call) {
   return result(graph, call).dtype == DType::u8 && call.number("min") < 0;
 }
@@ -203,6 +213,8 @@ constexpr KernelBug kKernelBugs[] = {
     {"gather|scatter|scatter_add(Tensor self, int dim, Tensor index, any other)", has_narrow_index,
      kRefusesType, widen_index},
     {"add|sub(Tensor self, Scalar other, Scalar alpha)", mixes_types<0>, kRefusesType, cast_operands<0>},
+    {"add(Tensor self, Tensor other, Scalar alpha)", adds_a_multiple_to_one_element,
+     "applies alpha to the wrong operand in its optimized version", multiply_first},
     {"where(Tensor condition, Tensor self, Tensor other)", mixes_types<1>, kRefusesType, cast_operands<1>},
     {"hardtanh(Tensor self, Scalar min, Scalar max)", has_bound_below_bytes,
      "refuses a negative bound for unsigned bytes"},

@@ -134,7 +134,7 @@ def test_an_even_adaptive_max_pool_runs_on_the_npu(route):
 
 def test_elementwise_calls_need_no_copies_and_a_chain_needs_two():
     def copies(tail):
-        result = neutrond.compile(exported(tail, ORDERS["channels-last"]))
+        result = neutrond.compile(edge_of(exported(tail, ORDERS["channels-last"])))
         assert_right(result.pte, tail, ORDERS["channels-last"])
         return sum(step.node.endswith(" layout") for step in result.report.message.methods[0].steps)
 
@@ -154,7 +154,7 @@ def test_a_float_convolution_with_quantized_channels_last_weights():
             return F.conv2d(x.sin(), dequantize(self.codes, self.scales, None, 0, -128, 127, torch.int8))
 
     x = ORDERS["channels-last"]
-    result = neutrond.compile(exported(Layer(), x))
+    result = neutrond.compile(edge_of(exported(Layer(), x)))
     assert_right(result.pte, Layer(), x)
     assert "dim_order_ops::_clone_dim_order.out" not in result.report.message.cpu_kernels
 

@@ -158,3 +158,8 @@ def test_a_table_is_looked_up_in_int8(workbench, stored, lookup):
 def test_a_table_stays_in_float_if_its_rows_are_read_so(workbench):
     rows = call("embedding", constant(uniform([50, 4], -1, 2)), Value(torch.randint(50, [6]), is_input=True))
     workbench.check([q(call("abs", q(rows))), call("sin", rows)])
+
+
+def test_alpha_scales_the_second_operand_on_the_cpu_too(workbench):
+    result = q(call("add.Tensor", sample(1, 1), sample(3, 6), alpha=0.3))
+    check_on_both_sides(workbench, result)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.ao.quantization.fx import _decomposed  # noqa: F401 - it defines the quantize operators
 from torch.nn import functional
 
 from examples import make_shapes
