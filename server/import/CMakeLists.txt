@@ -4,4 +4,4 @@ neutrond_library(
           edge_graph.cpp
           wire.cpp
   PUBLIC neutrond_graph neutrond_proto
-  PRIVATE neutrond_aten neutrond_graph_verifier)
+  PRIVATE neutrond_aten neutrond_graph_analysis neutrond_graph_verifier)

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "common/base/error.h"
+#include "compiler/graph/movement.h"
+#include "compiler/graph/quantizers.h"
 
 namespace neutrond {
 namespace {
@@ -99,6 +102,27 @@ Measurements take_accuracy(Program& program) {
     }
   }
   return measurements;
+}
+
+std::vector<std::string> nodes_kept_in_float(const Program& program, const Measurements& measurements) {
+  std::set<std::pair<std::string_view, std::string_view>> kept;
+  for (const v1::Accuracy& accuracy : measurements.methods) {
+    for (const v1::LayerAccuracy& layer : accuracy.layers()) {
+      if (!layer.kept_in_float()) continue;
+      for (const std::string& node : layer.nodes()) kept.emplace(accuracy.method(), node);
+    }
+  }
+  std::vector<std::string> names;
+  for (const Graph& method : program.methods) {
+    for (const Node& node : method.nodes) {
+      // The parts into which an ATen node is decomposed are named "NODE.1" and so on.
+      const std::string_view whole = std::string_view(node.name).substr(0, node.name.find('.'));
+      if ((kept.contains({method.name, node.name}) || kept.contains({method.name, whole})) &&
+          !is_quantize(node) && !is_dequantize(node) && !movement_of(method, node))
+        names.push_back(method.name + "/" + node.name);
+    }
+  }
+  return names;
 }
 
 }  // namespace neutrond

@@ -21,4 +21,8 @@ struct Measurements {
 /// hostile: one that is unsound or too large leaves only a warning.
 Measurements take_accuracy(Program& program);
 
+/// The nodes whose arithmetic the quantizer keeps in float on purpose, as "METHOD/NODE". The compiler could
+/// round many of them, and must be told not to.
+std::vector<std::string> nodes_kept_in_float(const Program& program, const Measurements& measurements);
+
 }  // namespace neutrond

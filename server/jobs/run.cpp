@@ -93,13 +93,15 @@ cache::OrFailure<cache::Parts> run_job(const JobSpec& spec, const Bytes& input,
                            : read_pte(input, environment.graph_limits);
   }));
   Measurements measurements = take_accuracy(program);
+  Options options = spec.options;
+  std::ranges::move(nodes_kept_in_float(program, measurements), std::back_inserter(options.excluded_nodes));
   if (spec.is_analysis()) {
     ASSIGN_OR_RETURN(const Report report,
-                     context.stage("analyze", 0, [&] { return analyze(program, spec.options); }));
+                     context.stage("analyze", 0, [&] { return analyze(program, options); }));
     return assemble(spec, to_message(report), std::move(measurements), {});
   }
 
-  ASSIGN_OR_RETURN(Compiled compiled, compile(program, spec.options, spec.policy, context));
+  ASSIGN_OR_RETURN(Compiled compiled, compile(program, options, spec.policy, context));
   // A fitted job has been here before, without its budget.
   if (!spec.bypass_cache && !spec.label.empty() && !spec.options.ram.is_set())
     explain_miss(spec, program, environment, run);

@@ -51,3 +51,17 @@ def test_each_is_quantized_and_runs_in_the_partition(session_daemon, shape, func
     outputs = neutrond.run(result, calibration[0])
     for name, got, wanted in zip(functions, outputs, model(*calibration[0]), strict=True):
         assert signal_to_noise(wanted, got) > 25, name
+
+
+@pytest.mark.parametrize("is_saved", [False, True], ids=["program", "file"])
+def test_what_the_quantizer_keeps_in_float_stays_on_the_cpu(session_daemon, tmp_path, is_saved):
+    model = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 8), nn.Mish(), nn.Linear(8, 3)).eval()
+    calibration = [(torch.randn(2, 8),) for _ in range(16)]
+    quantizer = neutrond.Quantizer(excluded_operators=["gelu", "mish"])
+    program = neutrond.quantize(model, calibration[0], calibration, quantizer=quantizer)
+    if is_saved:
+        neutrond.save(program, tmp_path / "model.pte")
+        program = tmp_path / "model.pte"
+    report = neutrond.analyze(program, server=session_daemon.address)
+    assert {"aten::gelu", "aten::log1p"} <= {node.op for node in report.cpu_nodes}
+    assert {reason.rule for node in report.cpu_nodes for reason in node.reasons} == {"quantization.float"}
