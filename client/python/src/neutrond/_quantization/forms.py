@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,14 +19,13 @@ from neutrond._quantization.job import Job
 from neutrond._quantization.masks import Masks
 from neutrond._quantization.operators import Bounds, kind_of
 from neutrond._quantization.sensitivity import backpropagate, probes
+from neutrond._quantization.simulation import Simulation, rounded
 from neutrond._quantization.softmax import ATTENTION_FORMS, normalized, powers_of
 
 aten = torch.ops.aten
 
 # The tensors without forms lose about this many times as much as those with.
 _ALL_LOSS = 3
-# The final ranges are this much wider than the probes show.
-_ROOM = 1.3
 # Float costs a partition, so it takes a loss above this (30 dB) and this many times the node's own.
 _LOSS_FOR_FLOAT, _RATIO_FOR_FLOAT = 1e-3, 8
 
@@ -167,12 +165,12 @@ def _simulate(
     job: Job, node: Node, trial: _Trial, own: Tensor, operands: list[Tensor], values: Tensor | None
 ) -> list[Tensor]:
     """The results of the node as it is, whose origin gave `own`, and of each form."""
-    simulation, count = _Simulation(trial.spans, values is not None), len(own)
+    simulation, count = Simulation(trial.spans, values is not None), len(own)
     call = for_target(job, simulation)
     if trial.axis is not None:
         operands = [powers_of(call, operands[0], trial.axis).nan_to_num(0.0)]
     written = [own.numel(), simulation.written]
-    own = _rounded(own, 1 / 256) if trial.runs_as_it_is else simulation.in_own_range(own)
+    own = rounded(own, 1 / 256) if trial.runs_as_it_is else simulation.in_own_range(own)
     if values is not None:
         # The samples join the batch.
         rows = [-1, *shape_of(node.all_input_nodes[0])[1:]]
@@ -193,39 +191,3 @@ def _loss(effects: Tensor) -> Tensor:
     """A form's errors may all point one way, and then they add up before they are squared."""
     rows = effects.nan_to_num(0.0).reshape(len(effects), -1)
     return rows.square().sum().maximum(rows.sum(1).square().sum())
-
-
-@dataclass
-class _Simulation:
-    """Applies operators, and rounds about as the finished program will."""
-
-    spans: dict[int, float]
-    is_attention: bool
-    position: int = 0
-    written: int = 0
-
-    def __call__(self, operator: Any, *operands: Any) -> Tensor:
-        if operator is aten.bmm.default:
-            operands = (_rounded(operands[0], float(operands[0].max()) / 127), operands[1])
-        result: Tensor = operator(*operands)
-        self.written += result.numel() * (operator is not aten.hardtanh.default)
-        if operator in (aten.sigmoid.default, aten.tanh.default):
-            steps = 256 if operator is aten.sigmoid.default else 128
-            return _rounded(result, 1 / steps).clamp_(max=1 - 1 / steps)
-        if operator is aten.exp.default:
-            return _rounded(result, float(result.max()) / 127)
-        # These keep their operand's steps, or get a narrow window, or fold into a layer.
-        is_exact = operator in (aten.amax.default, aten.relu.default, aten.abs.default, aten.sub.Tensor)
-        return result if is_exact or isinstance(operands[-1], float) else self.in_own_range(result)
-
-    def in_own_range(self, values: Tensor) -> Tensor:
-        low, high = values.aminmax()
-        self.position += 1
-        span = max(float(high.clamp(min=0) - low.clamp(max=0)), self.spans.get(self.position, 0))
-        self.spans[self.position] = span
-        # A product's operands have zero point 0, which leaves weights half of the steps.
-        return _rounded(values, span / 127 if self.is_attention and low >= 0 else span * _ROOM / 255)
-
-
-def _rounded(values: Tensor, step: float) -> Tensor:
-    return (values / step).round_().mul_(step) if step > 0 else values
