@@ -93,7 +93,9 @@ std::string explain_shortfall(const v1::Report& report, Pools pools) {
                         place_text(report, peak));
     if (converts_floats(report, [](const auto& method) -> auto& { return method.inputs(); }, "::quantize_"))
       remedies.emplace_back("--int8-inputs");
-    if (converts_floats(
+    // A float output exists only after the last partition.
+    if (peak.partition == nullptr &&
+        converts_floats(
             report, [](const auto& method) -> auto& { return method.outputs(); }, "::dequantize_"))
       remedies.emplace_back("--int8-outputs");
     if (report.summary().cpu_nodes() > 0)
