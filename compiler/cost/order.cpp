@@ -27,7 +27,7 @@ class Orderer {
   std::optional<Order> run() {
     Order given(tasks_.size());
     std::iota(given.begin(), given.end(), 0);
-    const Order best = best_parts_of(best_parts_of(given, hungriest_first()), least_growth_first());
+    Order best = best_parts_of(best_parts_of(given, hungriest_first()), least_growth_first());
     if (std::ranges::max(levels_of(best)) < std::ranges::max(levels_of(given))) return best;
     return std::nullopt;
   }

@@ -14,9 +14,8 @@ namespace {
 /// Steps that the converter folds into one stay together.
 std::optional<Network> reordered(const Network& network) {
   const Timeline timeline(network);
-  std::vector<cost::Buffer> buffers;
-  for (size_t i = 0; i < network.tensors.size(); ++i)
-    buffers.push_back({timeline[static_cast<TensorId>(i)].bytes});
+  std::vector<cost::Buffer> buffers(network.tensors.size());
+  for (size_t i = 0; i < buffers.size(); ++i) buffers[i].bytes = timeline[static_cast<TensorId>(i)].bytes;
   std::vector<cost::Task> tasks;
   std::vector<int> task_of;
   for (int index = 0; index < timeline.size(); ++index) {

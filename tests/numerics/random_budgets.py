@@ -50,7 +50,8 @@ def _block(s: Scene, x: Value) -> Value:
         return blocks.fire(x, wide)
     if x.rank == 4 and s.chance(0.4) and x.shape[2] % 2 == x.shape[3] % 2 == 0:
         return blocks.hourglass(x, wide, s.chance(0.5))
-    return blocks.bottleneck(x, wide, s.choice([2, 3, 3, 5]), *s.numbers(2, 1, 1, 1, 2), gated=s.chance(0.3))
+    kernel, (stride, dilation) = s.choice([2, 3, 3, 5]), s.numbers(2, 1, 1, 1, 2)
+    return blocks.bottleneck(x, wide, kernel, stride, dilation, gated=s.chance(0.3))
 
 
 def generate(seed: int) -> tuple[Graph, dict[str, Any]]:
@@ -99,7 +100,8 @@ def try_seed(client: neutrond.Client, folder: Path, seed: int) -> str:
     gate, figure = dice.choice([("max_ram", "ram"), ("max_temp_pool", "temp_pool")])
     plain, tightest = compiled(), compiled(**{gate: 0})
     assert isinstance(plain, neutrond.Result)
-    most, least = (getattr(each.report.message.memory, figure).bytes for each in (plain, tightest))
+    assert tightest.report is not None
+    most, least = (getattr(report.message.memory, figure).bytes for report in (plain.report, tightest.report))
     require(least <= most, f"fitting raised {figure} from {most} to {least}")
     if least == most:
         return "unchanged"

@@ -148,12 +148,11 @@ Result<ConvertedPlan> convert_plan(const Plan& plan, const Options& options, Job
     return result && !*result && !result->error().is_refusal();
   };
   // Bands that are alike must get the very same payload, which a program stores once.
-  std::vector<int> first_alike;
+  std::vector<int> first_alike(total);
   std::map<std::string_view, int> seen;
   for (int i = 0; i < total; ++i) {
-    first_alike.push_back(options.ram.separate_calls
-                              ? seen.try_emplace(plan.reference_payloads[i].view(), i).first->second
-                              : i);
+    first_alike[i] =
+        options.ram.separate_calls ? seen.try_emplace(plan.reference_payloads[i].view(), i).first->second : i;
   }
   std::atomic<int> next = 0;
   std::mutex counting;
