@@ -70,14 +70,20 @@ class ConverterFacts(_message.Message):
     def __init__(self, payload_version: _Optional[int] = ..., microcode_bytes: _Optional[int] = ..., weight_bytes: _Optional[int] = ..., kernel_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., profile_bytes: _Optional[int] = ..., debug_bytes: _Optional[int] = ..., streaming_bytes: _Optional[int] = ...) -> None: ...
 
 class Fact(_message.Message):
-    __slots__ = ["good", "name", "text"]
+    __slots__ = ["basis", "figure", "good", "name", "note", "text"]
+    BASIS_FIELD_NUMBER: _ClassVar[int]
+    FIGURE_FIELD_NUMBER: _ClassVar[int]
     GOOD_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    basis: str
+    figure: str
     good: bool
     name: str
+    note: str
     text: str
-    def __init__(self, name: _Optional[str] = ..., text: _Optional[str] = ..., good: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., text: _Optional[str] = ..., good: bool = ..., figure: _Optional[str] = ..., basis: _Optional[str] = ..., note: _Optional[str] = ...) -> None: ...
 
 class Fitting(_message.Message):
     __slots__ = ["fitted", "levels", "separate_calls", "stretches", "table", "trades", "unfitted"]
@@ -139,20 +145,24 @@ class Fitting(_message.Message):
     def __init__(self, unfitted: _Optional[_Union[Fitting.Trade, _Mapping]] = ..., fitted: _Optional[_Union[Fitting.Trade, _Mapping]] = ..., trades: _Optional[_Iterable[_Union[Fitting.Trade, _Mapping]]] = ..., stretches: _Optional[_Iterable[_Union[Fitting.Stretch, _Mapping]]] = ..., levels: _Optional[_Iterable[_Union[Fitting.Level, _Mapping]]] = ..., separate_calls: bool = ..., table: _Optional[_Union[Table, _Mapping]] = ...) -> None: ...
 
 class Gain(_message.Message):
-    __slots__ = ["island_crossing_bytes", "island_nodes", "island_partitions", "rank", "text", "work"]
+    __slots__ = ["followers", "island_crossing_bytes", "island_nodes", "island_partitions", "rank", "seconds", "text", "work"]
+    FOLLOWERS_FIELD_NUMBER: _ClassVar[int]
     ISLAND_CROSSING_BYTES_FIELD_NUMBER: _ClassVar[int]
     ISLAND_NODES_FIELD_NUMBER: _ClassVar[int]
     ISLAND_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     WORK_FIELD_NUMBER: _ClassVar[int]
+    followers: int
     island_crossing_bytes: int
     island_nodes: int
     island_partitions: int
     rank: int
+    seconds: float
     text: str
     work: int
-    def __init__(self, rank: _Optional[int] = ..., work: _Optional[int] = ..., island_nodes: _Optional[int] = ..., island_partitions: _Optional[int] = ..., island_crossing_bytes: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
+    def __init__(self, rank: _Optional[int] = ..., work: _Optional[int] = ..., island_nodes: _Optional[int] = ..., island_partitions: _Optional[int] = ..., island_crossing_bytes: _Optional[int] = ..., text: _Optional[str] = ..., seconds: _Optional[float] = ..., followers: _Optional[int] = ...) -> None: ...
 
 class LayerAccuracy(_message.Message):
     __slots__ = ["kept_in_float", "loss_share", "module", "node", "nodes", "remedy", "snr_db"]
@@ -173,18 +183,20 @@ class LayerAccuracy(_message.Message):
     def __init__(self, node: _Optional[str] = ..., module: _Optional[str] = ..., loss_share: _Optional[float] = ..., snr_db: _Optional[float] = ..., remedy: _Optional[str] = ..., kept_in_float: bool = ..., nodes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class LiteRtOperator(_message.Message):
-    __slots__ = ["estimated_live_bytes", "name", "nodes", "output", "temp_pool_bytes"]
+    __slots__ = ["estimated_live_bytes", "estimated_seconds", "name", "nodes", "output", "temp_pool_bytes"]
     ESTIMATED_LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     TEMP_POOL_BYTES_FIELD_NUMBER: _ClassVar[int]
     estimated_live_bytes: int
+    estimated_seconds: float
     name: str
     nodes: _containers.RepeatedScalarFieldContainer[str]
     output: str
     temp_pool_bytes: int
-    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ..., estimated_live_bytes: _Optional[int] = ..., temp_pool_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., output: _Optional[str] = ..., estimated_live_bytes: _Optional[int] = ..., temp_pool_bytes: _Optional[int] = ..., estimated_seconds: _Optional[float] = ...) -> None: ...
 
 class Memory(_message.Message):
     __slots__ = ["method_pool", "program", "ram", "temp_pool"]
@@ -211,24 +223,27 @@ class MemoryFigure(_message.Message):
     def __init__(self, bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, str]] = ..., overhead_bytes: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
 
 class MethodReport(_message.Message):
-    __slots__ = ["arena_bytes", "constant_bytes", "inputs", "name", "outputs", "steps"]
+    __slots__ = ["arena_bytes", "constant_bytes", "estimated_time", "inputs", "name", "outputs", "steps"]
     ARENA_BYTES_FIELD_NUMBER: _ClassVar[int]
     CONSTANT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_TIME_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     arena_bytes: int
     constant_bytes: int
+    estimated_time: Timing
     inputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
     name: str
     outputs: _containers.RepeatedCompositeFieldContainer[TensorReport]
     steps: _containers.RepeatedCompositeFieldContainer[Step]
-    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorReport, _Mapping]]] = ..., arena_bytes: _Optional[int] = ..., constant_bytes: _Optional[int] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., estimated_time: _Optional[_Union[Timing, _Mapping]] = ...) -> None: ...
 
 class NodeReport(_message.Message):
-    __slots__ = ["estimated_gain", "method", "multiply_accumulates", "name", "op", "partition", "placement", "predecessors", "reasons", "results", "rewrites", "source"]
+    __slots__ = ["estimated_gain", "estimated_time", "method", "multiply_accumulates", "name", "op", "partition", "placement", "predecessors", "reasons", "results", "rewrites", "root_cause", "source"]
     ESTIMATED_GAIN_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_TIME_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     MULTIPLY_ACCUMULATES_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -239,8 +254,10 @@ class NodeReport(_message.Message):
     REASONS_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     REWRITES_FIELD_NUMBER: _ClassVar[int]
+    ROOT_CAUSE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     estimated_gain: Gain
+    estimated_time: TimeEstimate
     method: str
     multiply_accumulates: int
     name: str
@@ -251,8 +268,9 @@ class NodeReport(_message.Message):
     reasons: _containers.RepeatedCompositeFieldContainer[Reason]
     results: _containers.RepeatedCompositeFieldContainer[TensorType]
     rewrites: _containers.RepeatedScalarFieldContainer[str]
+    root_cause: int
     source: _containers.RepeatedCompositeFieldContainer[SourceLine]
-    def __init__(self, method: _Optional[str] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., placement: _Optional[_Union[Placement, str]] = ..., partition: _Optional[int] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., rewrites: _Optional[_Iterable[str]] = ..., predecessors: _Optional[_Iterable[int]] = ..., results: _Optional[_Iterable[_Union[TensorType, _Mapping]]] = ..., multiply_accumulates: _Optional[int] = ..., source: _Optional[_Iterable[_Union[SourceLine, _Mapping]]] = ..., estimated_gain: _Optional[_Union[Gain, _Mapping]] = ...) -> None: ...
+    def __init__(self, method: _Optional[str] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., placement: _Optional[_Union[Placement, str]] = ..., partition: _Optional[int] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., rewrites: _Optional[_Iterable[str]] = ..., predecessors: _Optional[_Iterable[int]] = ..., results: _Optional[_Iterable[_Union[TensorType, _Mapping]]] = ..., multiply_accumulates: _Optional[int] = ..., source: _Optional[_Iterable[_Union[SourceLine, _Mapping]]] = ..., estimated_gain: _Optional[_Union[Gain, _Mapping]] = ..., estimated_time: _Optional[_Union[TimeEstimate, _Mapping]] = ..., root_cause: _Optional[int] = ...) -> None: ...
 
 class OutputAccuracy(_message.Message):
     __slots__ = ["name", "snr_db", "text", "top1_agreement", "worst_part", "worst_part_snr_db"]
@@ -271,9 +289,10 @@ class OutputAccuracy(_message.Message):
     def __init__(self, name: _Optional[str] = ..., snr_db: _Optional[float] = ..., worst_part_snr_db: _Optional[float] = ..., worst_part: _Optional[str] = ..., top1_agreement: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
 
 class PartitionReport(_message.Message):
-    __slots__ = ["converter", "estimated_scratch_bytes", "inputs", "method", "operators", "outputs", "payload_bytes", "runtime_buffer_bytes", "transposed_bytes", "transposition_buffer_bytes", "weight_bytes"]
+    __slots__ = ["converter", "estimated_scratch_bytes", "estimated_time", "inputs", "method", "operators", "outputs", "payload_bytes", "runtime_buffer_bytes", "transposed_bytes", "transposition_buffer_bytes", "weight_bytes"]
     CONVERTER_FIELD_NUMBER: _ClassVar[int]
     ESTIMATED_SCRATCH_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_TIME_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     OPERATORS_FIELD_NUMBER: _ClassVar[int]
@@ -285,6 +304,7 @@ class PartitionReport(_message.Message):
     WEIGHT_BYTES_FIELD_NUMBER: _ClassVar[int]
     converter: ConverterFacts
     estimated_scratch_bytes: int
+    estimated_time: TimeEstimate
     inputs: _containers.RepeatedCompositeFieldContainer[Port]
     method: str
     operators: _containers.RepeatedCompositeFieldContainer[LiteRtOperator]
@@ -294,7 +314,7 @@ class PartitionReport(_message.Message):
     transposed_bytes: int
     transposition_buffer_bytes: int
     weight_bytes: int
-    def __init__(self, method: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[LiteRtOperator, _Mapping]]] = ..., weight_bytes: _Optional[int] = ..., transposed_bytes: _Optional[int] = ..., estimated_scratch_bytes: _Optional[int] = ..., transposition_buffer_bytes: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., converter: _Optional[_Union[ConverterFacts, _Mapping]] = ..., runtime_buffer_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, method: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[LiteRtOperator, _Mapping]]] = ..., weight_bytes: _Optional[int] = ..., transposed_bytes: _Optional[int] = ..., estimated_scratch_bytes: _Optional[int] = ..., transposition_buffer_bytes: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., converter: _Optional[_Union[ConverterFacts, _Mapping]] = ..., runtime_buffer_bytes: _Optional[int] = ..., estimated_time: _Optional[_Union[TimeEstimate, _Mapping]] = ...) -> None: ...
 
 class Port(_message.Message):
     __slots__ = ["channels_last", "name", "quantization", "shape"]
@@ -345,11 +365,12 @@ class Recovery(_message.Message):
     def __init__(self, method: _Optional[str] = ..., node: _Optional[str] = ..., why: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "estimated_memory", "fitting", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "overview", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
+    __slots__ = ["accuracy", "compiler_version", "cpu_kernels", "estimated_memory", "estimated_time", "fitting", "format_version", "input_sha256", "label", "memory", "methods", "nodes", "overview", "partitions", "recoveries", "rules", "run", "summary", "target", "toolchain", "warnings"]
     ACCURACY_FIELD_NUMBER: _ClassVar[int]
     COMPILER_VERSION_FIELD_NUMBER: _ClassVar[int]
     CPU_KERNELS_FIELD_NUMBER: _ClassVar[int]
     ESTIMATED_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_TIME_FIELD_NUMBER: _ClassVar[int]
     FITTING_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     INPUT_SHA256_FIELD_NUMBER: _ClassVar[int]
@@ -370,6 +391,7 @@ class Report(_message.Message):
     compiler_version: str
     cpu_kernels: _containers.RepeatedScalarFieldContainer[str]
     estimated_memory: Memory
+    estimated_time: Timing
     fitting: Fitting
     format_version: int
     input_sha256: str
@@ -386,7 +408,7 @@ class Report(_message.Message):
     target: str
     toolchain: Toolchain
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ..., estimated_memory: _Optional[_Union[Memory, _Mapping]] = ..., overview: _Optional[_Iterable[_Union[Fact, _Mapping]]] = ..., fitting: _Optional[_Union[Fitting, _Mapping]] = ...) -> None: ...
+    def __init__(self, format_version: _Optional[int] = ..., label: _Optional[str] = ..., compiler_version: _Optional[str] = ..., input_sha256: _Optional[str] = ..., toolchain: _Optional[_Union[Toolchain, _Mapping]] = ..., target: _Optional[str] = ..., rules: _Optional[str] = ..., summary: _Optional[_Union[Summary, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., methods: _Optional[_Iterable[_Union[MethodReport, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., partitions: _Optional[_Iterable[_Union[PartitionReport, _Mapping]]] = ..., cpu_kernels: _Optional[_Iterable[str]] = ..., recoveries: _Optional[_Iterable[_Union[Recovery, _Mapping]]] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., memory: _Optional[_Union[Memory, _Mapping]] = ..., accuracy: _Optional[_Iterable[_Union[Accuracy, _Mapping]]] = ..., estimated_memory: _Optional[_Union[Memory, _Mapping]] = ..., overview: _Optional[_Iterable[_Union[Fact, _Mapping]]] = ..., fitting: _Optional[_Union[Fitting, _Mapping]] = ..., estimated_time: _Optional[_Union[Timing, _Mapping]] = ...) -> None: ...
 
 class Run(_message.Message):
     __slots__ = ["cache", "cache_key", "changed", "miss_explanation", "request_id", "reused_partitions", "seconds", "unchecked", "violations"]
@@ -425,16 +447,24 @@ class SourceLine(_message.Message):
     def __init__(self, file: _Optional[str] = ..., line: _Optional[int] = ..., function: _Optional[str] = ..., text: _Optional[str] = ..., in_library: bool = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ["live_bytes", "node", "partition", "temp_pool_bytes"]
+    __slots__ = ["estimated_seconds", "is_conversion", "kernel", "live_bytes", "node", "owner", "partition", "temp_pool_bytes"]
+    ESTIMATED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    IS_CONVERSION_FIELD_NUMBER: _ClassVar[int]
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
     LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
     PARTITION_FIELD_NUMBER: _ClassVar[int]
     TEMP_POOL_BYTES_FIELD_NUMBER: _ClassVar[int]
+    estimated_seconds: float
+    is_conversion: bool
+    kernel: str
     live_bytes: int
     node: str
+    owner: int
     partition: int
     temp_pool_bytes: int
-    def __init__(self, node: _Optional[str] = ..., partition: _Optional[int] = ..., live_bytes: _Optional[int] = ..., temp_pool_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, node: _Optional[str] = ..., partition: _Optional[int] = ..., live_bytes: _Optional[int] = ..., temp_pool_bytes: _Optional[int] = ..., kernel: _Optional[str] = ..., owner: _Optional[int] = ..., is_conversion: bool = ..., estimated_seconds: _Optional[float] = ...) -> None: ...
 
 class Summary(_message.Message):
     __slots__ = ["cpu_multiply_accumulates", "cpu_nodes", "lowest_snr_db", "npu_multiply_accumulates", "npu_nodes", "other_delegate_nodes", "partitions", "payload_bytes", "program_bytes", "removed_nodes"]
@@ -476,14 +506,16 @@ class Table(_message.Message):
     def __init__(self, rows: _Optional[_Iterable[_Union[Table.Row, _Mapping]]] = ..., alignment: _Optional[str] = ...) -> None: ...
 
 class TensorReport(_message.Message):
-    __slots__ = ["quantization", "text", "type"]
+    __slots__ = ["name", "quantization", "text", "type"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
     QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
+    name: str
     quantization: Quantization
     text: str
     type: TensorType
-    def __init__(self, type: _Optional[_Union[TensorType, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., text: _Optional[str] = ...) -> None: ...
+    def __init__(self, type: _Optional[_Union[TensorType, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., text: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
 
 class TensorType(_message.Message):
     __slots__ = ["dim_order", "dtype", "shape"]
@@ -494,6 +526,42 @@ class TensorType(_message.Message):
     dtype: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., dim_order: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class TimeEstimate(_message.Message):
+    __slots__ = ["high_seconds", "low_seconds", "seconds", "text"]
+    HIGH_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    LOW_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    high_seconds: float
+    low_seconds: float
+    seconds: float
+    text: str
+    def __init__(self, seconds: _Optional[float] = ..., low_seconds: _Optional[float] = ..., high_seconds: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Timing(_message.Message):
+    __slots__ = ["clock_hz", "conversions", "cpu", "facts", "method", "npu", "total", "uncounted_calls", "unmeasured_operators", "unmeasured_seconds"]
+    CLOCK_HZ_FIELD_NUMBER: _ClassVar[int]
+    CONVERSIONS_FIELD_NUMBER: _ClassVar[int]
+    CPU_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    NPU_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    UNCOUNTED_CALLS_FIELD_NUMBER: _ClassVar[int]
+    UNMEASURED_OPERATORS_FIELD_NUMBER: _ClassVar[int]
+    UNMEASURED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    clock_hz: float
+    conversions: TimeEstimate
+    cpu: TimeEstimate
+    facts: _containers.RepeatedCompositeFieldContainer[Fact]
+    method: str
+    npu: TimeEstimate
+    total: TimeEstimate
+    uncounted_calls: int
+    unmeasured_operators: _containers.RepeatedScalarFieldContainer[str]
+    unmeasured_seconds: float
+    def __init__(self, method: _Optional[str] = ..., total: _Optional[_Union[TimeEstimate, _Mapping]] = ..., npu: _Optional[_Union[TimeEstimate, _Mapping]] = ..., cpu: _Optional[_Union[TimeEstimate, _Mapping]] = ..., conversions: _Optional[_Union[TimeEstimate, _Mapping]] = ..., unmeasured_operators: _Optional[_Iterable[str]] = ..., unmeasured_seconds: _Optional[float] = ..., uncounted_calls: _Optional[int] = ..., clock_hz: _Optional[float] = ..., facts: _Optional[_Iterable[_Union[Fact, _Mapping]]] = ...) -> None: ...
 
 class Toolchain(_message.Message):
     __slots__ = ["backend", "identity", "name", "targets", "version"]

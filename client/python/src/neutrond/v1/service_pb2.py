@@ -15,7 +15,7 @@ from neutrond.v1 import cache_pb2 as neutrond_dot_v1_dot_cache__pb2
 from neutrond.v1 import report_pb2 as neutrond_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19neutrond/v1/service.proto\x12\x0bneutrond.v1\x1a\x17neutrond/v1/cache.proto\x1a\x18neutrond/v1/report.proto\"O\n\x05Input\x12(\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x18.neutrond.v1.InputFormat\x12\x0e\n\x06sha256\x18\x02 \x01(\x0c\x12\x0c\n\x04size\x18\x03 \x01(\x04\"\xe7\x03\n\x07Options\x12\x11\n\ttoolchain\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\r\n\x05rules\x18\x03 \x01(\t\x12\x1a\n\x12\x65xcluded_operators\x18\x04 \x03(\t\x12\x16\n\x0e\x65xcluded_nodes\x18\x05 \x03(\t\x12\x13\n\x0bno_rewrites\x18\x06 \x01(\x08\x12\x13\n\x0bint8_inputs\x18\x07 \x01(\x08\x12\x14\n\x0cint8_outputs\x18\x08 \x01(\x08\x12\x1c\n\x14\x63hannels_last_inputs\x18\t \x01(\x08\x12\x1d\n\x15\x63hannels_last_outputs\x18\n \x01(\x08\x12\x38\n\x11layout_conversion\x18\x0b \x01(\x0e\x32\x1d.neutrond.v1.LayoutConversion\x12\x1f\n\x17\x66\x65tch_constants_to_sram\x18\x0c \x01(\x08\x12\"\n\x1a\x64ump_kernel_selection_code\x18\r \x01(\x08\x12\x15\n\ruse_profiling\x18\x0e \x01(\x08\x12\x0e\n\x06strict\x18\x0f \x01(\x08\x12\x10\n\x08\x64iagnose\x18\x10 \x01(\x08\x12\x12\n\nexecutorch\x18\x11 \x01(\t\x12\x15\n\rextra_kernels\x18\x12 \x03(\t\x12\x16\n\x0ekeep_cpu_calls\x18\x13 \x01(\x08\"\xf1\x01\n\x03Job\x12!\n\x05input\x18\x01 \x01(\x0b\x32\x12.neutrond.v1.Input\x12%\n\x07options\x18\x02 \x01(\x0b\x32\x14.neutrond.v1.Options\x12\r\n\x05label\x18\x03 \x01(\t\x12\x14\n\x0c\x61nalyze_only\x18\x04 \x01(\x08\x12\x10\n\x08no_cache\x18\x05 \x01(\x08\x12,\n\tartifacts\x18\x06 \x03(\x0e\x32\x19.neutrond.v1.ArtifactKind\x12\x18\n\x10\x63loses_on_result\x18\x07 \x01(\x08\x12!\n\x05gates\x18\x08 \x01(\x0b\x32\x12.neutrond.v1.Gates\"\xac\x05\n\x05Gates\x12\x18\n\x10require_full_npu\x18\x01 \x01(\x08\x12\x1a\n\rmin_npu_share\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11min_npu_mac_share\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x1b\n\x0emax_partitions\x18\x04 \x01(\x03H\x02\x88\x01\x01\x12\x18\n\x0bmax_program\x18\x05 \x01(\x03H\x03\x88\x01\x01\x12\x1c\n\x0fmax_method_pool\x18\x06 \x01(\x03H\x04\x88\x01\x01\x12\x1a\n\rmax_temp_pool\x18\x07 \x01(\x03H\x05\x88\x01\x01\x12\x17\n\nmin_snr_db\x18\x08 \x01(\x01H\x06\x88\x01\x01\x12+\n\x07kernels\x18\t \x01(\x0b\x32\x1a.neutrond.v1.Gates.Kernels\x12-\n\x08\x62\x61seline\x18\n \x01(\x0b\x32\x1b.neutrond.v1.Gates.Baseline\x12\x14\n\x07max_ram\x18\x0b \x01(\x03H\x07\x88\x01\x01\x1a\x18\n\x07Kernels\x12\r\n\x05names\x18\x01 \x03(\t\x1a\xaa\x01\n\x08\x42\x61seline\x12#\n\x06report\x18\x01 \x01(\x0b\x32\x13.neutrond.v1.Report\x12\x44\n\rcpu_operators\x18\x02 \x03(\x0b\x32-.neutrond.v1.Gates.Baseline.CpuOperatorsEntry\x1a\x33\n\x11\x43puOperatorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x42\x10\n\x0e_min_npu_shareB\x14\n\x12_min_npu_mac_shareB\x11\n\x0f_max_partitionsB\x0e\n\x0c_max_programB\x12\n\x10_max_method_poolB\x10\n\x0e_max_temp_poolB\r\n\x0b_min_snr_dbB\n\n\x08_max_ram\"u\n\x08\x41rtifact\x12\'\n\x04kind\x18\x01 \x01(\x0e\x32\x19.neutrond.v1.ArtifactKind\x12\x16\n\tpartition\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x42\x0c\n\n_partition\"m\n\x07\x46\x61ilure\x12&\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x18.neutrond.v1.FailureCode\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x0c\n\x04seen\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\t\"~\n\x06Result\x12#\n\x06report\x18\x01 \x01(\x0b\x32\x13.neutrond.v1.Report\x12(\n\tartifacts\x18\x02 \x03(\x0b\x32\x15.neutrond.v1.Artifact\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.neutrond.v1.Failure\"#\n\x0cUploadWanted\x12\x13\n\x0b\x63hunk_bytes\x18\x01 \x01(\r\"6\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x05\x12\r\n\x05total\x18\x03 \x01(\x05\"_\n\x0e\x43ompileRequest\x12\x1f\n\x03job\x18\x01 \x01(\x0b\x32\x10.neutrond.v1.JobH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x12\x13\n\x0binput_proof\x18\x03 \x01(\x0c\x42\x06\n\x04part\"\xa9\x01\n\x0f\x43ompileResponse\x12+\n\x06upload\x18\x01 \x01(\x0b\x32\x19.neutrond.v1.UploadWantedH\x00\x12)\n\x08progress\x18\x02 \x01(\x0b\x32\x15.neutrond.v1.ProgressH\x00\x12%\n\x06result\x18\x03 \x01(\x0b\x32\x13.neutrond.v1.ResultH\x00\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04part\"D\n\x14\x43ompileInlineRequest\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.neutrond.v1.Job\x12\r\n\x05input\x18\x02 \x01(\x0c\"<\n\x15\x43ompileInlineResponse\x12#\n\x06result\x18\x01 \x01(\x0b\x32\x13.neutrond.v1.Result\"\x12\n\x10GetStatusRequest\"l\n\x06Limits\x12\x18\n\x10max_upload_bytes\x18\x01 \x01(\x04\x12\x11\n\tmax_nodes\x18\x02 \x01(\x04\x12\x18\n\x10max_tensor_bytes\x18\x03 \x01(\x04\x12\x1b\n\x13stream_idle_seconds\x18\x04 \x01(\x01\"Z\n\x04Lane\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07workers\x18\x02 \x01(\r\x12\x0f\n\x07running\x18\x03 \x01(\r\x12\x0e\n\x06queued\x18\x04 \x01(\r\x12\x12\n\nmax_queued\x18\x05 \x01(\r\"\x80\x02\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08\x62uild_id\x18\x02 \x01(\t\x12*\n\ntoolchains\x18\x03 \x03(\x0b\x32\x16.neutrond.v1.Toolchain\x12\x19\n\x11\x64\x65\x66\x61ult_toolchain\x18\x04 \x01(\t\x12#\n\x06limits\x18\x05 \x01(\x0b\x32\x13.neutrond.v1.Limits\x12 \n\x05lanes\x18\x06 \x03(\x0b\x32\x11.neutrond.v1.Lane\x12\x16\n\x0euptime_seconds\x18\x07 \x01(\x01\x12\x0e\n\x06tenant\x18\x08 \x01(\t\x12\x12\n\nprocess_id\x18\t \x01(\x05*^\n\x0bInputFormat\x12\x1c\n\x18INPUT_FORMAT_UNSPECIFIED\x10\x00\x12\x14\n\x10INPUT_FORMAT_PTE\x10\x01\x12\x1b\n\x17INPUT_FORMAT_EDGE_GRAPH\x10\x02*k\n\x10LayoutConversion\x12!\n\x1dLAYOUT_CONVERSION_UNSPECIFIED\x10\x00\x12\x19\n\x15LAYOUT_CONVERSION_NPU\x10\x01\x12\x19\n\x15LAYOUT_CONVERSION_CPU\x10\x02*\x82\x02\n\x0c\x41rtifactKind\x12\x1d\n\x19\x41RTIFACT_KIND_UNSPECIFIED\x10\x00\x12\x19\n\x15\x41RTIFACT_KIND_PROGRAM\x10\x01\x12\x18\n\x14\x41RTIFACT_KIND_REPORT\x10\x02\x12\x19\n\x15\x41RTIFACT_KIND_PAYLOAD\x10\x03\x12\x1e\n\x1a\x41RTIFACT_KIND_LITERT_MODEL\x10\x04\x12\"\n\x1e\x41RTIFACT_KIND_KERNEL_SELECTION\x10\x05\x12\x1f\n\x1b\x41RTIFACT_KIND_CONVERTER_LOG\x10\x06\x12\x1e\n\x1a\x41RTIFACT_KIND_REPRODUCTION\x10\x07*\xee\x02\n\x0b\x46\x61ilureCode\x12\x1c\n\x18\x46\x41ILURE_CODE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x46\x41ILURE_CODE_INVALID_MODEL\x10\x01\x12\"\n\x1e\x46\x41ILURE_CODE_UNSUPPORTED_MODEL\x10\x02\x12\x1f\n\x1b\x46\x41ILURE_CODE_INVALID_OPTION\x10\x03\x12\x1f\n\x1b\x46\x41ILURE_CODE_LIMIT_EXCEEDED\x10\x04\x12&\n\"FAILURE_CODE_TOOLCHAIN_UNAVAILABLE\x10\x05\x12!\n\x1d\x46\x41ILURE_CODE_TOOLCHAIN_FAILED\x10\x06\x12\x15\n\x11\x46\x41ILURE_CODE_BUSY\x10\x07\x12\x1a\n\x16\x46\x41ILURE_CODE_CANCELLED\x10\x08\x12\"\n\x1e\x46\x41ILURE_CODE_DEADLINE_EXCEEDED\x10\t\x12\x19\n\x15\x46\x41ILURE_CODE_INTERNAL\x10\n2\xb5\x03\n\x0f\x43ompilerService\x12H\n\x07\x43ompile\x12\x1b.neutrond.v1.CompileRequest\x1a\x1c.neutrond.v1.CompileResponse(\x01\x30\x01\x12V\n\rCompileInline\x12!.neutrond.v1.CompileInlineRequest\x1a\".neutrond.v1.CompileInlineResponse\x12J\n\tGetStatus\x12\x1d.neutrond.v1.GetStatusRequest\x1a\x1e.neutrond.v1.GetStatusResponse\x12\x65\n\x12GetCacheStatistics\x12&.neutrond.v1.GetCacheStatisticsRequest\x1a\'.neutrond.v1.GetCacheStatisticsResponse\x12M\n\nPurgeCache\x12\x1e.neutrond.v1.PurgeCacheRequest\x1a\x1f.neutrond.v1.PurgeCacheResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19neutrond/v1/service.proto\x12\x0bneutrond.v1\x1a\x17neutrond/v1/cache.proto\x1a\x18neutrond/v1/report.proto\"O\n\x05Input\x12(\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x18.neutrond.v1.InputFormat\x12\x0e\n\x06sha256\x18\x02 \x01(\x0c\x12\x0c\n\x04size\x18\x03 \x01(\x04\"\xe7\x03\n\x07Options\x12\x11\n\ttoolchain\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\r\n\x05rules\x18\x03 \x01(\t\x12\x1a\n\x12\x65xcluded_operators\x18\x04 \x03(\t\x12\x16\n\x0e\x65xcluded_nodes\x18\x05 \x03(\t\x12\x13\n\x0bno_rewrites\x18\x06 \x01(\x08\x12\x13\n\x0bint8_inputs\x18\x07 \x01(\x08\x12\x14\n\x0cint8_outputs\x18\x08 \x01(\x08\x12\x1c\n\x14\x63hannels_last_inputs\x18\t \x01(\x08\x12\x1d\n\x15\x63hannels_last_outputs\x18\n \x01(\x08\x12\x38\n\x11layout_conversion\x18\x0b \x01(\x0e\x32\x1d.neutrond.v1.LayoutConversion\x12\x1f\n\x17\x66\x65tch_constants_to_sram\x18\x0c \x01(\x08\x12\"\n\x1a\x64ump_kernel_selection_code\x18\r \x01(\x08\x12\x15\n\ruse_profiling\x18\x0e \x01(\x08\x12\x0e\n\x06strict\x18\x0f \x01(\x08\x12\x10\n\x08\x64iagnose\x18\x10 \x01(\x08\x12\x12\n\nexecutorch\x18\x11 \x01(\t\x12\x15\n\rextra_kernels\x18\x12 \x03(\t\x12\x16\n\x0ekeep_cpu_calls\x18\x13 \x01(\x08\"\xf1\x01\n\x03Job\x12!\n\x05input\x18\x01 \x01(\x0b\x32\x12.neutrond.v1.Input\x12%\n\x07options\x18\x02 \x01(\x0b\x32\x14.neutrond.v1.Options\x12\r\n\x05label\x18\x03 \x01(\t\x12\x14\n\x0c\x61nalyze_only\x18\x04 \x01(\x08\x12\x10\n\x08no_cache\x18\x05 \x01(\x08\x12,\n\tartifacts\x18\x06 \x03(\x0e\x32\x19.neutrond.v1.ArtifactKind\x12\x18\n\x10\x63loses_on_result\x18\x07 \x01(\x08\x12!\n\x05gates\x18\x08 \x01(\x0b\x32\x12.neutrond.v1.Gates\"\xd0\x05\n\x05Gates\x12\x18\n\x10require_full_npu\x18\x01 \x01(\x08\x12\x1a\n\rmin_npu_share\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11min_npu_mac_share\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x1b\n\x0emax_partitions\x18\x04 \x01(\x03H\x02\x88\x01\x01\x12\x18\n\x0bmax_program\x18\x05 \x01(\x03H\x03\x88\x01\x01\x12\x1c\n\x0fmax_method_pool\x18\x06 \x01(\x03H\x04\x88\x01\x01\x12\x1a\n\rmax_temp_pool\x18\x07 \x01(\x03H\x05\x88\x01\x01\x12\x17\n\nmin_snr_db\x18\x08 \x01(\x01H\x06\x88\x01\x01\x12+\n\x07kernels\x18\t \x01(\x0b\x32\x1a.neutrond.v1.Gates.Kernels\x12-\n\x08\x62\x61seline\x18\n \x01(\x0b\x32\x1b.neutrond.v1.Gates.Baseline\x12\x14\n\x07max_ram\x18\x0b \x01(\x03H\x07\x88\x01\x01\x12\x15\n\x08max_time\x18\x0c \x01(\x01H\x08\x88\x01\x01\x1a\x18\n\x07Kernels\x12\r\n\x05names\x18\x01 \x03(\t\x1a\xaa\x01\n\x08\x42\x61seline\x12#\n\x06report\x18\x01 \x01(\x0b\x32\x13.neutrond.v1.Report\x12\x44\n\rcpu_operators\x18\x02 \x03(\x0b\x32-.neutrond.v1.Gates.Baseline.CpuOperatorsEntry\x1a\x33\n\x11\x43puOperatorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x42\x10\n\x0e_min_npu_shareB\x14\n\x12_min_npu_mac_shareB\x11\n\x0f_max_partitionsB\x0e\n\x0c_max_programB\x12\n\x10_max_method_poolB\x10\n\x0e_max_temp_poolB\r\n\x0b_min_snr_dbB\n\n\x08_max_ramB\x0b\n\t_max_time\"u\n\x08\x41rtifact\x12\'\n\x04kind\x18\x01 \x01(\x0e\x32\x19.neutrond.v1.ArtifactKind\x12\x16\n\tpartition\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x42\x0c\n\n_partition\"m\n\x07\x46\x61ilure\x12&\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x18.neutrond.v1.FailureCode\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x0c\n\x04seen\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\t\"~\n\x06Result\x12#\n\x06report\x18\x01 \x01(\x0b\x32\x13.neutrond.v1.Report\x12(\n\tartifacts\x18\x02 \x03(\x0b\x32\x15.neutrond.v1.Artifact\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.neutrond.v1.Failure\"#\n\x0cUploadWanted\x12\x13\n\x0b\x63hunk_bytes\x18\x01 \x01(\r\"6\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x05\x12\r\n\x05total\x18\x03 \x01(\x05\"_\n\x0e\x43ompileRequest\x12\x1f\n\x03job\x18\x01 \x01(\x0b\x32\x10.neutrond.v1.JobH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x12\x13\n\x0binput_proof\x18\x03 \x01(\x0c\x42\x06\n\x04part\"\xa9\x01\n\x0f\x43ompileResponse\x12+\n\x06upload\x18\x01 \x01(\x0b\x32\x19.neutrond.v1.UploadWantedH\x00\x12)\n\x08progress\x18\x02 \x01(\x0b\x32\x15.neutrond.v1.ProgressH\x00\x12%\n\x06result\x18\x03 \x01(\x0b\x32\x13.neutrond.v1.ResultH\x00\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04part\"D\n\x14\x43ompileInlineRequest\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.neutrond.v1.Job\x12\r\n\x05input\x18\x02 \x01(\x0c\"<\n\x15\x43ompileInlineResponse\x12#\n\x06result\x18\x01 \x01(\x0b\x32\x13.neutrond.v1.Result\"\x12\n\x10GetStatusRequest\"l\n\x06Limits\x12\x18\n\x10max_upload_bytes\x18\x01 \x01(\x04\x12\x11\n\tmax_nodes\x18\x02 \x01(\x04\x12\x18\n\x10max_tensor_bytes\x18\x03 \x01(\x04\x12\x1b\n\x13stream_idle_seconds\x18\x04 \x01(\x01\"Z\n\x04Lane\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07workers\x18\x02 \x01(\r\x12\x0f\n\x07running\x18\x03 \x01(\r\x12\x0e\n\x06queued\x18\x04 \x01(\r\x12\x12\n\nmax_queued\x18\x05 \x01(\r\"\x80\x02\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08\x62uild_id\x18\x02 \x01(\t\x12*\n\ntoolchains\x18\x03 \x03(\x0b\x32\x16.neutrond.v1.Toolchain\x12\x19\n\x11\x64\x65\x66\x61ult_toolchain\x18\x04 \x01(\t\x12#\n\x06limits\x18\x05 \x01(\x0b\x32\x13.neutrond.v1.Limits\x12 \n\x05lanes\x18\x06 \x03(\x0b\x32\x11.neutrond.v1.Lane\x12\x16\n\x0euptime_seconds\x18\x07 \x01(\x01\x12\x0e\n\x06tenant\x18\x08 \x01(\t\x12\x12\n\nprocess_id\x18\t \x01(\x05*^\n\x0bInputFormat\x12\x1c\n\x18INPUT_FORMAT_UNSPECIFIED\x10\x00\x12\x14\n\x10INPUT_FORMAT_PTE\x10\x01\x12\x1b\n\x17INPUT_FORMAT_EDGE_GRAPH\x10\x02*k\n\x10LayoutConversion\x12!\n\x1dLAYOUT_CONVERSION_UNSPECIFIED\x10\x00\x12\x19\n\x15LAYOUT_CONVERSION_NPU\x10\x01\x12\x19\n\x15LAYOUT_CONVERSION_CPU\x10\x02*\x82\x02\n\x0c\x41rtifactKind\x12\x1d\n\x19\x41RTIFACT_KIND_UNSPECIFIED\x10\x00\x12\x19\n\x15\x41RTIFACT_KIND_PROGRAM\x10\x01\x12\x18\n\x14\x41RTIFACT_KIND_REPORT\x10\x02\x12\x19\n\x15\x41RTIFACT_KIND_PAYLOAD\x10\x03\x12\x1e\n\x1a\x41RTIFACT_KIND_LITERT_MODEL\x10\x04\x12\"\n\x1e\x41RTIFACT_KIND_KERNEL_SELECTION\x10\x05\x12\x1f\n\x1b\x41RTIFACT_KIND_CONVERTER_LOG\x10\x06\x12\x1e\n\x1a\x41RTIFACT_KIND_REPRODUCTION\x10\x07*\xee\x02\n\x0b\x46\x61ilureCode\x12\x1c\n\x18\x46\x41ILURE_CODE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x46\x41ILURE_CODE_INVALID_MODEL\x10\x01\x12\"\n\x1e\x46\x41ILURE_CODE_UNSUPPORTED_MODEL\x10\x02\x12\x1f\n\x1b\x46\x41ILURE_CODE_INVALID_OPTION\x10\x03\x12\x1f\n\x1b\x46\x41ILURE_CODE_LIMIT_EXCEEDED\x10\x04\x12&\n\"FAILURE_CODE_TOOLCHAIN_UNAVAILABLE\x10\x05\x12!\n\x1d\x46\x41ILURE_CODE_TOOLCHAIN_FAILED\x10\x06\x12\x15\n\x11\x46\x41ILURE_CODE_BUSY\x10\x07\x12\x1a\n\x16\x46\x41ILURE_CODE_CANCELLED\x10\x08\x12\"\n\x1e\x46\x41ILURE_CODE_DEADLINE_EXCEEDED\x10\t\x12\x19\n\x15\x46\x41ILURE_CODE_INTERNAL\x10\n2\xb5\x03\n\x0f\x43ompilerService\x12H\n\x07\x43ompile\x12\x1b.neutrond.v1.CompileRequest\x1a\x1c.neutrond.v1.CompileResponse(\x01\x30\x01\x12V\n\rCompileInline\x12!.neutrond.v1.CompileInlineRequest\x1a\".neutrond.v1.CompileInlineResponse\x12J\n\tGetStatus\x12\x1d.neutrond.v1.GetStatusRequest\x1a\x1e.neutrond.v1.GetStatusResponse\x12\x65\n\x12GetCacheStatistics\x12&.neutrond.v1.GetCacheStatisticsRequest\x1a\'.neutrond.v1.GetCacheStatisticsResponse\x12M\n\nPurgeCache\x12\x1e.neutrond.v1.PurgeCacheRequest\x1a\x1f.neutrond.v1.PurgeCacheResponseb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'neutrond.v1.service_pb2', globals())
@@ -24,14 +24,14 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _GATES_BASELINE_CPUOPERATORSENTRY._options = None
   _GATES_BASELINE_CPUOPERATORSENTRY._serialized_options = b'8\001'
-  _INPUTFORMAT._serialized_start=2928
-  _INPUTFORMAT._serialized_end=3022
-  _LAYOUTCONVERSION._serialized_start=3024
-  _LAYOUTCONVERSION._serialized_end=3131
-  _ARTIFACTKIND._serialized_start=3134
-  _ARTIFACTKIND._serialized_end=3392
-  _FAILURECODE._serialized_start=3395
-  _FAILURECODE._serialized_end=3761
+  _INPUTFORMAT._serialized_start=2964
+  _INPUTFORMAT._serialized_end=3058
+  _LAYOUTCONVERSION._serialized_start=3060
+  _LAYOUTCONVERSION._serialized_end=3167
+  _ARTIFACTKIND._serialized_start=3170
+  _ARTIFACTKIND._serialized_end=3428
+  _FAILURECODE._serialized_start=3431
+  _FAILURECODE._serialized_end=3797
   _INPUT._serialized_start=93
   _INPUT._serialized_end=172
   _OPTIONS._serialized_start=175
@@ -39,39 +39,39 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _JOB._serialized_start=665
   _JOB._serialized_end=906
   _GATES._serialized_start=909
-  _GATES._serialized_end=1593
-  _GATES_KERNELS._serialized_start=1256
-  _GATES_KERNELS._serialized_end=1280
-  _GATES_BASELINE._serialized_start=1283
-  _GATES_BASELINE._serialized_end=1453
-  _GATES_BASELINE_CPUOPERATORSENTRY._serialized_start=1402
-  _GATES_BASELINE_CPUOPERATORSENTRY._serialized_end=1453
-  _ARTIFACT._serialized_start=1595
-  _ARTIFACT._serialized_end=1712
-  _FAILURE._serialized_start=1714
-  _FAILURE._serialized_end=1823
-  _RESULT._serialized_start=1825
-  _RESULT._serialized_end=1951
-  _UPLOADWANTED._serialized_start=1953
-  _UPLOADWANTED._serialized_end=1988
-  _PROGRESS._serialized_start=1990
-  _PROGRESS._serialized_end=2044
-  _COMPILEREQUEST._serialized_start=2046
-  _COMPILEREQUEST._serialized_end=2141
-  _COMPILERESPONSE._serialized_start=2144
-  _COMPILERESPONSE._serialized_end=2313
-  _COMPILEINLINEREQUEST._serialized_start=2315
-  _COMPILEINLINEREQUEST._serialized_end=2383
-  _COMPILEINLINERESPONSE._serialized_start=2385
-  _COMPILEINLINERESPONSE._serialized_end=2445
-  _GETSTATUSREQUEST._serialized_start=2447
-  _GETSTATUSREQUEST._serialized_end=2465
-  _LIMITS._serialized_start=2467
-  _LIMITS._serialized_end=2575
-  _LANE._serialized_start=2577
-  _LANE._serialized_end=2667
-  _GETSTATUSRESPONSE._serialized_start=2670
-  _GETSTATUSRESPONSE._serialized_end=2926
-  _COMPILERSERVICE._serialized_start=3764
-  _COMPILERSERVICE._serialized_end=4201
+  _GATES._serialized_end=1629
+  _GATES_KERNELS._serialized_start=1279
+  _GATES_KERNELS._serialized_end=1303
+  _GATES_BASELINE._serialized_start=1306
+  _GATES_BASELINE._serialized_end=1476
+  _GATES_BASELINE_CPUOPERATORSENTRY._serialized_start=1425
+  _GATES_BASELINE_CPUOPERATORSENTRY._serialized_end=1476
+  _ARTIFACT._serialized_start=1631
+  _ARTIFACT._serialized_end=1748
+  _FAILURE._serialized_start=1750
+  _FAILURE._serialized_end=1859
+  _RESULT._serialized_start=1861
+  _RESULT._serialized_end=1987
+  _UPLOADWANTED._serialized_start=1989
+  _UPLOADWANTED._serialized_end=2024
+  _PROGRESS._serialized_start=2026
+  _PROGRESS._serialized_end=2080
+  _COMPILEREQUEST._serialized_start=2082
+  _COMPILEREQUEST._serialized_end=2177
+  _COMPILERESPONSE._serialized_start=2180
+  _COMPILERESPONSE._serialized_end=2349
+  _COMPILEINLINEREQUEST._serialized_start=2351
+  _COMPILEINLINEREQUEST._serialized_end=2419
+  _COMPILEINLINERESPONSE._serialized_start=2421
+  _COMPILEINLINERESPONSE._serialized_end=2481
+  _GETSTATUSREQUEST._serialized_start=2483
+  _GETSTATUSREQUEST._serialized_end=2501
+  _LIMITS._serialized_start=2503
+  _LIMITS._serialized_end=2611
+  _LANE._serialized_start=2613
+  _LANE._serialized_end=2703
+  _GETSTATUSRESPONSE._serialized_start=2706
+  _GETSTATUSRESPONSE._serialized_end=2962
+  _COMPILERSERVICE._serialized_start=3800
+  _COMPILERSERVICE._serialized_end=4237
 # @@protoc_insertion_point(module_scope)

@@ -96,7 +96,7 @@ class Failure(_message.Message):
     def __init__(self, code: _Optional[_Union[FailureCode, str]] = ..., message: _Optional[str] = ..., node: _Optional[str] = ..., seen: _Optional[str] = ..., limit: _Optional[str] = ...) -> None: ...
 
 class Gates(_message.Message):
-    __slots__ = ["baseline", "kernels", "max_method_pool", "max_partitions", "max_program", "max_ram", "max_temp_pool", "min_npu_mac_share", "min_npu_share", "min_snr_db", "require_full_npu"]
+    __slots__ = ["baseline", "kernels", "max_method_pool", "max_partitions", "max_program", "max_ram", "max_temp_pool", "max_time", "min_npu_mac_share", "min_npu_share", "min_snr_db", "require_full_npu"]
     class Baseline(_message.Message):
         __slots__ = ["cpu_operators", "report"]
         class CpuOperatorsEntry(_message.Message):
@@ -123,6 +123,7 @@ class Gates(_message.Message):
     MAX_PROGRAM_FIELD_NUMBER: _ClassVar[int]
     MAX_RAM_FIELD_NUMBER: _ClassVar[int]
     MAX_TEMP_POOL_FIELD_NUMBER: _ClassVar[int]
+    MAX_TIME_FIELD_NUMBER: _ClassVar[int]
     MIN_NPU_MAC_SHARE_FIELD_NUMBER: _ClassVar[int]
     MIN_NPU_SHARE_FIELD_NUMBER: _ClassVar[int]
     MIN_SNR_DB_FIELD_NUMBER: _ClassVar[int]
@@ -134,11 +135,12 @@ class Gates(_message.Message):
     max_program: int
     max_ram: int
     max_temp_pool: int
+    max_time: float
     min_npu_mac_share: float
     min_npu_share: float
     min_snr_db: float
     require_full_npu: bool
-    def __init__(self, require_full_npu: bool = ..., min_npu_share: _Optional[float] = ..., min_npu_mac_share: _Optional[float] = ..., max_partitions: _Optional[int] = ..., max_program: _Optional[int] = ..., max_method_pool: _Optional[int] = ..., max_temp_pool: _Optional[int] = ..., min_snr_db: _Optional[float] = ..., kernels: _Optional[_Union[Gates.Kernels, _Mapping]] = ..., baseline: _Optional[_Union[Gates.Baseline, _Mapping]] = ..., max_ram: _Optional[int] = ...) -> None: ...
+    def __init__(self, require_full_npu: bool = ..., min_npu_share: _Optional[float] = ..., min_npu_mac_share: _Optional[float] = ..., max_partitions: _Optional[int] = ..., max_program: _Optional[int] = ..., max_method_pool: _Optional[int] = ..., max_temp_pool: _Optional[int] = ..., min_snr_db: _Optional[float] = ..., kernels: _Optional[_Union[Gates.Kernels, _Mapping]] = ..., baseline: _Optional[_Union[Gates.Baseline, _Mapping]] = ..., max_ram: _Optional[int] = ..., max_time: _Optional[float] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
     __slots__ = []
