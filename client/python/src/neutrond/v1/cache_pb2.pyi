@@ -26,12 +26,13 @@ class CacheLevel(_message.Message):
     def __init__(self, name: _Optional[str] = ..., memory_hits: _Optional[int] = ..., disk_hits: _Optional[int] = ..., redis_hits: _Optional[int] = ..., misses: _Optional[int] = ..., shared: _Optional[int] = ..., bypassed: _Optional[int] = ..., saved_seconds: _Optional[float] = ...) -> None: ...
 
 class CacheTier(_message.Message):
-    __slots__ = ["bytes", "damaged", "entries", "errors", "evictions", "healthy", "limit_bytes", "name", "writes"]
+    __slots__ = ["bytes", "damaged", "entries", "errors", "evictions", "fault", "healthy", "limit_bytes", "name", "writes"]
     BYTES_FIELD_NUMBER: _ClassVar[int]
     DAMAGED_FIELD_NUMBER: _ClassVar[int]
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
     EVICTIONS_FIELD_NUMBER: _ClassVar[int]
+    FAULT_FIELD_NUMBER: _ClassVar[int]
     HEALTHY_FIELD_NUMBER: _ClassVar[int]
     LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -41,11 +42,12 @@ class CacheTier(_message.Message):
     entries: int
     errors: int
     evictions: int
+    fault: str
     healthy: bool
     limit_bytes: int
     name: str
     writes: int
-    def __init__(self, name: _Optional[str] = ..., healthy: bool = ..., entries: _Optional[int] = ..., bytes: _Optional[int] = ..., limit_bytes: _Optional[int] = ..., writes: _Optional[int] = ..., evictions: _Optional[int] = ..., damaged: _Optional[int] = ..., errors: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., healthy: bool = ..., entries: _Optional[int] = ..., bytes: _Optional[int] = ..., limit_bytes: _Optional[int] = ..., writes: _Optional[int] = ..., evictions: _Optional[int] = ..., damaged: _Optional[int] = ..., errors: _Optional[int] = ..., fault: _Optional[str] = ...) -> None: ...
 
 class GetCacheStatisticsRequest(_message.Message):
     __slots__ = []
@@ -70,9 +72,11 @@ class PurgeCacheRequest(_message.Message):
     def __init__(self, key: _Optional[str] = ..., sdk_version: _Optional[str] = ..., all: bool = ...) -> None: ...
 
 class PurgeCacheResponse(_message.Message):
-    __slots__ = ["entries", "failures"]
+    __slots__ = ["entries", "failures", "replicas"]
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
+    REPLICAS_FIELD_NUMBER: _ClassVar[int]
     entries: int
     failures: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, entries: _Optional[int] = ..., failures: _Optional[_Iterable[str]] = ...) -> None: ...
+    replicas: int
+    def __init__(self, entries: _Optional[int] = ..., failures: _Optional[_Iterable[str]] = ..., replicas: _Optional[int] = ...) -> None: ...

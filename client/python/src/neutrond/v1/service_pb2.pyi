@@ -147,7 +147,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ["build_id", "default_toolchain", "lanes", "limits", "process_id", "tenant", "toolchains", "uptime_seconds", "version"]
+    __slots__ = ["build_id", "default_toolchain", "lanes", "limits", "process_id", "tenant", "toolchains", "uptime_seconds", "usage", "version"]
     BUILD_ID_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_TOOLCHAIN_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
@@ -156,6 +156,7 @@ class GetStatusResponse(_message.Message):
     TENANT_FIELD_NUMBER: _ClassVar[int]
     TOOLCHAINS_FIELD_NUMBER: _ClassVar[int]
     UPTIME_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     build_id: str
     default_toolchain: str
@@ -165,8 +166,9 @@ class GetStatusResponse(_message.Message):
     tenant: str
     toolchains: _containers.RepeatedCompositeFieldContainer[_report_pb2.Toolchain]
     uptime_seconds: float
+    usage: _containers.RepeatedCompositeFieldContainer[Usage]
     version: str
-    def __init__(self, version: _Optional[str] = ..., build_id: _Optional[str] = ..., toolchains: _Optional[_Iterable[_Union[_report_pb2.Toolchain, _Mapping]]] = ..., default_toolchain: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., lanes: _Optional[_Iterable[_Union[Lane, _Mapping]]] = ..., uptime_seconds: _Optional[float] = ..., tenant: _Optional[str] = ..., process_id: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., build_id: _Optional[str] = ..., toolchains: _Optional[_Iterable[_Union[_report_pb2.Toolchain, _Mapping]]] = ..., default_toolchain: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., lanes: _Optional[_Iterable[_Union[Lane, _Mapping]]] = ..., uptime_seconds: _Optional[float] = ..., tenant: _Optional[str] = ..., process_id: _Optional[int] = ..., usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ...) -> None: ...
 
 class Input(_message.Message):
     __slots__ = ["format", "sha256", "size"]
@@ -291,6 +293,34 @@ class UploadWanted(_message.Message):
     CHUNK_BYTES_FIELD_NUMBER: _ClassVar[int]
     chunk_bytes: int
     def __init__(self, chunk_bytes: _Optional[int] = ...) -> None: ...
+
+class Usage(_message.Message):
+    __slots__ = ["account", "cache_disk_bytes", "cache_memory_bytes", "converter_seconds", "converting", "hits", "misses", "queued", "refused", "reserved_bytes", "running", "waiting_to_convert"]
+    ACCOUNT_FIELD_NUMBER: _ClassVar[int]
+    CACHE_DISK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CACHE_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CONVERTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CONVERTING_FIELD_NUMBER: _ClassVar[int]
+    HITS_FIELD_NUMBER: _ClassVar[int]
+    MISSES_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    RESERVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    WAITING_TO_CONVERT_FIELD_NUMBER: _ClassVar[int]
+    account: str
+    cache_disk_bytes: int
+    cache_memory_bytes: int
+    converter_seconds: float
+    converting: int
+    hits: int
+    misses: int
+    queued: int
+    refused: int
+    reserved_bytes: int
+    running: int
+    waiting_to_convert: int
+    def __init__(self, account: _Optional[str] = ..., running: _Optional[int] = ..., queued: _Optional[int] = ..., converting: _Optional[int] = ..., waiting_to_convert: _Optional[int] = ..., reserved_bytes: _Optional[int] = ..., cache_memory_bytes: _Optional[int] = ..., cache_disk_bytes: _Optional[int] = ..., hits: _Optional[int] = ..., misses: _Optional[int] = ..., refused: _Optional[int] = ..., converter_seconds: _Optional[float] = ...) -> None: ...
 
 class InputFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []
