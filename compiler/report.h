@@ -77,6 +77,8 @@ struct PartitionReport {
 struct TensorReport {
   TensorType type;
   std::optional<Quantization> quantization;  // For an int8 tensor.
+  std::string name;
+  std::optional<int> fed_by;  // For an input that is state: an output's position.
 };
 
 /// A call of a CPU kernel or of a delegate.

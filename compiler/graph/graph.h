@@ -82,6 +82,20 @@ struct Node {
   std::shared_ptr<const std::vector<SourceFrame>> source;
 };
 
+/// State that the caller keeps: after each call it copies an output into an input. Both are positions.
+struct Feedback {
+  int input = 0;
+  int output = 0;
+};
+
+/// What a caller knows of a method beside its types.
+struct Interface {
+  /// Each list is empty, or has a name for every position.
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+  std::vector<Feedback> feedback;  // Each joins two tensors of one shape.
+};
+
 /// One method of a program, in SSA form. Nodes are in execution order.
 struct Graph {
   std::string name = "forward";
@@ -92,6 +106,7 @@ struct Graph {
   /// The pytree specs that ExecuTorch's Python bindings use.
   std::string input_spec;
   std::string output_spec;
+  Interface interface;
 
   const Value& operator[](ValueId id) const { return values[index_of(id)]; }
   Value& operator[](ValueId id) { return values[index_of(id)]; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,14 +41,28 @@ void remove_idle_pairs(Graph& graph);
 
 void remove_dead_nodes(Graph& graph);
 
+/// f(reordered(x)) becomes reordered(f(x)) for the integer steps that make int8 of a uint8 or int16 input.
+/// The NPU then reads the input's order as it is.
+void sink_layout_copies(Graph& graph);
+
 /// Gives rank-4 inputs or outputs the channels-last dim order, through copies that simplify() then
-/// moves to the quantized side.
+/// moves to the quantized side. An output that is state is left for lay_out_state_alike().
 void make_inputs_channels_last(Graph& graph);
 void make_outputs_channels_last(Graph& graph);
 
 /// Drops the quantize node behind each float input, or the dequantize node before each float output, of a
 /// simplified graph. Returns the positions of those that stay as they are, indices and masks aside.
-std::vector<int> make_inputs_int8(Graph& graph);
-std::vector<int> make_outputs_int8(Graph& graph);
+/// If `only` has any positions, the others are not touched.
+std::vector<int> make_inputs_int8(Graph& graph, std::span<const int> only = {});
+std::vector<int> make_outputs_int8(Graph& graph, std::span<const int> only = {});
+
+// A caller copies the bytes of each output in Interface::feedback into its input.
+
+/// Gives such an output its input's dim order. Before simplify().
+void lay_out_state_alike(Graph& graph);
+/// Makes both int8, in a simplified graph. If a pair's parameters differ it changes nothing, and fails.
+bool make_state_int8(Graph& graph);
+/// Copies an output that is an input itself, if feeding the state back would overwrite it too early.
+void keep_state_apart(Graph& graph);
 
 }  // namespace neutrond::passes

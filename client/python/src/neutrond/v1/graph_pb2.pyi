@@ -160,3 +160,24 @@ class EdgeGraph(_message.Message):
     stacks: _containers.RepeatedCompositeFieldContainer[EdgeGraph.Stack]
     version: int
     def __init__(self, version: _Optional[int] = ..., methods: _Optional[_Iterable[_Union[EdgeGraph.Method, _Mapping]]] = ..., named_data: _Optional[_Iterable[_Union[EdgeGraph.NamedData, _Mapping]]] = ..., stacks: _Optional[_Iterable[_Union[EdgeGraph.Stack, _Mapping]]] = ..., buffers: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Interface(_message.Message):
+    __slots__ = ["format_version", "inputs", "outputs", "stays_in_program"]
+    class Port(_message.Message):
+        __slots__ = ["fed_by", "name", "quantization"]
+        FED_BY_FIELD_NUMBER: _ClassVar[int]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
+        fed_by: int
+        name: str
+        quantization: _report_pb2.Quantization
+        def __init__(self, name: _Optional[str] = ..., fed_by: _Optional[int] = ..., quantization: _Optional[_Union[_report_pb2.Quantization, _Mapping]] = ...) -> None: ...
+    FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    STAYS_IN_PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    format_version: int
+    inputs: _containers.RepeatedCompositeFieldContainer[Interface.Port]
+    outputs: _containers.RepeatedCompositeFieldContainer[Interface.Port]
+    stays_in_program: bool
+    def __init__(self, format_version: _Optional[int] = ..., inputs: _Optional[_Iterable[_Union[Interface.Port, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Interface.Port, _Mapping]]] = ..., stays_in_program: bool = ...) -> None: ...

@@ -506,16 +506,18 @@ class Table(_message.Message):
     def __init__(self, rows: _Optional[_Iterable[_Union[Table.Row, _Mapping]]] = ..., alignment: _Optional[str] = ...) -> None: ...
 
 class TensorReport(_message.Message):
-    __slots__ = ["name", "quantization", "text", "type"]
+    __slots__ = ["fed_by", "name", "quantization", "text", "type"]
+    FED_BY_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
+    fed_by: int
     name: str
     quantization: Quantization
     text: str
     type: TensorType
-    def __init__(self, type: _Optional[_Union[TensorType, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., text: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+    def __init__(self, type: _Optional[_Union[TensorType, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., text: _Optional[str] = ..., name: _Optional[str] = ..., fed_by: _Optional[int] = ...) -> None: ...
 
 class TensorType(_message.Message):
     __slots__ = ["dim_order", "dtype", "shape"]
