@@ -4,7 +4,8 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 neutrond_library(
   neutrond_cache
-  SOURCES cache.cpp
+  SOURCES account_marks.cpp
+          cache.cpp
           checksum.cpp
           counters.cpp
           directory.cpp

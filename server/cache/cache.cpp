@@ -72,7 +72,7 @@ class Cache::State {
     Leases::Lease lease;
     for (auto pause = kFirstLeasePoll;; pause = std::min(2 * pause, kLongestLeasePoll)) {
       if (stop.stop_requested()) return abandoned();
-      if (auto hit = count_hit(entries->find(key.digest))) return *std::move(hit);
+      if (auto hit = count_hit(entries->find(key))) return *std::move(hit);
       if (!leases || lease) break;
 
       RedisResult<Leases::Lease> acquired = leases->try_acquire(key.digest);
@@ -123,7 +123,7 @@ class Cache::State::Task {
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
   ~Task() {
-    if (flight_) complete(std::unexpected(Error{ErrorCode::busy, "the daemon is shutting down; try again"}));
+    if (flight_) complete(fail(ErrorCode::busy, "the daemon is busy: the job lost its place in the queue"));
   }
 
   void run() { complete(outcome()); }
@@ -164,12 +164,10 @@ Cache::Cache(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Cache::~Cache() = default;
 
 std::optional<Outcome> Cache::lookup_in_memory(const Key& key) {
-  return state_->count_hit(state_->entries->find_in_memory(key.digest));
+  return state_->count_hit(state_->entries->find_in_memory(key));
 }
 
-std::optional<Outcome> Cache::lookup(const Key& key) {
-  return state_->count_hit(state_->entries->find(key.digest));
-}
+std::optional<Outcome> Cache::lookup(const Key& key) { return state_->count_hit(state_->entries->find(key)); }
 
 void Cache::get_or_compute(const Call& call, Compute work, const Executor& executor, Callback done) {
   if (auto hit = call.bypass ? std::nullopt : lookup_in_memory(call.key)) {

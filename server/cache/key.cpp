@@ -12,7 +12,7 @@ constexpr int kKeyFormat = 1;
 
 std::string_view name_of(Level level) { return level == Level::request ? "request" : "partition"; }
 
-KeyBuilder::KeyBuilder(Level level, std::string_view tenant) : level_(level) {
+KeyBuilder::KeyBuilder(Level level, std::string_view tenant) : level_(level), account_(tenant) {
   number("key format", kKeyFormat).text("level", name_of(level)).text("tenant", tenant);
 }
 
@@ -37,7 +37,12 @@ KeyBuilder& KeyBuilder::sdk_version(std::string_view version) {
   return field('s', "sdk version", version);
 }
 
-Key KeyBuilder::build() const { return {level_, hash_.digest(), sdk_version_}; }
+KeyBuilder& KeyBuilder::account(std::string_view account) {
+  account_ = account;
+  return *this;
+}
+
+Key KeyBuilder::build() const { return {level_, hash_.digest(), sdk_version_, account_}; }
 
 KeyBuilder& KeyBuilder::field(char type, std::string_view tag, std::string_view value) {
   hash_.update(std::string_view(&type, 1));

@@ -23,8 +23,12 @@ struct Key {
   Digest digest;
   /// What a purge by SDK version matches. Empty if no SDK had a hand in the entry.
   std::string sdk_version;
+  /// Whose share of the cache the entry takes. It decides nothing about who can find the entry.
+  std::string account;
 
-  friend bool operator==(const Key&, const Key&) = default;
+  friend bool operator==(const Key& a, const Key& b) {
+    return a.level == b.level && a.digest == b.digest && a.sdk_version == b.sdk_version;
+  }
 };
 
 /// Digests named fields, in order. Each is framed with its tag, type and length, so two different lists
@@ -40,6 +44,8 @@ class KeyBuilder {
   KeyBuilder& flag(std::string_view tag, bool value);
   /// A field like the others, which also lets a purge by SDK version find the entry.
   KeyBuilder& sdk_version(std::string_view version);
+  /// No field. The default is the tenant.
+  KeyBuilder& account(std::string_view account);
 
   Key build() const;
 
@@ -48,6 +54,7 @@ class KeyBuilder {
 
   Level level_;
   std::string sdk_version_;
+  std::string account_;
   Sha256 hash_;
 };
 

@@ -23,7 +23,7 @@ MissExplanation compare_and_remember(Tiers& labels, std::string_view tenant, std
   if (label.empty()) return {};
   const Entry record{.key = KeyBuilder(Level::request, tenant).text("label", label).build(),
                      .parts = record_of(now)};
-  const std::optional<Entry> last = labels.find_latest(record.key.digest);
+  const std::optional<Entry> last = labels.find_latest(record.key);
   labels.store(record);
   if (!last) return {};
 

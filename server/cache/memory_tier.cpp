@@ -15,19 +15,19 @@ uint64_t memory_cost(const Entry& entry) {
 
 }  // namespace
 
-std::optional<Entry> MemoryTier::load(const Digest& key) {
+std::optional<Entry> MemoryTier::load(const Key& key) {
   const std::lock_guard lock(mutex_);
-  const Entry* entry = entries_.use(key);
-  return entry ? std::optional(*entry) : std::nullopt;
+  const auto* item = entries_.use(key.digest, key.account, Time::clock::now());
+  return item ? std::optional(item->value) : std::nullopt;
 }
 
 bool MemoryTier::store(const Entry& entry) {
   const uint64_t cost = memory_cost(entry);
-  if (cost > limit_bytes_) return false;
-
   std::unique_lock lock(mutex_);
-  entries_.put(entry.key.digest, cost, entry);
-  const auto evicted = entries_.shrink_to(limit_bytes_);
+  const Time now = Time::clock::now();
+  if (!entries_.has_room(entry.key.account, cost, limit_bytes_, now)) return false;
+  entries_.put({entry.key.digest, entry.key.account, cost, now, entry});
+  const auto evicted = entries_.shrink_to(limit_bytes_, now);
   lock.unlock();
 
   counters_.record(Event::Kind::write, Tier::memory);
@@ -48,8 +48,9 @@ void MemoryTier::purge(Purge& purge) {
 void MemoryTier::describe(TierStatistics& statistics) const {
   const std::lock_guard lock(mutex_);
   statistics.enabled = limit_bytes_ > 0;
-  statistics.entries = entries_.items().size();
+  statistics.entries = entries_.size();
   statistics.bytes = entries_.bytes();
+  statistics.bytes_by_account = entries_.bytes_by_account();
   statistics.limit_bytes = limit_bytes_;
 }
 

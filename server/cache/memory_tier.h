@@ -15,8 +15,8 @@ class MemoryTier {
  public:
   MemoryTier(uint64_t limit_bytes, Counters& counters) : limit_bytes_(limit_bytes), counters_(counters) {}
 
-  std::optional<Entry> load(const Digest& key);
-  /// False if the entry is larger than the limit.
+  std::optional<Entry> load(const Key& key);
+  /// False if the entry is larger than the limit, or than what other accounts' shares leave of it.
   bool store(const Entry& entry);
   void purge(Purge& purge);
   void describe(TierStatistics& statistics) const;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -30,10 +31,13 @@ struct TierStatistics {
   bool enabled = false;
   /// False while the disk refuses writes, or Redis does not answer.
   bool healthy = true;
+  std::string fault;  // Why it is not healthy, if that is known.
   /// These three are 0 for Redis, which keeps its own accounts.
   uint64_t entries = 0;
   uint64_t bytes = 0;
   uint64_t limit_bytes = 0;
+  /// Empty for Redis. Entries that an earlier release stored are under "" until they are used.
+  std::map<std::string, uint64_t> bytes_by_account;
 
   uint64_t writes = 0;
   uint64_t evictions = 0;

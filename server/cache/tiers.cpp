@@ -7,29 +7,31 @@ Tiers::Tiers(const Settings& settings, Counters& counters) : memory_(settings.me
   if (settings.redis) redis_.emplace(*settings.redis, settings.kind, settings.redis_config, counters);
 }
 
-std::optional<Tiers::Found> Tiers::find_in_memory(const Digest& key) {
+std::optional<Tiers::Found> Tiers::find_in_memory(const Key& key) {
   std::optional<Entry> entry = memory_.load(key);
   if (!entry) return std::nullopt;
   if (disk_) disk_->note_use(key);
   return Found{*std::move(entry), Tier::memory};
 }
 
-std::optional<Tiers::Found> Tiers::find(const Digest& key) {
+std::optional<Tiers::Found> Tiers::find(const Key& key) {
   if (auto found = find_in_memory(key)) return found;
   const uint64_t purges_ended = purges_ended_;
   if (auto entry = disk_ ? disk_->load(key) : std::nullopt) {
+    entry->key.account = key.account;
     promote(*entry, nullptr, purges_ended);
     return Found{*std::move(entry), Tier::disk};
   }
-  if (auto loaded = redis_ ? redis_->load(key) : std::nullopt) {
+  if (auto loaded = redis_ ? redis_->load(key.digest) : std::nullopt) {
+    loaded->entry.key.account = key.account;
     promote(loaded->entry, &loaded->encoded, purges_ended);
     return Found{std::move(loaded->entry), Tier::redis};
   }
   return std::nullopt;
 }
 
-std::optional<Entry> Tiers::find_latest(const Digest& key) {
-  if (auto loaded = redis_ ? redis_->load(key) : std::nullopt) return std::move(loaded->entry);
+std::optional<Entry> Tiers::find_latest(const Key& key) {
+  if (auto loaded = redis_ ? redis_->load(key.digest) : std::nullopt) return std::move(loaded->entry);
   if (auto entry = disk_ ? disk_->load(key) : std::nullopt) return entry;
   return memory_.load(key);
 }
@@ -39,7 +41,7 @@ void Tiers::store(const Entry& entry, const std::function<void()>& in_memory) {
   if (memory_.store(entry)) in_memory();
   if (disk_ || redis_) {
     const EncodedEntry encoded(entry);
-    if (disk_) disk_->store(entry.key.digest, encoded);
+    if (disk_) disk_->store(entry.key, encoded);
     if (redis_) redis_->store(entry.key.digest, encoded);
   }
 }
@@ -73,7 +75,7 @@ void Tiers::promote(const Entry& entry, const EncodedEntry* for_disk, uint64_t p
   const auto hold = hold_off_purges();
   // A read that overlapped a purge must not bring the purged entry back.
   if (purges_begun_ != purges_ended_before_read) return;
-  if (disk_ && for_disk) disk_->store(entry.key.digest, *for_disk);
+  if (disk_ && for_disk) disk_->store(entry.key, *for_disk);
   memory_.store(entry);
 }
 

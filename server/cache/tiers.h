@@ -30,11 +30,11 @@ class Tiers {
 
   Tiers(const Settings& settings, Counters& counters);
 
-  std::optional<Found> find_in_memory(const Digest& key);
+  std::optional<Found> find_in_memory(const Key& key);
   /// Asks the fastest tier first, and copies what it finds to those above.
-  std::optional<Found> find(const Digest& key);
+  std::optional<Found> find(const Key& key);
   /// Asks the most widely shared tier first, for a record that others may have replaced.
-  std::optional<Entry> find_latest(const Digest& key);
+  std::optional<Entry> find_latest(const Key& key);
   /// If memory takes the entry, calls `in_memory` before it goes on to the slow tiers.
   void store(const Entry& entry, const std::function<void()>& in_memory = [] {});
   /// Stores that have begun end first.

@@ -5,5 +5,6 @@ neutrond_test(
           formats_test.cpp
           redis_server.cpp
           redis_test.cpp
+          shares_test.cpp
           tiers_test.cpp
   LIBRARIES neutrond_cache neutrond_graph_text)

@@ -123,7 +123,8 @@ TEST_F(SingleFlight, ATaskThatIsDroppedOrRefusedFailsItsCalls) {
     return fail(ErrorCode::busy, "full");
   };
   ask("refused");
-  EXPECT_EQ(answers, (Answers{{"dropped", "the daemon is shutting down; try again"}, {"refused", "full"}}));
+  EXPECT_EQ(answers, (Answers{{"dropped", "the daemon is busy: the job lost its place in the queue"},
+                              {"refused", "full"}}));
   EXPECT_EQ(fetch(*cache, key("a")), "computed");
 }
 
