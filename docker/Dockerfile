@@ -13,7 +13,7 @@ RUN cmake --preset release -DNEUTROND_TESTS=OFF && scripts/package deb
 FROM ${BASE}
 RUN --mount=type=bind,from=build,source=/src/dist,target=/packages \
     apt-get update -qq \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends tini /packages/neutrond_*.deb \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends openssl tini /packages/neutrond_*.deb \
     && apt-get clean && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 65532 neutrond \
     && useradd --uid 65532 --gid 65532 --no-log-init --home-dir /var/cache/neutrond --shell /usr/sbin/nologin neutrond \

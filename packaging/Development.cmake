@@ -12,7 +12,7 @@ set_target_properties(neutrond_installed_client PROPERTIES EXPORT_NAME client OU
                                                            LINKER_LANGUAGE CXX)
 target_compile_features(neutrond_installed_client PUBLIC cxx_std_23)
 target_link_libraries(neutrond_installed_client PUBLIC protobuf::libprotobuf
-                      PRIVATE gRPC::grpc++ fmt::fmt OpenSSL::Crypto)
+                      PRIVATE gRPC::grpc++ fmt::fmt OpenSSL::Crypto OpenSSL::SSL)
 install(TARGETS neutrond_installed_client EXPORT client INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT client NAMESPACE neutrond:: FILE neutrondClient.cmake DESTINATION ${package_folder})
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import EXAMPLE_MODEL, SHARED, Cli, Daemon
+from tests.harness.certificates import Authority
 
 
 @pytest.fixture
@@ -26,6 +27,11 @@ def daemon(start_daemon: Callable[..., Daemon]) -> Daemon:
 def cli(daemon: Daemon) -> Cli:
     """neutronc, pointed at `daemon`."""
     return daemon.cli
+
+
+@pytest.fixture
+def authority(tmp_path: Path) -> Authority:
+    return Authority(tmp_path / "authority")
 
 
 @pytest.fixture(scope="session")

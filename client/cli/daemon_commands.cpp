@@ -4,6 +4,7 @@
 #include "client/cpp/user_daemon.h"
 #include "client/report/json.h"
 #include "common/base/quantities.h"
+#include "common/base/text.h"
 
 namespace neutrond::cli {
 namespace {
@@ -17,6 +18,19 @@ std::string seconds_text(double seconds) { return duration_text(std::chrono::dur
 client::Outcome<client::Client> impatient_client(client::Settings settings) {
   settings.timeout = settings.timeout.value_or(settings.retry + std::chrono::seconds(30));
   return client::Client::create(std::move(settings));
+}
+
+std::vector<Row> usage_rows(const v1::GetStatusResponse& status) {
+  std::vector<Row> rows{{"account", "running", "queued", "converting", "reserved", "memory tier", "disk tier",
+                         "hits", "misses", "refused", "converter time"}};
+  for (const v1::Usage& use : status.usage()) {
+    rows.push_back({use.account(), to_string(use.running()), to_string(use.queued()),
+                    fmt::format("{} of {}", use.converting(), use.converting() + use.waiting_to_convert()),
+                    size_text(use.reserved_bytes()), size_text(use.cache_memory_bytes()),
+                    size_text(use.cache_disk_bytes()), to_string(use.hits()), to_string(use.misses()),
+                    to_string(use.refused()), seconds_text(use.converter_seconds())});
+  }
+  return rows;
 }
 
 }  // namespace
@@ -52,7 +66,9 @@ CommandResult<> show_status(const Arguments& arguments) {
     lanes.push_back({lane.name(), fmt::format("{} of {}", lane.running(), lane.workers()),
                      fmt::format("{} of {}", lane.queued(), lane.max_queued())});
   }
-  return print(page.heading("Load").table(lanes, "<>>").text());
+  page.heading("Load").table(lanes, "<>>");
+  if (!status.usage().empty()) page.heading("Use").table(usage_rows(status), "<>>>>>>>>>>");
+  return print(page.text());
 }
 
 CommandResult<> show_cache(const Arguments& arguments) {
@@ -81,6 +97,9 @@ CommandResult<> show_cache(const Arguments& arguments) {
       .table(levels, "<>>>>>>>")
       .heading("Tiers")
       .table(tiers, "<<>>>>>>");
+  for (const v1::CacheTier& tier : cache.tiers()) {
+    if (!tier.fault().empty()) page.field(tier.name(), tier.fault());
+  }
   return print(page.text());
 }
 
@@ -89,13 +108,17 @@ CommandResult<> purge_cache(const Arguments& arguments) {
     return fail(ErrorCode::invalid_option, "say what to remove: --key, --sdk or --all");
   ASSIGN_OR_RETURN(const client::Client daemon, client::Client::create(arguments.connection));
   uint64_t entries = 0;
+  uint32_t replicas = 0;
   std::vector<std::string> failures;
   for (const v1::PurgeCacheRequest& request : arguments.purges) {
     ASSIGN_OR_RETURN(const v1::PurgeCacheResponse purged, daemon.purge_cache(request));
     entries += purged.entries();
+    replicas = purged.replicas();
     failures.insert(failures.end(), purged.failures().begin(), purged.failures().end());
   }
   RETURN_IF_ERROR(print(fmt::format("Removed {} {}.\n", entries, entries == 1 ? "entry" : "entries")));
+  if (replicas > 0)
+    RETURN_IF_ERROR(print(fmt::format("Confirmed by {}.\n", counted(replicas, "other replica"))));
   if (!failures.empty()) return fail(ErrorCode::internal, "{}", fmt::join(failures, "\n"));
   return {};
 }

@@ -1,6 +1,7 @@
 neutrond_library(
   neutrond_client
-  SOURCES client.cpp
+  SOURCES advice.cpp
+          client.cpp
           connection.cpp
           user_daemon.cpp
   PUBLIC neutrond_host neutrond_proto

@@ -16,6 +16,8 @@ class Backoff {
   /// Only for an attempt that no daemon answered. A daemon's work is no part of the time to retry, or one
   /// long conversion would leave no second chance.
   void waited_in_vain(Duration time) { waited_ += time; }
+  /// A daemon that is shutting down ends within its own time limit, and its successor may start only then.
+  void met_draining_daemon() { waited_ = {}; }
   void lost_connection() { ++lost_connections_; }
 
   /// The pause before the next attempt, unless `limit` is used up.

@@ -130,13 +130,15 @@ Outcome<Response> call_unary(Connection& connection,
 
 Settings Settings::from_environment() {
   const std::string insecure = environment_value("NEUTROND_INSECURE_TOKEN");
-  return {.server = environment_value("NEUTROND_SERVER"),
-          .token = environment_value("NEUTROND_TOKEN"),
-          .token_file = environment_value("NEUTROND_TOKEN_FILE"),
-          .server_ca_file = environment_value("NEUTROND_SERVER_CA"),
-          .client_certificate_file = environment_value("NEUTROND_CLIENT_CERT"),
-          .client_key_file = environment_value("NEUTROND_CLIENT_KEY"),
-          .insecure_token = insecure == "1" || insecure == "true" || insecure == "yes"};
+  Settings settings{.server = environment_value("NEUTROND_SERVER"),
+                    .token = environment_value("NEUTROND_TOKEN"),
+                    .token_file = environment_value("NEUTROND_TOKEN_FILE"),
+                    .server_ca_file = environment_value("NEUTROND_SERVER_CA"),
+                    .client_certificate_file = environment_value("NEUTROND_CLIENT_CERT"),
+                    .client_key_file = environment_value("NEUTROND_CLIENT_KEY"),
+                    .insecure_token = insecure == "1" || insecure == "true" || insecure == "yes"};
+  if (!settings.token.empty() || !settings.token_file.empty()) settings.token_server = settings.server;
+  return settings;
 }
 
 Bytes Product::bytes_of(v1::ArtifactKind kind) const {

@@ -35,9 +35,12 @@ struct Settings {
   std::chrono::milliseconds first_contact = std::chrono::seconds(4);
   /// Lets the token go to another machine without TLS, where anyone on the way can read it.
   bool insecure_token = false;
+  /// If set, the token goes to this server and to no other.
+  std::string token_server;
 
   /// From NEUTROND_SERVER, NEUTROND_TOKEN, NEUTROND_TOKEN_FILE, NEUTROND_SERVER_CA, NEUTROND_CLIENT_CERT,
-  /// NEUTROND_CLIENT_KEY and NEUTROND_INSECURE_TOKEN.
+  /// NEUTROND_CLIENT_KEY and NEUTROND_INSECURE_TOKEN. A token from there has NEUTROND_SERVER as its
+  /// `token_server`.
   static Settings from_environment();
 };
 

@@ -1,9 +1,11 @@
 #include "client/cpp/connection.h"
 
 #include <grpcpp/create_channel.h>
+#include <strings.h>
 
 #include <algorithm>
 
+#include "client/cpp/advice.h"
 #include "client/cpp/backoff.h"
 #include "client/cpp/user_daemon.h"
 #include "common/base/quantities.h"
@@ -25,20 +27,20 @@ Result<std::string> read_if_named(const std::string& path) {
   return std::string(trimmed_text(contents.view()));
 }
 
-Result<std::shared_ptr<grpc::ChannelCredentials>> tls_credentials(const Settings& settings) {
+Result<TlsFiles> read_tls_files(const Settings& settings) {
   if (settings.client_certificate_file.empty() != settings.client_key_file.empty()) {
     return fail(ErrorCode::invalid_option, "a client certificate and its key must be given together");
   }
-  grpc::SslCredentialsOptions pem;
-  for (const auto& [path, contents] : {std::pair{&settings.server_ca_file, &pem.pem_root_certs},
-                                       {&settings.client_certificate_file, &pem.pem_cert_chain},
-                                       {&settings.client_key_file, &pem.pem_private_key}}) {
-    ASSIGN_OR_RETURN(*contents, read_if_named(*path));
-    if (!path->empty() && !contents->contains("-----BEGIN ")) {
-      return fail(ErrorCode::invalid_option, "{} is not a PEM file: it has no -----BEGIN line", *path);
-    }
-  }
-  return grpc::SslCredentials(pem);
+  ASSIGN_OR_RETURN(TlsFiles files, TlsFiles::read(settings.client_certificate_file, settings.client_key_file,
+                                                  settings.server_ca_file));
+  if (!settings.client_key_file.empty()) RETURN_IF_ERROR(check_identity(files));
+  if (!settings.server_ca_file.empty()) RETURN_IF_ERROR(check_authorities(files.authorities));
+  return files;
+}
+
+/// Without a scheme, gRPC would take a host called "dns" or "unix" for one.
+std::string channel_target(const Address& address) {
+  return (address.is_socket() ? "" : "dns:///") + address.target();
 }
 
 grpc::ChannelArguments channel_arguments(const Address& address) {
@@ -86,19 +88,6 @@ Kind kind_of(grpc::StatusCode code, bool from_daemon, bool has_retry_hint) {
   }
 }
 
-std::string connection_advice(std::string_view cause, bool tls) {
-  constexpr std::string_view kPreamble = "last error: UNKNOWN: ";
-  if (const size_t at = cause.find(kPreamble); at != std::string_view::npos)
-    cause.remove_prefix(at + kPreamble.size());
-  if (cause.contains("refused") || cause.contains("No such file")) {
-    return fmt::format("{}. Start neutrond there, or name no server to use the per-user daemon", cause);
-  }
-  if (cause.contains("DNS")) return std::string(cause);
-  return fmt::format("{}. {}", cause,
-                     tls ? "Check that the daemon has TLS, --server-ca, and --client-cert if it wants one"
-                         : "If the daemon has TLS, write grpcs://HOST:PORT");
-}
-
 /// Returns the address, and whether its scheme asks for TLS.
 Result<std::pair<Address, bool>> parse_server(std::string_view server) {
   const bool tls = server.starts_with("grpcs://");
@@ -108,6 +97,13 @@ Result<std::pair<Address, bool>> parse_server(std::string_view server) {
   if (server.starts_with("unix:")) return std::unexpected(address.error());
   return fail(ErrorCode::invalid_option,
               "'{}' is not an address; write unix:PATH, HOST:PORT or grpcs://HOST:PORT", server);
+}
+
+bool names(std::string_view server, const Address& address) {
+  const auto named = parse_server(trimmed_text(server));
+  if (!named || named->first.port != address.port) return false;
+  return address.is_socket() ? named->first.socket_path == address.socket_path
+                             : strcasecmp(named->first.host.c_str(), address.host.c_str()) == 0;
 }
 
 }  // namespace
@@ -123,9 +119,14 @@ Result<std::shared_ptr<Connection>> Connection::open(Settings settings) {
     connection->address_ = address;
     if (has_tls_scheme || !settings.server_ca_file.empty() || !settings.client_certificate_file.empty() ||
         !settings.client_key_file.empty()) {
-      ASSIGN_OR_RETURN(connection->tls_, tls_credentials(settings));
+      ASSIGN_OR_RETURN(connection->tls_files_, read_tls_files(settings));
+      const auto& [chain, key, authorities] = connection->tls_files_;
+      connection->tls_ = grpc::SslCredentials({authorities.text, key.text, chain.text});
     }
-    if (settings.token.empty()) {
+    connection->token_withheld_ = !settings.token_server.empty() && !names(settings.token_server, address);
+    if (connection->token_withheld_) {
+      settings.token.clear();
+    } else if (settings.token.empty()) {
       ASSIGN_OR_RETURN(settings.token, read_if_named(settings.token_file));
     }
     settings.token = std::string(trimmed_text(settings.token));
@@ -149,12 +150,10 @@ Result<std::shared_ptr<Connection::Channel>> Connection::channel() {
   if (channel_ && std::chrono::steady_clock::now() - channel_->opened > 5min) channel_.reset();
   if (channel_) return channel_;
   ASSIGN_OR_RETURN(const Address address, address_ ? *address_ : start_user_daemon());
-  // Without a scheme, gRPC would take a host called "dns" or "unix" for one.
-  const std::string target = (address.is_socket() ? "" : "dns:///") + address.target();
   channel_ = std::make_shared<Channel>();
-  channel_->server = address.text();
+  channel_->address = address;
   channel_->stub = v1::CompilerService::NewStub(grpc::CreateCustomChannel(
-      target, tls_ ? tls_ : grpc::InsecureChannelCredentials(), channel_arguments(address)));
+      channel_target(address), tls_ ? tls_ : grpc::InsecureChannelCredentials(), channel_arguments(address)));
   return channel_;
 }
 
@@ -165,29 +164,36 @@ void Connection::forget(const std::shared_ptr<Channel>& channel) {
 
 /// A daemon refuses a stranger's stream while it is still open, and a proxy may drop such an answer. A unary
 /// call is refused in a way that arrives.
-std::optional<Failure> Connection::probe(Stub& stub) {
+grpc::Status Connection::probe(Stub& stub) {
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + 1s);
   add_token(context, settings_.token);
   v1::GetStatusResponse ignored;
-  const grpc::Status status = stub.GetStatus(&context, {}, &ignored);
+  grpc::Status status = stub.GetStatus(&context, {}, &ignored);
   if (status.ok()) has_answered_ = true;
-  if (status.error_code() != grpc::UNAUTHENTICATED) return std::nullopt;
-  return Failure{Kind::denied, status.error_message()};
+  return status;
 }
 
-std::string Connection::explain(const grpc::Status& status, const Failure& failure,
-                                const Channel& channel) const {
+std::string Connection::explain(const grpc::Status& status, const Failure& failure, const Channel& channel,
+                                bool heard) const {
+  const std::string server = channel.address.text();
   if (status.error_code() == grpc::UNIMPLEMENTED)
-    return fmt::format("the server at {} is not neutrond, or is too old for this", channel.server);
+    return fmt::format("the server at {} is not neutrond, or is too old for this", server);
+  if (status.error_code() == grpc::UNAUTHENTICATED && token_withheld_) {
+    return fmt::format(
+        "{} wants a token, and yours is only for {} (NEUTROND_SERVER); set that variable to this "
+        "server, or pass --token-file",
+        server, settings_.token_server);
+  }
   if (!failure.request_id.empty()) return status.error_message();
   if (failure.kind == Kind::timeout && settings_.timeout)
-    return fmt::format("{} gave no result within {}", channel.server, duration_text(*settings_.timeout));
+    return fmt::format("{} gave no result within {}", server, duration_text(*settings_.timeout));
   if (failure.kind != Kind::unreachable) return status.error_message();
-  if (has_answered_)
-    return fmt::format("lost the connection to {}: {}", channel.server, status.error_message());
-  return fmt::format("cannot reach {}: {}", channel.server,
-                     connection_advice(status.error_message(), tls_ != nullptr));
+  return fmt::format(
+      "{} {}: {}", has_answered_ ? "lost the connection to" : "cannot reach", server,
+      heard ? status.error_message()
+            : connection_advice(status.error_message(), tls_ ? &tls_files_ : nullptr,
+                                channel_target(channel.address), channel_arguments(channel.address)));
 }
 
 Outcome<void> Connection::call(const Invoke& invoke, const CallOptions& options) {
@@ -220,20 +226,28 @@ Outcome<void> Connection::call(const Invoke& invoke, const CallOptions& options)
 
     const auto hint = parse_count(trailer(context, "grpc-retry-pushback-ms"), 0, 3'600'000);
     failure.kind = kind_of(status.error_code(), from_daemon, hint.has_value());
-    failure.message = explain(status, failure, used);
-    if (failure.kind != Kind::unreachable && failure.kind != Kind::busy) return std::unexpected(failure);
+    const auto give_up = [&](const grpc::Status& last) {
+      failure.message = explain(last, failure, used, heard);
+      return std::unexpected(failure);
+    };
+    if (failure.kind != Kind::unreachable && failure.kind != Kind::busy) return give_up(status);
 
     forget(*current);
     if (!heard) {
       if (may_be_stale) continue;  // The daemon may have restarted since the last call.
-      if (auto refusal = probe(*used.stub)) return std::unexpected(*refusal);
+      if (const grpc::Status probed = probe(*used.stub); probed.error_code() == grpc::UNAUTHENTICATED) {
+        failure.kind = Kind::denied;
+        return give_up(probed);
+      }
       backoff.waited_in_vain(std::chrono::steady_clock::now() - began);
     } else if (!from_daemon && failure.kind == Kind::unreachable) {
       backoff.lost_connection();
+    } else if (!trailer(context, "x-draining").empty()) {
+      backoff.met_draining_daemon();
     }
     const auto pause = backoff.next_pause(has_answered_ ? settings_.retry : settings_.first_contact,
                                           milliseconds(hint.value_or(0)));
-    if (!pause || *pause >= deadline - Time::clock::now()) return std::unexpected(failure);
+    if (!pause || *pause >= deadline - Time::clock::now()) return give_up(status);
     if (options.progress) {
       v1::Progress waiting;
       waiting.set_stage("retry");

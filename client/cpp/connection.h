@@ -9,6 +9,7 @@
 
 #include "client/cpp/client.h"
 #include "common/host/address.h"
+#include "common/host/certificates.h"
 #include "neutrond/v1/service.grpc.pb.h"
 
 namespace neutrond::client {
@@ -32,7 +33,7 @@ class Connection {
 
  private:
   struct Channel {
-    std::string server;
+    Address address;
     std::unique_ptr<Stub> stub;
     std::atomic<bool> has_served = false;
     std::chrono::steady_clock::time_point opened = std::chrono::steady_clock::now();
@@ -42,13 +43,16 @@ class Connection {
   Result<std::shared_ptr<Channel>> channel();
   /// Makes the next attempt connect anew, and so perhaps reach another replica.
   void forget(const std::shared_ptr<Channel>& channel);
-  /// Asks for the status after an attempt that nobody answered, and returns a refusal.
-  std::optional<Failure> probe(Stub& stub);
-  std::string explain(const grpc::Status& status, const Failure& failure, const Channel& channel) const;
+  /// Asks for the status after an attempt that nobody answered.
+  grpc::Status probe(Stub& stub);
+  std::string explain(const grpc::Status& status, const Failure& failure, const Channel& channel,
+                      bool heard) const;
 
   Settings settings_;
   std::optional<Address> address_;                 // Unset for the per-user daemon.
   std::shared_ptr<grpc::ChannelCredentials> tls_;  // Null for plain text.
+  TlsFiles tls_files_;
+  bool token_withheld_ = false;
   std::atomic<bool> has_answered_ = false;
   std::mutex mutex_;
   std::shared_ptr<Channel> channel_;

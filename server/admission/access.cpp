@@ -14,4 +14,17 @@ std::optional<Caller> Access::identify(std::string_view authorization) const {
   return found == tokens.end() ? std::nullopt : std::optional(found->second);
 }
 
+UsageByAccount Access::by_tenant(const UsageByAccount& usage) const {
+  UsageByAccount tenants;
+  if (tokens.empty()) {
+    Usage& all = tenants[anonymous.tenant];
+    for (const auto& [account, each] : usage) all += each;
+  }
+  for (const auto& [digest, caller] : tokens) {
+    const auto found = usage.find(caller.account);
+    tenants[caller.tenant] = found == usage.end() ? Usage{} : found->second;
+  }
+  return tenants;
+}
+
 }  // namespace neutrond

@@ -5,12 +5,13 @@ namespace neutrond {
 /// A call that only waits costs some tens of kilobytes, which no pool's budget counts.
 constexpr size_t kMaxOpenCalls = 10'000;
 
-Result<> OpenCalls::add(std::shared_ptr<OpenCall> call) {
+Result<> OpenCalls::add(std::shared_ptr<OpenCall> call, const std::string& account) {
   const std::lock_guard lock(mutex_);
   const OpenCall* key = call.get();
-  calls_.emplace(key, std::move(call));
+  calls_.emplace(key, Owned{std::move(call), account});
+  const size_t own = ++count_by_account_[account];
   if (draining_) return fail(ErrorCode::cancelled, "the daemon is shutting down");
-  if (calls_.size() > kMaxOpenCalls) {
+  if (calls_.size() > kMaxOpenCalls && own > kMaxOpenCalls / count_by_account_.size()) {
     return fail(ErrorCode::busy, "the daemon is busy: it has {} open calls", kMaxOpenCalls);
   }
   return {};
@@ -20,6 +21,8 @@ void OpenCalls::remove(const OpenCall* call) {
   decltype(calls_)::node_type removed;  // Destroyed after the lock is released.
   const std::lock_guard lock(mutex_);
   removed = calls_.extract(call);
+  if (removed && --count_by_account_[removed.mapped().account] == 0)
+    count_by_account_.erase(removed.mapped().account);
   last_ended_ = SteadyClock::now();
 }
 
@@ -47,7 +50,7 @@ std::vector<std::shared_ptr<OpenCall>> OpenCalls::list() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<OpenCall>> calls;
   calls.reserve(calls_.size());
-  for (const auto& [key, call] : calls_) calls.push_back(call);
+  for (const auto& [key, owned] : calls_) calls.push_back(owned.call);
   return calls;
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -24,8 +25,8 @@ class OpenCall {
 /// Owns the open calls, so that they can be counted, watched and drained. Thread-safe.
 class OpenCalls {
  public:
-  /// Owns `call` even if it refuses it.
-  Result<> add(std::shared_ptr<OpenCall> call);
+  /// Owns `call` even if it refuses it. Of too many, it refuses those of accounts beyond an equal share.
+  Result<> add(std::shared_ptr<OpenCall> call, const std::string& account);
   void remove(const OpenCall* call);
   /// Makes add() refuse from now on.
   void drain();
@@ -37,8 +38,14 @@ class OpenCalls {
   std::vector<std::shared_ptr<OpenCall>> list() const;
 
  private:
+  struct Owned {
+    std::shared_ptr<OpenCall> call;
+    std::string account;
+  };
+
   mutable std::mutex mutex_;
-  std::unordered_map<const OpenCall*, std::shared_ptr<OpenCall>> calls_;
+  std::unordered_map<const OpenCall*, Owned> calls_;
+  std::unordered_map<std::string, size_t> count_by_account_;
   SteadyClock::time_point last_ended_ = SteadyClock::now();
   bool draining_ = false;
 };

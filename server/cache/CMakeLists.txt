@@ -17,11 +17,16 @@ neutrond_library(
           key.cpp
           labels.cpp
           memory_tier.cpp
+          partition_list.cpp
           redis/address.cpp
           redis/client.cpp
           redis/connection.cpp
+          redis/fleet.cpp
+          redis/layout.cpp
           redis/leases.cpp
+          redis/purge_log.cpp
           redis/redis_tier.cpp
+          redis/transport.cpp
           tiers.cpp
   PUBLIC neutrond_host Threads::Threads
-  PRIVATE neutrond_graph Boost::url PkgConfig::HIREDIS PkgConfig::XXHASH)
+  PRIVATE neutrond_graph Boost::url OpenSSL::SSL PkgConfig::HIREDIS PkgConfig::XXHASH)

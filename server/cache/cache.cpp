@@ -5,6 +5,7 @@
 
 #include "server/cache/flights.h"
 #include "server/cache/labels.h"
+#include "server/cache/redis/fleet.h"
 #include "server/cache/redis/leases.h"
 #include "server/cache/tiers.h"
 
@@ -56,6 +57,7 @@ class Cache::State {
     entries.emplace(settings("entries", config.memory_bytes, config.disk_bytes), counters);
     labels.emplace(settings("labels", kLabelMemoryBytes, config.disk_bytes / kEntryBytesPerLabelByte),
                    label_counters);
+    if (redis) fleet.emplace(*redis, config.redis, *entries, directory.get(), counters);
     return {};
   }
 
@@ -84,10 +86,12 @@ class Cache::State {
       clock->sleep(pause, stop);
     }
 
+    const uint64_t purge_mark = entries->purge_mark();
     ASSIGN_OR_RETURN(Outcome outcome, compute(key, work, stop, Source::computed));
     work = nullptr;  // Its share of the memory budget must be free for the caller's next request.
     // The lease lasts until Redis has the entry.
-    entries->store({key, outcome.parts, outcome.compute_time}, [&] { answer_early(outcome); });
+    entries->store_unless_purged({key, outcome.parts, outcome.compute_time}, purge_mark,
+                                 [&] { answer_early(outcome); });
     return outcome;
   }
 
@@ -108,6 +112,7 @@ class Cache::State {
   std::optional<Leases> leases;
   std::optional<Tiers> entries;
   std::optional<Tiers> labels;
+  std::optional<Fleet> fleet;
   Flights flights{counters};
 };
 
@@ -209,7 +214,25 @@ MissExplanation Cache::explain_miss(std::string_view tenant, std::string_view la
   return compare_and_remember(*state_->labels, tenant, label, now);
 }
 
-Purged Cache::purge(const Selection& selection) { return state_->entries->purge(selection); }
+Purged Cache::purge(const Selection& selection) {
+  auto selections = state_->entries->partitions_behind(selection, Tiers::Reach::redis_too);
+  selections.push_back(selection);
+  return state_->fleet ? state_->fleet->purge(selections)
+                       : state_->entries->purge(selections, Tiers::Reach::this_daemon);
+}
+
+bool Cache::discard(const Key& key) { return state_->entries->discard(key.digest).failures.empty(); }
+
+Result<uint64_t> Cache::sign_redis_entries() {
+  const auto labels = state_->labels->sign_plain_entries();
+  const auto entries = labels ? state_->entries->sign_plain_entries() : labels;
+  if (!entries) return fail(ErrorCode::internal, "cannot sign the entries in Redis: {}", entries.error());
+  return *entries;
+}
+
+void Cache::hand_over_directory() {
+  if (state_->directory) state_->directory->hand_over();
+}
 
 Statistics Cache::statistics() const {
   Statistics statistics = state_->counters.totals();

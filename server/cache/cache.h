@@ -12,9 +12,12 @@
 
 #include "common/base/bytes.h"
 #include "common/base/error.h"
+#include "common/host/replaceable.h"
 #include "server/cache/fingerprint.h"
 #include "server/cache/key.h"
 #include "server/cache/statistics.h"
+
+struct ssl_ctx_st;
 
 namespace neutrond::cache {
 
@@ -44,8 +47,11 @@ struct Outcome {
   bool reused() const { return source != Source::computed && source != Source::bypassed; }
 };
 
+/// The first signs, and any may have signed.
+using SigningKeys = std::vector<std::string>;
+
 struct RedisConfig {
-  /// redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] or unix://[[USER]:PASSWORD@]/PATH[?db=DATABASE].
+  /// redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] or unix://[[USER]:PASSWORD@]/PATH[?db=DATABASE].
   /// Empty for no shared tier. Log only `redact_redis_url(url)`.
   std::string url;
   /// Since an entry's last use.
@@ -57,6 +63,12 @@ struct RedisConfig {
   /// How long a dead replica holds up the others. A live one renews its lease.
   std::chrono::milliseconds lease{5000};
   uint64_t max_entry_bytes = uint64_t{128} << 20;
+  /// How often it looks for other replicas' purges, and tries whether Redis takes writes.
+  std::chrono::milliseconds poll{250};
+  /// Null to trust whatever Redis holds. This and the next must outlive the cache.
+  const Replaceable<SigningKeys>* signing_keys = nullptr;
+  /// Needed for rediss://.
+  const Replaceable<std::shared_ptr<ssl_ctx_st>>* tls = nullptr;
 };
 
 std::string redact_redis_url(std::string_view url);
@@ -117,12 +129,15 @@ struct Call {
 struct Selection {
   std::optional<Digest> key;
   std::optional<std::string> sdk_version;
+
+  friend auto operator<=>(const Selection&, const Selection&) = default;
 };
 
 struct Purged {
   uint64_t entries = 0;  // Each counts once, however many tiers held it.
   /// A sentence for each tier that may still hold some.
   std::vector<std::string> failures;
+  uint32_t replicas = 0;  // The others that have confirmed it.
 };
 
 /// Both cache levels, over memory, disk and Redis. Every method is thread-safe. Once it is open, a tier's
@@ -157,9 +172,15 @@ class Cache {
   /// for I/O: call it from the work.
   MissExplanation explain_miss(std::string_view tenant, std::string_view label, const Fingerprint& now);
 
-  /// From this daemon's memory and disk, and from Redis, including entries still being written. Waits for
-  /// I/O.
+  /// From this daemon, from Redis and from the replicas that share it, including results that are still
+  /// being made or written. A result takes the partitions behind it along. Waits for all of that.
   Purged purge(const Selection& selection);
+  /// Removes an entry that the caller cannot use, from this daemon and from Redis. False if a tier kept it.
+  bool discard(const Key& key);
+  /// Copies what Redis holds unsigned to where replicas with signing keys look. Returns how many entries.
+  Result<uint64_t> sign_redis_entries();
+  /// Lets a successor open the directory while this cache goes on using it. Call it once.
+  void hand_over_directory();
   Statistics statistics() const;
 
  private:

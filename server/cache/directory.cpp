@@ -28,6 +28,7 @@ Result<std::unique_ptr<Directory>> Directory::open(const Config& config, Counter
   auto directory = std::make_unique<Directory>(config);
   RETURN_IF_ERROR(directory->lock(config.lock_wait, counters));
   RETURN_IF_ERROR(directory->check_format(counters));
+  if (directory->has_predecessor()) directory->shared_ = true;
   directory->remove_unfinished_files();
   return directory;
 }
@@ -53,6 +54,18 @@ DiskResult<> Directory::replace(const std::string& path, std::span<const Bytes> 
   if (!written) std::ignore = disk_->remove(unfinished);
   writable_ = written.has_value();
   return written;
+}
+
+void Directory::hand_over() {
+  shared_ = true;
+  const std::string incoming = path_of(kIncomingFolder);
+  std::ignore = disk_->make_directory(incoming);
+  lock_ = disk_->lock(incoming, true).value_or(nullptr);
+}
+
+bool Directory::has_predecessor() const {
+  const auto held = disk_->lock(path_of(kIncomingFolder), false);
+  return !held && held.error() == std::errc::operation_would_block;
 }
 
 Result<> Directory::lock(std::chrono::milliseconds patience, Counters& counters) {

@@ -1,6 +1,15 @@
 #include "server/cache/tiers.h"
 
+#include <algorithm>
+
+#include "server/cache/partition_list.h"
+
 namespace neutrond::cache {
+namespace {
+
+constexpr size_t kRememberedPurges = 256;
+
+}  // namespace
 
 Tiers::Tiers(const Settings& settings, Counters& counters) : memory_(settings.memory_bytes, counters) {
   if (settings.directory) disk_.emplace(*settings.directory, settings.kind, settings.disk_bytes, counters);
@@ -38,6 +47,15 @@ std::optional<Entry> Tiers::find_latest(const Key& key) {
 
 void Tiers::store(const Entry& entry, const std::function<void()>& in_memory) {
   const auto hold = hold_off_purges();
+  write(entry, in_memory);
+}
+
+void Tiers::store_unless_purged(const Entry& entry, uint64_t mark, const std::function<void()>& in_memory) {
+  const auto hold = hold_off_purges();
+  if (!was_purged(entry, mark)) write(entry, in_memory);
+}
+
+void Tiers::write(const Entry& entry, const std::function<void()>& in_memory) {
   if (memory_.store(entry)) in_memory();
   if (disk_ || redis_) {
     const EncodedEntry encoded(entry);
@@ -46,18 +64,57 @@ void Tiers::store(const Entry& entry, const std::function<void()>& in_memory) {
   }
 }
 
-Purged Tiers::purge(const Selection& selection) {
+bool Tiers::was_purged(const Entry& entry, uint64_t mark) const {
+  // A conversion uses no other entry.
+  if (entry.key.level != Level::request || purges_begun_ == mark) return false;
+  if (purges_begun_ - mark > latest_purges_.size()) return true;
+  const std::vector<Digest> partitions = listed_partitions(entry.parts);
+  const auto touches = [&](const Selection& selection) {
+    return Purge{selection}.selects(entry.key) ||
+           (selection.key && std::ranges::count(partitions, *selection.key) > 0);
+  };
+  return std::any_of(latest_purges_.begin(), latest_purges_.begin() + (purges_begun_ - mark),
+                     [&](const auto& selections) { return std::ranges::any_of(selections, touches); });
+}
+
+Purged Tiers::purge(const std::vector<Selection>& selections, Reach reach) {
+  return sweep(selections, reach, selections);
+}
+
+Purged Tiers::discard(const Digest& key) { return sweep({{.key = key}}, Reach::redis_too, {}); }
+
+std::vector<Selection> Tiers::partitions_behind(const Selection& selection, Reach reach) {
+  if (!selection.key) return {};
+  const Key key{.digest = *selection.key};
+  std::optional<Entry> entry = memory_.load(key);
+  if (!entry && disk_) entry = disk_->load(key);
+  if (!entry && reach == Reach::redis_too) entry = find_latest(key);
+  if (!entry || !Purge{selection}.selects(entry->key)) return {};
+  std::vector<Selection> partitions;
+  for (const Digest& partition : listed_partitions(entry->parts)) partitions.push_back({.key = partition});
+  return partitions;
+}
+
+Purged Tiers::sweep(const std::vector<Selection>& selections, Reach reach,
+                    std::vector<Selection> remembered) {
+  const std::lock_guard alone(one_purge_);
   {
     const std::lock_guard first_in_line(turnstile_);
     const std::lock_guard no_writes(writes_);
     ++purges_begun_;
+    latest_purges_.push_front(std::move(remembered));
+    if (latest_purges_.size() > kRememberedPurges) latest_purges_.pop_back();
   }
-  Purge purge{.selection = selection};
-  if (redis_) redis_->purge(purge);
-  if (disk_) disk_->purge(purge);
-  memory_.purge(purge);
+  Purge purge;
+  for (const Selection& selection : selections) {
+    purge.selection = selection;
+    if (redis_ && reach == Reach::redis_too) redis_->purge(purge);
+    if (disk_) disk_->purge(purge);
+    memory_.purge(purge);
+  }
   ++purges_ended_;
-  return {purge.removed.size(), std::move(purge.failures)};
+  const std::set failures(purge.failures.begin(), purge.failures.end());
+  return {purge.removed.size(), {failures.begin(), failures.end()}};
 }
 
 void Tiers::describe(Statistics& statistics) const {

@@ -3,7 +3,11 @@ find_package(CLI11 CONFIG REQUIRED)
 add_executable(
   neutrond
   command_line.cpp
+  handover.cpp
+  lifetime.cpp
   main.cpp
+  reloader.cpp
+  secrets.cpp
   serve.cpp
   settings.cpp
   toml_files.cpp)

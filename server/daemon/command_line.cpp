@@ -78,6 +78,9 @@ Result<Command> parse_command_line(int count, const char* const* words) {
                                    ->envname("NEUTROND_CONFIG");
   const CLI::Option* check =
       app.add_flag("--check-sdk")->description("Convert a sample of every operator with each SDK, and exit");
+  const CLI::Option* sign =
+      app.add_flag("--sign-redis-entries")
+          ->description("Trust and sign what Redis holds from before there was a key, and exit");
   for (const Setting& setting : settings_table()) declare(app, setting);
 
   try {
@@ -95,7 +98,8 @@ Result<Command> parse_command_line(int count, const char* const* words) {
     ASSIGN_OR_RETURN(file, read_configuration(expand_home(configuration->results().front())));
   }
   ASSIGN_OR_RETURN(Settings settings, resolve(app, file));
-  return Command{*check ? Command::Action::check_sdk : Command::Action::serve, std::move(settings)};
+  using enum Command::Action;
+  return Command{*check ? check_sdk : *sign ? sign_redis_entries : serve, std::move(settings)};
 }
 
 }  // namespace neutrond::startup

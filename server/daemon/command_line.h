@@ -5,7 +5,7 @@
 namespace neutrond::startup {
 
 struct Command {
-  enum class Action { serve, check_sdk, print };
+  enum class Action { serve, check_sdk, sign_redis_entries, print };
 
   Action action = Action::serve;
   Settings settings;

@@ -6,6 +6,7 @@
 #include "common/host/process.h"
 #include "common/host/tuning.h"
 #include "server/daemon/command_line.h"
+#include "server/daemon/secrets.h"
 #include "server/daemon/serve.h"
 #include "server/jobs/compile/sdk_check.h"
 
@@ -42,11 +43,27 @@ Result<bool> check_sdks(const ToolchainSettings& settings) {
   return all_passed;
 }
 
+Result<> sign_redis_entries(const Settings& settings) {
+  if (settings.cache.redis.url.empty() || settings.redis_signing_key_file.empty())
+    return fail(ErrorCode::invalid_option, "--sign-redis-entries needs --redis and --redis-signing-key");
+  telemetry::Metrics unused("");
+  Secrets secrets(settings, unused);
+  RETURN_IF_ERROR(secrets.load());
+  // With no directory, so that it can run beside a daemon with the same settings.
+  ASSIGN_OR_RETURN(const auto cache, cache::Cache::open({.redis = secrets.redis()}));
+  ASSIGN_OR_RETURN(const uint64_t entries, cache->sign_redis_entries());
+  fmt::print("Signed {} {}.\n", entries, entries == 1 ? "entry" : "entries");
+  return {};
+}
+
 Result<bool> run(int count, const char* const* words) {
   ASSIGN_OR_RETURN(const Command command, parse_command_line(count, words));
   switch (command.action) {
     case Command::Action::print: fmt::print("{}", command.text); return true;
     case Command::Action::check_sdk: return check_sdks(command.settings.toolchains);
+    case Command::Action::sign_redis_entries:
+      RETURN_IF_ERROR(sign_redis_entries(command.settings));
+      return true;
     case Command::Action::serve: RETURN_IF_ERROR(serve(command.settings)); return true;
   }
   std::unreachable();

@@ -26,6 +26,10 @@ struct Settings {
   bool insecure = false;
 
   cache::Config cache;
+  std::string redis_signing_key_file;
+  std::string redis_ca_file;
+  std::string redis_certificate_file;
+  std::string redis_key_file;
   ToolchainSettings toolchains;
 
   PoolLimits jobs;

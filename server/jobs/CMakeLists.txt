@@ -2,7 +2,8 @@ add_subdirectory(compile)
 
 neutrond_library(
   neutrond_jobs
-  SOURCES job.cpp
+  SOURCES dispatcher.cpp
+          job.cpp
           messages.cpp
           output.cpp
           request.cpp

@@ -1,37 +1,45 @@
 #pragma once
 
-#include <algorithm>
+#include <atomic>
+#include <optional>
 #include <vector>
 
+#include "server/admission/usage.h"
 #include "server/admission/worker_pool.h"
 #include "server/jobs/environment.h"
+#include "server/jobs/job.h"
 
 namespace neutrond::jobs {
 
 /// The threads and the memory that requests compete for. Analyses have a pool of their own, so that they
-/// never wait behind a converter, and so has the cache's I/O, so that hits wait behind neither.
+/// never wait behind a converter. So do `reference` compiles where there is a converter, and so does the
+/// cache's I/O, so that hits wait behind none of them. Thread-safe.
 class Dispatcher {
  public:
-  /// `limits.memory_bytes` covers both kinds of job.
-  Dispatcher(Environment environment, const PoolLimits& limits)
-      : environment_(std::move(environment)),
-        compile_("compile", {limits.workers, limits.max_queued, limits.memory_bytes / 4 * 3}),
-        analyze_("analyze", {std::max(2, limits.workers / 2), limits.max_queued, limits.memory_bytes / 4}),
-        lookup_("lookup", {kLookupWorkers, kMaxQueuedLookups}) {}
+  /// `limits.memory_bytes` covers all the pools.
+  Dispatcher(Environment environment, const PoolLimits& limits);
 
   const Environment& environment() const { return environment_; }
-  WorkerPool& compile_pool() { return compile_; }
-  WorkerPool& analyze_pool() { return analyze_; }
+  WorkerPool& pool_for(const JobSpec& spec);
   WorkerPool& lookup_pool() { return lookup_; }
-  std::vector<PoolLoad> load() const { return {compile_.load(), analyze_.load(), lookup_.load()}; }
+  Ledger& ledger() { return ledger_; }
+
+  /// Requests that begin from now on get only what is stored or in flight. Others end as `cancelled`.
+  void drain() { draining_ = true; }
+  bool draining() const { return draining_; }
+
+  std::vector<PoolLoad> load() const;
+  /// The account "" has the cache's entries whose account is not known.
+  UsageByAccount usage() const;
 
  private:
-  static constexpr int kLookupWorkers = 8;
-  static constexpr int kMaxQueuedLookups = 4096;
-
   const Environment environment_;
+  const bool has_converter_;
+  std::atomic<bool> draining_ = false;
+  Ledger ledger_;
   WorkerPool compile_;
   WorkerPool analyze_;
+  std::optional<WorkerPool> reference_;
   WorkerPool lookup_;  // Its tasks use the other pools, so it ends first.
 };
 

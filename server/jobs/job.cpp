@@ -119,7 +119,7 @@ cache::Key request_key(const JobSpec& spec, std::string_view build_id) {
 
 }  // namespace
 
-Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environment& environment) {
+Result<JobSpec> check_job(const v1::Job& job, const Caller& caller, const Environment& environment) {
   RETURN_IF_ERROR(check_understood(job));
   RETURN_IF_ERROR(report::validate(job.gates()));
   RETURN_IF_ERROR(check_size(job.input().size(), environment.max_upload_bytes));
@@ -133,7 +133,8 @@ Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environm
                 kMaxLabelBytes);
   }
 
-  JobSpec spec{.tenant = std::move(tenant),
+  JobSpec spec{.tenant = caller.tenant,
+               .account = caller.account,
                .label = job.label(),
                .edge_graph = job.input().format() == v1::INPUT_FORMAT_EDGE_GRAPH,
                .input_digest = *digest,

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "neutrond/v1/service.pb.h"
+#include "server/admission/access.h"
 #include "server/jobs/compile/compile.h"
 #include "server/jobs/environment.h"
 
@@ -12,6 +13,7 @@ namespace neutrond::jobs {
 /// A client's job, checked, with its defaults filled in.
 struct JobSpec {
   std::string tenant;
+  std::string account;  // As in Caller.
   std::string label;
   bool edge_graph = false;  // Otherwise the input is a .pte.
   Digest input_digest;
@@ -33,7 +35,7 @@ struct JobSpec {
 };
 
 /// Refuses all that can be refused without seeing the input.
-Result<JobSpec> check_job(const v1::Job& job, std::string tenant, const Environment& environment);
+Result<JobSpec> check_job(const v1::Job& job, const Caller& caller, const Environment& environment);
 
 /// Whether a result that is over the job's budgets for RAM should be compiled again.
 bool may_be_fitted(const JobSpec& spec);

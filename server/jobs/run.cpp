@@ -5,7 +5,9 @@
 #include "common/report/wording.h"
 #include "compiler/compiler.h"
 #include "compiler/executorch/reader.h"
+#include "server/cache/partition_list.h"
 #include "server/import/edge_graph.h"
+#include "server/import/interface.h"
 #include "server/jobs/messages.h"
 #include "server/jobs/output.h"
 #include "server/report/complete.h"
@@ -86,13 +88,14 @@ cache::Parts assemble(const JobSpec& spec, v1::Report report, Measurements measu
 cache::OrFailure<cache::Parts> run_job(const JobSpec& spec, const Bytes& input,
                                        const Environment& environment, const ProgressFunction& progress,
                                        v1::Run& run, const std::stop_token& stop) try {
-  const JobContext context{spec.toolchain, environment.cache, spec.tenant,         spec.bypass_cache,
-                           stop,           progress,          environment.observer};
+  const JobContext context{spec.toolchain, environment.cache, spec.tenant,          spec.bypass_cache,
+                           stop,           progress,          environment.observer, spec.account};
   ASSIGN_OR_RETURN(Program program, context.stage("import", 0, [&] {
     return spec.edge_graph ? import_edge_graph(input, environment.graph_limits)
                            : read_pte(input, environment.graph_limits);
   }));
   Measurements measurements = take_accuracy(program);
+  RETURN_IF_ERROR(take_interfaces(program));
   Options options = spec.options;
   std::ranges::move(nodes_kept_in_float(program, measurements), std::back_inserter(options.excluded_nodes));
   if (spec.is_analysis()) {
@@ -109,7 +112,11 @@ cache::OrFailure<cache::Parts> run_job(const JobSpec& spec, const Bytes& input,
   v1::Report report = to_message(compiled);
   *report.mutable_toolchain() = to_message(spec.toolchain->info());
   share_bytes_with_program(compiled, spec.toolchain->info(), environment.graph_limits);
-  return assemble(spec, std::move(report), std::move(measurements), artifacts_of(std::move(compiled)));
+  std::vector<Digest> keys;
+  std::ranges::transform(compiled.partitions, std::back_inserter(keys), &CompiledPartition::cache_key);
+  auto parts = assemble(spec, std::move(report), std::move(measurements), artifacts_of(std::move(compiled)));
+  parts.push_back(cache::partition_list(keys));
+  return parts;
 } catch (const std::bad_alloc&) {
   return fail(ErrorCode::limit_exceeded, "the daemon ran out of memory on this model");
 } catch (const std::exception& exception) {

@@ -2,9 +2,12 @@ neutrond_library(
   neutrond_rpc
   SOURCES call_context.cpp
           inline_call.cpp
+          listener.cpp
+          peers.cpp
           server.cpp
           service.cpp
           stream_call.cpp
+          tls.cpp
   PUBLIC neutrond_jobs neutrond_telemetry
   PRIVATE neutrond_grpc)
 # These files are small, and reading gRPC's headers is nearly all of their build time.

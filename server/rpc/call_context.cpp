@@ -1,5 +1,7 @@
 #include "server/rpc/call_context.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <random>
 
@@ -67,23 +69,46 @@ CallContext::CallContext(Daemon& daemon, grpc::CallbackServerContext& context, s
 }
 
 grpc::Status CallContext::authenticate() {
+  if (const auto tls = daemon_.tls ? daemon_.tls->get() : nullptr; tls && !tls->authorities.text.empty()) {
+    // A client that has renewed its certificate shows that on its next connection.
+    if (const auto valid = daemon_.client_certificates.check(*context_.auth_context(), tls); !valid)
+      return status_of(
+          {ErrorCode::cancelled, "the daemon no longer accepts the client: " + valid.error().message});
+  }
   const auto& metadata = context_.client_metadata();
   const auto found = metadata.find("authorization");
   const bool given = found != metadata.end();
-  auto caller =
-      daemon_.access.identify(given ? std::string_view(found->second.data(), found->second.size()) : "");
+  const auto access = daemon_.access.get();
+  auto caller = access->identify(given ? std::string_view(found->second.data(), found->second.size()) : "");
   if (!caller) {
     return {grpc::UNAUTHENTICATED, given ? "the daemon does not know this token"
                                          : "the daemon wants a bearer token; set NEUTROND_TOKEN"};
   }
   caller_ = *std::move(caller);
+  is_operator_ = caller_.admin;
+  if (access->tokens.empty()) find_account();
   return grpc::Status::OK;
+}
+
+void CallContext::find_account() {
+  const std::string name = daemon_.tls ? client_name(*context_.auth_context()) : "";
+  const auto user = name.empty() ? daemon_.local_users.find(context_.peer(), daemon_.address) : std::nullopt;
+  if (!name.empty()) caller_.account = "cert:" + valid_utf8(name);
+  if (user) caller_.account = fmt::format("uid:{}", *user);
+  is_operator_ &= user == uid_t{0} || user == geteuid();
 }
 
 grpc::Status CallContext::authenticate_admin() {
   if (auto status = authenticate(); !status.ok() || caller_.admin) return status;
   return {grpc::PERMISSION_DENIED,
           "this needs a token that has `admin = true` in the daemon's --tokens file"};
+}
+
+grpc::Status CallContext::authenticate_for_purge() {
+  if (auto status = authenticate_admin(); !status.ok() || is_operator_) return status;
+  return {grpc::PERMISSION_DENIED,
+          "without tokens, only the daemon's own user and root may purge; use sudo, or give the daemon a "
+          "--tokens file with `admin = true`"};
 }
 
 void CallContext::note(const v1::Job& job) {
@@ -97,6 +122,8 @@ grpc::Status CallContext::note(const jobs::Reply& reply) {
   if (reply.error->code == ErrorCode::busy) {
     context_.AddTrailingMetadata("grpc-retry-pushback-ms", std::to_string(reply.retry_after.count()));
   }
+  if (reply.error->code == ErrorCode::cancelled && daemon_.dispatcher.draining())
+    context_.AddTrailingMetadata("x-draining", "1");
   return status_of(*reply.error);
 }
 
@@ -122,6 +149,7 @@ grpc::Status CallContext::close(grpc::Status status) const {
                   {"rpc", rpc_},
                   {"job", kind_},
                   {"tenant", caller_.tenant},
+                  {"account", caller_.account == caller_.tenant ? "" : caller_.account},
                   {"peer", context_.peer()},
                   {"label", label_},
                   {"code", code},

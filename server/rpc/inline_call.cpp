@@ -19,9 +19,10 @@ class InlineCall final : public grpc::ServerUnaryReactor,
     const grpc::Status identified = call_.authenticate();
     if (identified.ok()) {
       call_.note(message.job());
-      request_ = std::make_shared<jobs::Request>(daemon_.dispatcher, call_.id(), shared_from_this());
+      request_ =
+          std::make_shared<jobs::Request>(daemon_.dispatcher, call_.id(), call_.caller(), shared_from_this());
     }
-    const auto admitted = daemon_.open_calls.add(shared_from_this());
+    const auto admitted = daemon_.open_calls.add(shared_from_this(), call_.caller().account);
     if (!identified.ok()) return Finish(call_.close(identified));
     if (!admitted) return abort(admitted.error());
 
@@ -30,7 +31,7 @@ class InlineCall final : public grpc::ServerUnaryReactor,
     if (!job) return abort(job.error());
     input_ = message.input();  // A cancellation frees the message while the request may still want it.
     daemon_.metrics.received(input_.size());
-    request_->start(*job, digests.proof.raw(), call_.caller().tenant);
+    request_->start(*job, digests.proof.raw());
   }
 
   void abort(Error error) override {

@@ -1,6 +1,7 @@
 #include "server/rpc/server.h"
 
 #include <google/protobuf/stubs/logging.h>
+#include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -8,12 +9,14 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
 
 #include <algorithm>
 #include <thread>
 
 #include "common/host/process.h"
 #include "common/host/tuning.h"
+#include "server/rpc/listener.h"
 #include "server/rpc/service.h"
 #include "server/telemetry/log.h"
 
@@ -34,24 +37,12 @@ void send_library_logs_to_ours() {
       });
 }
 
-std::shared_ptr<grpc::ServerCredentials> credentials_for(const std::optional<Tls>& tls) {
-  if (!tls) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(tls->client_authorities.empty()
-                                                ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                                                : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = tls->client_authorities;
-  options.pem_key_cert_pairs.push_back({tls->private_key, tls->certificate_chain});
-  return grpc::SslServerCredentials(options);
-}
-
 void tune(grpc::ServerBuilder& builder, const Address& address) {
   constexpr int kRoomForJob = 1 << 20;
   builder.SetMaxReceiveMessageSize(kMaxChunkBytes + kRoomForJob);
   builder.AddChannelArgument(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
   // Messages that are still arriving belong to no job's budget yet, nor to a known caller.
   builder.SetResourceQuota(grpc::ResourceQuota("transport").Resize(size_t{1} << 30));
-  // Otherwise a second daemon would silently take half of the first one's connections.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
   // A stream is silent while the converter runs. Pings find the clients whose machine has gone, and
   // clients may ping as well.
@@ -68,48 +59,68 @@ void tune(grpc::ServerBuilder& builder, const Address& address) {
 class GrpcServer final : public Server {
  public:
   GrpcServer(const ServerSettings& settings, jobs::Dispatcher& dispatcher, telemetry::Metrics& metrics)
-      : daemon_{dispatcher, metrics, settings.access, settings.stream_idle} {}
+      : daemon_{dispatcher, metrics, settings.address, settings.access, settings.tls, settings.stream_idle} {}
 
   ~GrpcServer() override {
     if (!server_) return;
-    drain();
+    set_ready(false);
+    refuse_jobs();
     for (const auto& call : daemon_.open_calls.list()) {
       call->abort({ErrorCode::cancelled, "the daemon shut down before the job ended"});
     }
+    listener_.reset();
     // Time for those answers to leave. Streams that watch our health end only by this deadline.
     server_->Shutdown(std::chrono::system_clock::now() + 1s);
+    if (leaving_ == nullptr) return;
+    grpc_completion_queue_pluck(leaving_, this, gpr_inf_future(GPR_CLOCK_MONOTONIC), nullptr);
+    grpc_completion_queue_destroy(leaving_);
   }
 
-  Result<> listen(const ServerSettings& settings) {
-    const Address& address = settings.address;
-    // gRPC would replace the socket without a word.
-    if (address.is_socket() && connect_to_socket(address.socket_path)) {
-      return fail(ErrorCode::internal, "cannot listen at {}: another process does", address.text());
-    }
+  Result<> build() {
     grpc::ServerBuilder builder;
-    tune(builder, address);
-    builder.AddListeningPort(address.target(), credentials_for(settings.tls));
+    tune(builder, daemon_.address);
+    credentials_ = daemon_.tls ? replaceable_credentials(*daemon_.tls) : grpc::InsecureServerCredentials();
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
     builder.RegisterService(service_.get());
     server_ = builder.BuildAndStart();
-    if (!server_) {
-      return fail(ErrorCode::internal, "cannot listen at {}: {}{}", address.text(),
-                  address.is_socket() ? "its folder is missing or not writable, or a file is in the way"
-                                      : "the port is taken, or the host is not this machine",
-                  settings.tls ? ", or the TLS certificate and key are not a matching PEM pair" : "");
-    }
-    server_->GetHealthCheckService()->SetServingStatus("neutrond.v1.CompilerService", true);
+    if (!server_) return fail(ErrorCode::internal, "gRPC's server did not start");
+    set_ready(true);
     watchdog_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
     return {};
   }
 
-  void drain() override {
-    daemon_.open_calls.drain();
-    server_->GetHealthCheckService()->Shutdown();
+  Result<> listen() override {
+    ASSIGN_OR_RETURN(listener_, Listener::open(daemon_.address, std::bind_front(&GrpcServer::accept, this)));
+    return {};
   }
+
+  void stop_listening() override {
+    listener_.reset();
+    // It sends GOAWAY. Shutdown() would too, but needs a deadline now, at which it cancels the open calls.
+    leaving_ = grpc_completion_queue_create_for_pluck(nullptr);
+    grpc_server_shutdown_and_notify(server_->c_server(), leaving_, this);
+  }
+
+  void set_ready(bool ready) override {
+    for (const char* service : {"", "neutrond.v1.CompilerService"})
+      server_->GetHealthCheckService()->SetServingStatus(service, ready);
+  }
+
+  void refuse_jobs() override { daemon_.open_calls.drain(); }
 
   const OpenCalls& open_calls() const override { return daemon_.open_calls; }
 
  private:
+  void accept(int listening, int connection) {
+    // Only this way does a call learn its socket, and so its user.
+    if (daemon_.address.is_socket() && daemon_.tls == nullptr)
+      return grpc::AddInsecureChannelFromFd(server_.get(), connection);
+    daemon_.local_users.accepted(connection);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters accepted{listening, connection};
+    acceptor_->HandleNewConnection(&accepted);
+  }
+
   void watch(const std::stop_token& stop) const {
     const auto period = std::clamp(daemon_.stream_idle / 4, 10ms, 500ms);
     while (sleep_unless_stopped(period, stop)) {
@@ -119,7 +130,11 @@ class GrpcServer final : public Server {
 
   Daemon daemon_;
   const std::unique_ptr<grpc::Service> service_ = make_service(daemon_);
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::unique_ptr<Listener> listener_;
+  grpc_completion_queue* leaving_ = nullptr;
   std::jthread watchdog_;
 };
 
@@ -131,7 +146,7 @@ Result<std::unique_ptr<Server>> Server::start(const ServerSettings& settings, jo
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   auto server = std::make_unique<GrpcServer>(settings, dispatcher, metrics);
-  RETURN_IF_ERROR(server->listen(settings));
+  RETURN_IF_ERROR(server->build());
   return server;
 }
 

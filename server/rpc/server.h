@@ -2,10 +2,10 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
-#include <string>
 
 #include "common/host/address.h"
+#include "common/host/certificates.h"
+#include "common/host/replaceable.h"
 #include "server/admission/access.h"
 #include "server/admission/open_calls.h"
 #include "server/jobs/dispatcher.h"
@@ -13,17 +13,12 @@
 
 namespace neutrond::rpc {
 
-/// The contents of PEM files.
-struct Tls {
-  std::string certificate_chain;
-  std::string private_key;
-  std::string client_authorities;  // If not empty, a client must show a certificate from one of these.
-};
-
+/// What it refers to must outlive the server.
 struct ServerSettings {
   Address address;
-  std::optional<Tls> tls;
-  Access access;
+  const Replaceable<Access>& access;
+  /// Null for plain text. If there are authorities, a client must show a certificate from one of them.
+  const Replaceable<TlsFiles>* tls = nullptr;
   std::chrono::milliseconds stream_idle{};
 };
 
@@ -35,8 +30,15 @@ class Server {
   /// Ends the calls that are still open, in a way that tells their clients to try again.
   virtual ~Server() = default;
 
-  /// Fails health checks and refuses new jobs. Open calls go on.
-  virtual void drain() = 0;
+  /// Takes connections from now on. Fails as `busy` if another process has the address.
+  virtual Result<> listen() = 0;
+  /// Frees the address, and has clients and proxies connect anew for their next call. Open calls go on. Call
+  /// it once.
+  virtual void stop_listening() = 0;
+  /// What gRPC's health service answers.
+  virtual void set_ready(bool ready) = 0;
+  /// Refuses every new job, even a hit. Open calls go on.
+  virtual void refuse_jobs() = 0;
   virtual const OpenCalls& open_calls() const = 0;
 };
 

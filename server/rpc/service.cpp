@@ -34,6 +34,7 @@ void describe_cache(const cache::Statistics& statistics, v1::GetCacheStatisticsR
     v1::CacheTier& message = *out.add_tiers();
     message.set_name(std::string(name_of(tier)));
     message.set_healthy(now.healthy);
+    message.set_fault(valid_utf8(now.fault));
     message.set_entries(now.entries);
     message.set_bytes(now.bytes);
     message.set_limit_bytes(now.limit_bytes);
@@ -42,6 +43,21 @@ void describe_cache(const cache::Statistics& statistics, v1::GetCacheStatisticsR
     message.set_damaged(now.damaged);
     message.set_errors(now.errors);
   }
+}
+
+void describe_usage(const std::string& account, const Usage& usage, v1::Usage& out) {
+  out.set_account(account);
+  out.set_running(usage.running);
+  out.set_queued(usage.queued);
+  out.set_converting(usage.converting);
+  out.set_waiting_to_convert(usage.waiting_to_convert);
+  out.set_reserved_bytes(usage.reserved_bytes);
+  out.set_cache_memory_bytes(usage.cache_memory_bytes);
+  out.set_cache_disk_bytes(usage.cache_disk_bytes);
+  out.set_hits(usage.hits);
+  out.set_misses(usage.misses);
+  out.set_refused(usage.refused);
+  out.set_converter_seconds(usage.converter_seconds);
 }
 
 using Selections = std::vector<cache::Selection>;
@@ -82,7 +98,7 @@ class CompilerService final : public v1::CompilerService::CallbackService {
                                       v1::GetStatusResponse* response) override {
     CallContext call(daemon_, *context, "GetStatus");
     const grpc::Status status = call.authenticate();
-    if (status.ok()) describe(call.caller(), *response);
+    if (status.ok()) describe(call, *response);
     return answer(*context, call.close(status));
   }
 
@@ -99,7 +115,7 @@ class CompilerService final : public v1::CompilerService::CallbackService {
   grpc::ServerUnaryReactor* PurgeCache(Context* context, const v1::PurgeCacheRequest* request,
                                        v1::PurgeCacheResponse* response) override {
     CallContext call(daemon_, *context, "PurgeCache");
-    if (const auto status = call.authenticate_admin(); !status.ok()) {
+    if (const auto status = call.authenticate_for_purge(); !status.ok()) {
       return answer(*context, call.close(status));
     }
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
@@ -108,6 +124,7 @@ class CompilerService final : public v1::CompilerService::CallbackService {
       for (const cache::Selection& selection : *selections) {
         const cache::Purged purged = environment_.cache.purge(selection);
         response->set_entries(response->entries() + purged.entries);
+        response->set_replicas(purged.replicas);
         for (const std::string& failure : purged.failures) response->add_failures(valid_utf8(failure));
       }
       reactor->Finish(call.close(grpc::Status::OK));
@@ -125,7 +142,8 @@ class CompilerService final : public v1::CompilerService::CallbackService {
     return reactor;
   }
 
-  void describe(const Caller& caller, v1::GetStatusResponse& out) const {
+  void describe(const CallContext& call, v1::GetStatusResponse& out) const {
+    const Caller& caller = call.caller();
     out.set_version(std::string(version()));
     out.set_build_id(environment_.build_id);
     out.set_uptime_seconds(as_seconds(SteadyClock::now() - started_));
@@ -150,6 +168,13 @@ class CompilerService final : public v1::CompilerService::CallbackService {
       lane.set_running(load.running);
       lane.set_queued(load.queued);
       lane.set_max_queued(load.limits.max_queued);
+    }
+
+    UsageByAccount usage = daemon_.dispatcher.usage();
+    describe_usage(caller.account, usage[caller.account], *out.add_usage());
+    if (!call.is_operator()) return;
+    for (const auto& [account, each] : usage) {
+      if (!account.empty() && account != caller.account) describe_usage(account, each, *out.add_usage());
     }
   }
 

@@ -4,12 +4,10 @@
 
 #include "common/base/quantities.h"
 #include "server/rpc/calls.h"
+#include "server/rpc/pace.h"
 
 namespace neutrond::rpc {
 namespace {
-
-/// The least upload that counts as progress, so that a trickle cannot hold a job's memory for ever.
-constexpr size_t kProgressBytes = 16 << 10;
 
 /// One Compile call. gRPC allows one read and one write at a time, so each event only changes the state
 /// and calls write_next(). The request calls back into this class, so it is never called under `mutex_`.
@@ -24,9 +22,10 @@ class StreamCall final : public CompileReactor,
   void begin() {
     const grpc::Status identified = call_.authenticate();
     if (identified.ok()) {
-      request_ = std::make_shared<jobs::Request>(daemon_.dispatcher, call_.id(), shared_from_this());
+      request_ =
+          std::make_shared<jobs::Request>(daemon_.dispatcher, call_.id(), call_.caller(), shared_from_this());
     }
-    const auto admitted = daemon_.open_calls.add(shared_from_this());
+    const auto admitted = daemon_.open_calls.add(shared_from_this(), call_.caller().account);
     if (identified.ok() && !admitted) return abort(admitted.error());
 
     const std::lock_guard lock(mutex_);
@@ -39,17 +38,18 @@ class StreamCall final : public CompileReactor,
   }
 
   void expire_if_idle(SteadyClock::time_point now) override {
-    const auto expired = [&](auto since) { return since && now - *since > daemon_.stream_idle; };
-    {
-      const std::lock_guard lock(mutex_);
-      if (done_) return;
-      // A client that does not read cannot be told why.
-      if (expired(writing_since_)) return context_.TryCancel();
-      if (!expired(reading_since_)) return;
-      if (status_) return context_.TryCancel();
-    }
+    std::unique_lock lock(mutex_);
+    if (done_) return;
+    // A client that does not read cannot be told why.
+    if (writing_.is_overdue(now, daemon_.stream_idle)) return context_.TryCancel();
+    if (!reading_.is_overdue(now, daemon_.stream_idle)) return;
+    if (status_) return context_.TryCancel();
+    const size_t step = reading_.step_bytes();
+    lock.unlock();
     abort({ErrorCode::deadline_exceeded,
-           fmt::format("the client left the stream idle for {}; the daemon's --stream-idle sets the limit",
+           fmt::format("the client {} {}; the daemon's --stream-idle sets the limit",
+                       step == 0 ? "left the stream idle for"
+                                 : fmt::format("uploaded less than {} in", size_text(step)),
                        duration_text(daemon_.stream_idle))});
   }
 
@@ -64,12 +64,9 @@ class StreamCall final : public CompileReactor,
       if (first && ok && incoming_.has_job()) {
         call_.note(incoming_.job());
         close_expected_ = incoming_.job().closes_on_result();
-      }
-      uncredited_bytes_ += incoming_.chunk().size();
-      paused_since_ = std::exchange(reading_since_, std::nullopt);
-      if (first || uncredited_bytes_ >= kProgressBytes) {
-        paused_since_.reset();
-        uncredited_bytes_ = 0;
+        reading_.expect(incoming_.job().input().size());
+      } else {
+        reading_.end_wait(incoming_.chunk().size());
       }
     }
     if (!ok && context_.IsCancelled()) return;  // OnCancel() follows.
@@ -79,7 +76,7 @@ class StreamCall final : public CompileReactor,
     // Once started, the request may have the next message read over this one.
     if (first) {
       const v1::CompileRequest opening = incoming_;
-      return request_->start(opening.job(), opening.input_proof(), call_.caller().tenant);
+      return request_->start(opening.job(), opening.input_proof());
     }
 
     daemon_.metrics.received(incoming_.chunk().size());
@@ -90,7 +87,8 @@ class StreamCall final : public CompileReactor,
 
   void OnWriteDone(bool ok) override {
     const std::lock_guard lock(mutex_);
-    writing_since_.reset();
+    write_pending_ = false;
+    writing_.end_wait(outgoing_.chunk().size());
     broken_ |= !ok;
     write_next();
   }
@@ -135,14 +133,14 @@ class StreamCall final : public CompileReactor,
       if (!artifact.bytes.empty()) unsent_.push_back(std::move(artifact.bytes));
     }
     memory_ = std::move(reply.memory);
-    reading_since_.reset();
+    reading_ = Pace();
     write_next();
   }
 
   void refuse(std::string why) { abort({ErrorCode::invalid_option, std::move(why)}); }
 
   void read_next() {
-    reading_since_ = paused_since_.value_or(SteadyClock::now());
+    reading_.begin_wait();
     read_pending_ = true;
     StartRead(&incoming_);
   }
@@ -150,19 +148,20 @@ class StreamCall final : public CompileReactor,
   /// Ending a stream that the client still holds open resets it, and a proxy may then drop the answer.
   void end_once_closed() {
     if (!close_expected_) return end(*status_);
-    reading_since_ = reading_since_.value_or(SteadyClock::now());
+    reading_.begin_wait();
     if (!std::exchange(read_pending_, true)) StartRead(&discarded_);
   }
 
   void write_next() {
-    if (writing_since_ || ended_) return;
+    if (write_pending_ || ended_) return;
     if (broken_) {
       if (status_) end(call_.departure());
       return;
     }
     if (status_ && !result_ && unsent_.empty()) return end_once_closed();
     if (!compose()) return;
-    writing_since_ = SteadyClock::now();
+    write_pending_ = true;
+    writing_.begin_wait();
     if (!status_ || !unsent_.empty() || close_expected_) return StartWrite(&outgoing_);
     ended_ = true;
     StartWriteAndFinish(&outgoing_, {}, call_.close(*status_));
@@ -171,6 +170,9 @@ class StreamCall final : public CompileReactor,
   /// Fills `outgoing_` with whatever is due, and returns whether anything is.
   bool compose() {
     if (result_) {
+      size_t bytes = 0;
+      for (const Bytes& artifact : unsent_) bytes += artifact.size();
+      writing_.expect(bytes);
       *outgoing_.mutable_result() = *std::exchange(result_, std::nullopt);
     } else if (status_) {
       compose_chunk(*outgoing_.mutable_chunk());
@@ -211,13 +213,12 @@ class StreamCall final : public CompileReactor,
 
   std::mutex mutex_;
   CallContext call_;
-  std::optional<SteadyClock::time_point> reading_since_;
-  std::optional<SteadyClock::time_point> paused_since_;  // A wait that too small a chunk did not end.
-  size_t uncredited_bytes_ = 0;
+  Pace reading_;
   bool read_pending_ = false;
   bool close_expected_ = false;
   v1::CompileRequest discarded_;  // The request may still be reading `incoming_`.
-  std::optional<SteadyClock::time_point> writing_since_;
+  Pace writing_;
+  bool write_pending_ = false;
 
   v1::CompileResponse outgoing_;
   bool upload_wanted_ = false;

@@ -18,8 +18,9 @@ struct Endpoints {
     if (path == "/metrics") return {200, sources.metrics()};
     if (path == "/healthz") return {200, "ok\n"};
     if (path != "/readyz") return {404, "this port serves /metrics, /healthz and /readyz\n"};
-    if (sources.ready()) return {200, "ready\n"};
-    return {503, "draining\n"};
+    const std::string cause = sources.why_not_ready();
+    if (cause.empty()) return {200, "ready\n"};
+    return {503, cause + '\n'};
   }
 };
 
@@ -36,9 +37,27 @@ int answer(mg_connection* connection) {
   return status;
 }
 
+class CivetServer final : public HttpServer {
+ public:
+  CivetServer(mg_context* context, std::unique_ptr<Endpoints> endpoints)
+      : context_(context), endpoints_(std::move(endpoints)) {}
+  ~CivetServer() override {
+    if (context_ == nullptr) return;
+    Endpoints& kept = *endpoints_.release();  // For CivetWeb's threads, which go on.
+    const std::lock_guard lock(kept.mutex);
+    kept.sources = {};
+  }
+
+  void free_port() override { mg_stop(std::exchange(context_, nullptr)); }
+
+ private:
+  mg_context* context_;
+  std::unique_ptr<Endpoints> endpoints_;
+};
+
 }  // namespace
 
-Result<std::shared_ptr<const void>> serve_http(const Address& address, HttpSources sources) {
+Result<std::unique_ptr<HttpServer>> HttpServer::start(const Address& address, HttpSources sources) {
   auto endpoints = std::make_unique<Endpoints>();
   endpoints->sources = std::move(sources);
   const std::string port = address.text();
@@ -46,14 +65,12 @@ Result<std::shared_ptr<const void>> serve_http(const Address& address, HttpSourc
   const char* options[] = {"listening_ports",    port.c_str(), "num_threads", "8",
                            "request_timeout_ms", "5000",       nullptr};
   const mg_callbacks callbacks{.begin_request = answer};
-  if (mg_start(&callbacks, endpoints.get(), options) == nullptr) {
-    return fail(ErrorCode::internal,
+  mg_context* context = mg_start(&callbacks, endpoints.get(), options);
+  if (context == nullptr) {
+    return fail(ErrorCode::busy,
                 "cannot serve HTTP at {}: the port is taken, or the host is not this machine", port);
   }
-  return std::shared_ptr<Endpoints>(endpoints.release(), [](Endpoints* served) {
-    const std::lock_guard lock(served->mutex);
-    served->sources = {};
-  });
+  return std::make_unique<CivetServer>(context, std::move(endpoints));
 }
 
 }  // namespace neutrond::telemetry

@@ -63,10 +63,10 @@ void add_level(Registry& out, cache::Level level, const cache::LevelStatistics& 
 void add_tier(Registry& out, cache::Tier tier, const cache::TierStatistics& now) {
   if (!now.enabled) return;
   const Labels labels{{"tier", std::string(name_of(tier))}};
-  out.gauge("cache_healthy", "0 while the disk refuses writes or Redis does not answer.", labels,
+  out.gauge("cache_healthy", "0 while the tier refuses writes, or Redis does not answer.", labels,
             now.healthy);
   out.count("cache_writes_total", "Entries written.", labels, now.writes);
-  out.count("cache_damaged_total", "Entries that failed their checksum.", labels, now.damaged);
+  out.count("cache_damaged_total", "Entries that failed their checksum or signature.", labels, now.damaged);
   out.count("cache_errors_total", "Reads and writes that failed.", labels, now.errors);
   if (tier == cache::Tier::redis) return;
   out.count("cache_evictions_total", "Entries dropped to make room.", labels, now.evictions);
@@ -84,6 +84,27 @@ void add_pool(Registry& out, const PoolLoad& pool) {
   if (pool.limits.memory_bytes == 0) return;
   out.gauge("reserved_bytes", "Memory set aside for admitted jobs.", labels, pool.reserved_bytes);
   out.gauge("reserved_limit_bytes", "The memory budget for jobs.", labels, pool.limits.memory_bytes);
+}
+
+void add_tenant(Registry& out, const std::string& tenant, const Usage& now) {
+  const Labels labels{{"tenant", tenant}};
+  out.gauge("tenant_jobs_running", "The tenant's jobs that hold a worker.", labels, now.running);
+  out.gauge("tenant_jobs_queued", "Its jobs that wait for one.", labels, now.queued);
+  out.gauge("tenant_conversions_running", "Its converter runs.", labels, now.converting);
+  out.gauge("tenant_conversions_waiting", "Its partitions that wait for a converter.", labels,
+            now.waiting_to_convert);
+  out.gauge("tenant_reserved_bytes", "Memory set aside for its jobs, uploads and downloads.", labels,
+            now.reserved_bytes);
+  out.count("tenant_converter_seconds_total", "The time of its finished converter runs.", labels,
+            now.converter_seconds);
+  for (const auto& [tier, bytes] :
+       {std::pair{"memory", now.cache_memory_bytes}, {"disk", now.cache_disk_bytes}})
+    out.gauge("tenant_cache_bytes", "The size of its entries.", {*labels.begin(), {"tier", tier}}, bytes);
+  for (const auto& [outcome, count] :
+       {std::pair{"hit", now.hits}, {"miss", now.misses}, {"refused", now.refused}}) {
+    out.count("tenant_requests_total", "Its requests that were answered, or refused as busy.",
+              {*labels.begin(), {"outcome", outcome}}, count);
+  }
 }
 
 int64_t resident_bytes() {
@@ -134,6 +155,18 @@ void Metrics::received(size_t bytes) { families_->received.Increment(bytes); }
 
 void Metrics::sent(size_t bytes) { families_->sent.Increment(bytes); }
 
+void Metrics::files_loaded(const std::string& files, bool succeeded) {
+  families_->count("loads_total", "Readings of changed tokens, certificates and keys, with the first.",
+                   {{"files", files}, {"outcome", succeeded ? "ok" : "failed"}}, 1);
+  families_->gauge("files_current", "0 while these files are refused, and their last good contents in use.",
+                   {{"files", files}}, succeeded);
+}
+
+void Metrics::certificate_expires(const std::string& setting, std::chrono::sys_seconds when) {
+  families_->gauge("certificate_expiry_timestamp_seconds", "When the certificate that is in use expires.",
+                   {{"setting", setting}}, when.time_since_epoch().count());
+}
+
 std::string Metrics::text(const Snapshot& now) const {
   Registry out;
   for (const auto level : {cache::Level::request, cache::Level::partition})
@@ -145,6 +178,7 @@ std::string Metrics::text(const Snapshot& now) const {
   out.gauge("cache_waiting", "Calls that wait for those keys.", {}, now.cache.waiting);
   out.count("cache_lease_waits_total", "Waits for another replica's work.", {}, now.cache.lease_waits);
   for (const auto& pool : now.pools) add_pool(out, pool);
+  for (const auto& [tenant, usage] : now.tenants) add_tenant(out, tenant, usage);
   out.gauge("open_calls", "Compiles and analyses that have begun and not ended.", {}, now.open_calls);
   out.gauge("resident_bytes", "The daemon's resident memory, without its converters.", {}, resident_bytes());
   return families_->text() + out.text();

@@ -17,6 +17,7 @@ struct Snapshot {
   cache::Statistics cache;
   std::vector<PoolLoad> pools;
   int64_t open_calls = 0;
+  UsageByAccount tenants;
 };
 
 /// The daemon's Prometheus metrics. No label comes from a client, so the series are bounded. Thread-safe.
@@ -30,6 +31,8 @@ class Metrics {
   void toolchain_ran(std::string_view toolchain, std::string_view outcome, std::chrono::nanoseconds took);
   void received(size_t bytes);
   void sent(size_t bytes);
+  void files_loaded(const std::string& files, bool succeeded);
+  void certificate_expires(const std::string& setting, std::chrono::sys_seconds when);
 
   /// In Prometheus's text format.
   std::string text(const Snapshot& now) const;

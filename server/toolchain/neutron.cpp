@@ -79,17 +79,18 @@ class NeutronToolchain final : public Toolchain {
   int parallelism() const override { return slots_->count(); }
 
   Result<Conversion> convert(const Bytes& litert_model, const std::string& target,
-                             const ConverterOptions& options, std::stop_token stop) const override {
+                             const ConverterOptions& options, const std::string& account,
+                             std::stop_token stop) const override {
     const std::string name = "model.tflite";
-    ASSIGN_OR_RETURN(WorkerResult result,
-                     run(convert_arguments(name, target, options), {{name, litert_model.view()}}, stop));
+    ASSIGN_OR_RETURN(WorkerResult result, run(convert_arguments(name, target, options),
+                                              {{name, litert_model.view()}}, account, stop));
     return Conversion{.model = Bytes(std::move(result.output)),
                       .kernel_selection = std::move(result.kernel_selection),
                       .log = std::move(result.process.log),
                       .fault = std::move(result.process.fault)};
   }
 
-  Result<std::string> merge_kernel_selections(std::span<const std::string> files,
+  Result<std::string> merge_kernel_selections(std::span<const std::string> files, const std::string& account,
                                               std::stop_token stop) const override {
     std::vector<std::string> arguments{"merge"};
     NamedFiles inputs;
@@ -97,7 +98,7 @@ class NeutronToolchain final : public Toolchain {
       arguments.push_back(fmt::format("_kernel_selection_{}.c", inputs.size()));
       inputs.emplace_back(arguments.back(), contents);
     }
-    ASSIGN_OR_RETURN(WorkerResult result, run(arguments, std::move(inputs), stop));
+    ASSIGN_OR_RETURN(WorkerResult result, run(arguments, std::move(inputs), account, stop));
     if (result.process.fault || result.output.empty()) {
       return fail(ErrorCode::toolchain_failed, "{} {} while merging the kernel selections.{}", info_.name,
                   result.process.fault.value_or("wrote an empty file"), log_excerpt(result.process.log));
@@ -107,8 +108,8 @@ class NeutronToolchain final : public Toolchain {
 
  private:
   Result<WorkerResult> run(const std::vector<std::string>& arguments, NamedFiles files,
-                           const std::stop_token& stop) const {
-    const RunSlots::Slot slot = slots_->take(stop);
+                           const std::string& account, const std::stop_token& stop) const {
+    const RunSlots::Slot slot = slots_->take(account, stop);
     if (!slot) return fail(ErrorCode::cancelled, "the conversion was cancelled");
     ASSIGN_OR_RETURN(WorkerResult result, worker_.run(arguments, std::move(files), stop));
     // Otherwise another SDK's microcode would be cached, and flashed, under this one's name.

@@ -11,11 +11,13 @@ class ReferenceToolchain final : public Toolchain {
   int parallelism() const override { return 1; }
 
   Result<Conversion> convert(const Bytes& litert_model, const std::string& /*target*/,
-                             const ConverterOptions& /*options*/, std::stop_token /*stop*/) const override {
+                             const ConverterOptions& /*options*/, const std::string& /*account*/,
+                             std::stop_token /*stop*/) const override {
     return Conversion{.model = litert_model};
   }
 
   Result<std::string> merge_kernel_selections(std::span<const std::string> /*files*/,
+                                              const std::string& /*account*/,
                                               std::stop_token /*stop*/) const override {
     return fail(ErrorCode::invalid_option, "the reference toolchain selects no kernels");
   }

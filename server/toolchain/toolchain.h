@@ -43,16 +43,18 @@ class Toolchain {
 
   virtual const ToolchainInfo& info() const = 0;
 
-  /// How many runs make progress at once. Further calls wait for their turn.
+  /// How many runs make progress at once. Further calls wait for their account's turn.
   virtual int parallelism() const = 0;
 
   /// Blocks until the run has ended and left nothing behind. An error means that the run was cancelled
   /// or could not start; the converter's own failures are a Conversion::fault.
   virtual Result<Conversion> convert(const Bytes& litert_model, const std::string& target,
-                                     const ConverterOptions& options, std::stop_token stop) const = 0;
+                                     const ConverterOptions& options, const std::string& account,
+                                     std::stop_token stop) const = 0;
 
   /// Merges the partitions' kernel selection files into the one that firmware compiles.
   virtual Result<std::string> merge_kernel_selections(std::span<const std::string> files,
+                                                      const std::string& account,
                                                       std::stop_token stop) const = 0;
 };
 

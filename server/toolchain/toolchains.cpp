@@ -52,11 +52,11 @@ Result<> check_profiling(const ToolchainInfo& toolchain, const Options& options)
 
 Result<Toolchains> Toolchains::probe(const ToolchainSettings& settings) {
   const int runs = settings.limits.parallel_runs;
-  const auto slots = std::make_shared<RunSlots>(runs > 0 ? runs : usable_cores());
   Toolchains result;
+  result.slots_ = std::make_shared<RunSlots>(runs > 0 ? runs : usable_cores());
   result.toolchains_.push_back(make_reference_toolchain());
   for (const std::string& interpreter : settings.sdk_interpreters) {
-    auto sdk = make_neutron_toolchain(interpreter, settings, slots);
+    auto sdk = make_neutron_toolchain(interpreter, settings, result.slots_);
     if (!sdk) {
       return fail(ErrorCode::toolchain_unavailable, "cannot use the SDK in '{}': {}", interpreter,
                   sdk.error().message);
@@ -120,6 +120,8 @@ std::vector<ToolchainInfo> Toolchains::list() const {
   for (const auto& toolchain : toolchains_) infos.push_back(toolchain->info());
   return infos;
 }
+
+void Toolchains::describe(UsageByAccount& usage) const { slots_->describe(usage); }
 
 Result<Options> options_for(const ToolchainInfo& toolchain, Options options) {
   if (toolchain.sdk) options.sdk = toolchain.sdk;

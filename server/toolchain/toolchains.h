@@ -5,10 +5,13 @@
 #include <string_view>
 #include <vector>
 
+#include "server/admission/usage.h"
 #include "server/toolchain/limits.h"
 #include "server/toolchain/toolchain.h"
 
 namespace neutrond {
+
+class RunSlots;
 
 struct ToolchainSettings {
   /// Python interpreters, each with one eIQ Neutron SDK installed: paths, or names to find in PATH.
@@ -30,8 +33,11 @@ class Toolchains {
 
   /// `reference` first, then the SDKs in the order given.
   std::vector<ToolchainInfo> list() const;
+  /// Adds each account's converter runs.
+  void describe(UsageByAccount& usage) const;
 
  private:
+  std::shared_ptr<RunSlots> slots_;
   std::vector<std::unique_ptr<Toolchain>> toolchains_;
 };
 

@@ -22,10 +22,18 @@ from pathlib import Path
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
+NICENESS = 10
 
 
 def prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def give_way() -> None:
+    """Converters keep every core busy, and the daemon's hits would wait behind them."""
+    os.nice(NICENESS)
+    with suppress(OSError):  # Where the kernel shares time among sessions, and this is one of its own.
+        Path("/proc/self/autogroup").write_text(str(NICENESS))
 
 
 def become_worker(max_file_bytes: int, words: list[str]) -> None:
@@ -93,6 +101,7 @@ def guard(worker: int) -> None:
 
 
 def main() -> None:
+    give_way()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     prctl(PR_SET_CHILD_SUBREAPER, 1)
     worker = os.fork()

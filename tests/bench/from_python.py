@@ -27,7 +27,7 @@ from tests.sdk_double import quantizer
 
 
 def quantize(name: str, job: str) -> torch.export.ExportedProgram:
-    """Mostly with ExecuTorch's own Neutron quantizer, so that both sides get the graph that it was made for."""
+    """Mostly with upstream's quantizer, so that both sides get the graph that it was made for."""
     torch.manual_seed(0)
     network = NETWORKS[name]
     model, example = network.build(), (torch.randn(network.input_shape),)

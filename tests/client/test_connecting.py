@@ -9,10 +9,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.client.drivers import Clients, bundle_vscode_driver
+from tests.client.drivers import Clients
 from tests.client.proxy import freezing_relay, proxy_to
 from tests.e2e.conftest import HeldSdk
-from tests.e2e.models import chain
 from tests.farm.servers import load_balancer
 from tests.harness import Daemon, free_port, wait_until
 
@@ -21,22 +20,6 @@ TOKEN = "team-0123456789abcdef"
 REMOTE = "build.invalid:50051"
 # Well under the 60 s for which a daemon that has answered is tried.
 PROMPTLY = 30
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return chain(tmp_path_factory.mktemp("model") / "model.pte", "mm")
-
-
-@pytest.fixture(scope="module")
-def vscode_script(tmp_path_factory):
-    return bundle_vscode_driver(tmp_path_factory.mktemp("vscode"))
-
-
-@pytest.fixture(scope="module")
-def clients(vscode_script):
-    with closing(Clients(vscode_script)) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -226,6 +209,25 @@ def test_a_job_rides_out_a_restart_that_is_longer_than_a_first_contact(clients, 
         time.sleep(5)
         daemon.start()
         clients.expect()
+
+
+def test_a_drain_is_waited_out_however_long_it_takes(clients, start_daemon, model, tmp_path):
+    sdk = HeldSdk(tmp_path / "sdk")
+    old = start_daemon("--sdk", sdk.python)
+    with old.cli.start("compile", model, "-o", os.devnull, "--no-cache"):
+        try:
+            wait_until(lambda: sdk.runs, "the job that holds the drain up")
+            old.process.send_signal(signal.SIGTERM)
+            wait_until(lambda: old.events("draining"), "the drain")
+            clients.begin(old.address, model, retry=0)
+            clients.expect(error="shutting down")
+            # Pauses of 2 s in all leave room for at most 9 attempts each.
+            clients.begin(old.address, model, retry=2)
+            wait_until(lambda: len(old.events("request")) > 3 + 3 * 9, "more refusals than that")
+            start_daemon(listen=old.address)
+            clients.expect()
+        finally:
+            sdk.release()
 
 
 def test_a_busy_daemon_is_tried_until_it_has_room(clients, start_daemon, model, tmp_path):

@@ -72,7 +72,7 @@ def test_cache_statistics_and_purging(cli, whole, split, tmp_path):
 
     key = run(whole)["cacheKey"]
     run(split)
-    assert "Removed 1 entry" in cli.run("cache", "purge", "--key", key).stdout
+    assert "Removed 2 entries" in cli.run("cache", "purge", "--key", key).stdout
     assert (run(whole)["cache"], run(split)["cache"]) == ("CACHE_OUTCOME_MISS", "CACHE_OUTCOME_HIT")
     assert "Removed 0 entries" in cli.run("cache", "purge", "--sdk", "3.2.0").stdout
     cli.run("cache", "purge", "--all")

@@ -98,16 +98,16 @@ def test_a_full_queue_refuses_compiles_but_not_analyses_or_hits(
     assert (running.finish().code, queued.finish().code) == ("OK", "OK")
 
 
-def test_the_memory_budget_counts_what_is_announced(connect, start_daemon, whole):
+def test_the_memory_budget_counts_what_has_arrived(connect, start_daemon, whole):
     daemon = start_daemon("--job-memory", "1MiB")
-    channel, model = connect(daemon), whole.read_bytes()
-    large = Stream(channel, job_for(bytes(1 << 20)))
-    assert large.wants_upload(), "a job beyond the budget may run alone"
+    channel, model = connect(daemon), bytes(1 << 20)
+    large = Stream(channel, job_for(model), model).upload(model[:-1])
+    wait_for(daemon, "reserved_bytes", len(model) - 1)
     assert Stream(channel, job_for(model), model).finish().code == "RESOURCE_EXHAUSTED"
     daemon.cli.run("analyze", whole, "--retry", 0)
     large.call.cancel()
     wait_until(lambda: daemon.metrics().total("neutrond_reserved_bytes") == 0, "the memory to be free")
-    assert Stream(channel, job_for(model), model).upload(model).finish().code == "OK"
+    assert Stream(channel, job_for(model), model).wants_upload()
 
 
 def test_sigterm_drains(connect, start_daemon, held_sdk, whole, split):
@@ -119,7 +119,8 @@ def test_sigterm_drains(connect, start_daemon, held_sdk, whole, split):
     assert (daemon.http_get("/readyz")[0], daemon.http_get("/healthz")[0]) == (503, 200)
     health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
     assert health.status == health_pb2.HealthCheckResponse.NOT_SERVING
-    assert Stream(channel, job_for(split.read_bytes())).finish().code == "UNAVAILABLE"
+    model = split.read_bytes()
+    assert Stream(channel, job_for(model), model).finish().code == "UNAVAILABLE"
 
     held_sdk.release()
     assert running.finish().code == "OK"

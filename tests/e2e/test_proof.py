@@ -86,7 +86,7 @@ def test_a_client_without_a_proof_uploads_and_shares_the_cache(connect, daemon, 
     ]
     key = miss.result.report.run.cache_key
     assert {(run.cache, run.cache_key) for run in runs} == {(report_pb2.CACHE_OUTCOME_HIT, key)}
-    assert "Removed 1 entry" in daemon.cli.run("cache", "purge", "--key", key).stdout
+    assert "Removed 2 entries" in daemon.cli.run("cache", "purge", "--key", key).stdout
 
 
 def test_a_wrong_proof_is_named(connect, daemon, models):

@@ -111,7 +111,7 @@ def test_mutual_tls(start_daemon, pem, whole):
 def test_tls_settings_that_cannot_work_stop_the_daemon(start_daemon, pem):
     with pytest.raises(DaemonFailed, match="needs both"):
         start_daemon("--tls-client-ca", pem / "client.crt")
-    with pytest.raises(DaemonFailed, match="matching PEM pair"):
+    with pytest.raises(DaemonFailed, match="does not match the certificate"):
         start_daemon("--tls-cert", pem / "server.crt", "--tls-key", pem / "client.key")
 
 

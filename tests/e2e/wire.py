@@ -20,13 +20,18 @@ def proof_of(model: bytes) -> bytes:
     return hashlib.sha256(model + b"neutrond input proof").digest()
 
 
-def compile_inline(channel: grpc.Channel, model: bytes, **job: Any) -> pb.Result:
+def _credentials(token: str) -> tuple[tuple[str, str], ...]:
+    return (("authorization", f"Bearer {token}"),) if token else ()
+
+
+def compile_inline(channel: grpc.Channel, model: bytes, token: str = "", **job: Any) -> pb.Result:
     call = channel.unary_unary(
         SERVICE + "CompileInline",
         pb.CompileInlineRequest.SerializeToString,
         pb.CompileInlineResponse.FromString,
     )
-    return call(pb.CompileInlineRequest(job=pb.Job(**job), input=model), timeout=120).result
+    request = pb.CompileInlineRequest(job=pb.Job(**job), input=model)
+    return call(request, timeout=120, metadata=_credentials(token)).result
 
 
 class Stream:
@@ -49,8 +54,7 @@ class Stream:
         method = channel.stream_stream(
             SERVICE + "Compile", pb.CompileRequest.SerializeToString, pb.CompileResponse.FromString
         )
-        metadata = [("authorization", f"Bearer {token}")] if token else []
-        self.call: Any = method(iter(self._outbox.get, None), timeout=timeout, metadata=tuple(metadata))
+        self.call: Any = method(iter(self._outbox.get, None), timeout=timeout, metadata=_credentials(token))
         self.call.add_callback(lambda: self._outbox.put(None))
         self.result = pb.Result()
         self.data = b""

@@ -59,3 +59,10 @@ def redis(tmp_path: Path) -> Iterator[Redis]:
     server = Redis(tmp_path)
     yield server
     server.kill()
+
+
+@pytest.fixture
+def signing_key(tmp_path: Path) -> Path:
+    path = tmp_path / "signing-key"
+    path.write_text("0123456789abcdef" * 4 + "\n")
+    return path

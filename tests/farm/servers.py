@@ -44,6 +44,8 @@ class Redis(Server):
     def __init__(self, folder: Path, *flags: str) -> None:
         port = free_port()
         self.url = f"redis://:{REDIS_PASSWORD}@127.0.0.1:{port}"
+        # For a daemon that should never give up on it, however loaded the machine is.
+        self.flags = ("--redis", self.url, "--redis-timeout", "60")
         settings = {
             "bind": "127.0.0.1",
             "port": port,
@@ -53,6 +55,25 @@ class Redis(Server):
         }
         words = [word for name, value in settings.items() for word in (f"--{name}", str(value))]
         super().__init__(["redis-server", *words, "--logfile", "redis.log", *flags], port)
+
+    def run(self, *words: str, last: bytes | None = None) -> bytes:
+        """`last` is one more word."""
+        options = ["-p", str(self.port), "-e", *(["-x"] if last is not None else [])]
+        environment = os.environ | {"REDISCLI_AUTH": REDIS_PASSWORD}
+        done = subprocess.run(
+            ["redis-cli", *options, *words], input=last, env=environment, check=True, capture_output=True
+        )
+        return done.stdout.removesuffix(b"\n")
+
+    def get(self, name: str) -> bytes:
+        return self.run("GET", name)
+
+    def set(self, name: str, value: bytes) -> None:
+        self.run("SET", name, last=value)
+
+    def follow(self, primary: "Redis") -> None:
+        self.run("CONFIG", "SET", "masterauth", REDIS_PASSWORD)
+        self.run("REPLICAOF", "127.0.0.1", str(primary.port))
 
 
 @contextmanager

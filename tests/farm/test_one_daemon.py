@@ -98,7 +98,7 @@ def test_a_client_that_vanishes_in_mid_upload_holds_up_nobody(daemon, large, exp
     with connect(daemon.address) as channel:
         half_sent = Call(channel, model)
         half_sent.upload(0.5)
-        assert total([daemon], "reserved_bytes") > 0
+        wait_until(lambda: total([daemon], "reserved_bytes") == len(model) // 2, "the half to arrive")
         answer = compile_once(daemon.address, model)
         assert (answer.cache, answer.digest) == ("miss", expected(model))
     wait_until(lambda: total([daemon], "open_calls") + total([daemon], "reserved_bytes") == 0, "its memory")

@@ -1,5 +1,6 @@
 """Runs the real neutrond on a private socket."""
 
+import json
 import re
 import shutil
 import signal
@@ -11,7 +12,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tests.harness.cli import Cli, Word, clean_environment
 from tests.harness.paths import NEUTROND
@@ -64,6 +65,7 @@ class Daemon:
         env: Mapping[str, str] | None = None,
         cache_dir: Path | None = None,
         listen: str | None = None,
+        http_port: int = 0,
     ) -> None:
         # Not under pytest's tmp_path: a socket's path has at most 107 bytes.
         self.folder = Path(tempfile.mkdtemp(prefix="neutrond-test-"))
@@ -72,7 +74,7 @@ class Daemon:
         self.cache_dir = cache_dir or self.folder / "cache"
         self.address = listen or f"unix:{self.folder}/socket"
         self.cli = Cli(self.address)
-        self.http_port = 0
+        self.http_port = self._chosen_http_port = http_port
         self.process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -101,10 +103,15 @@ class Daemon:
         """What all its runs have printed."""
         return (self.folder / "log").read_text(errors="replace")
 
+    def events(self, name: str) -> list[dict[str, Any]]:
+        """Those lines of the log."""
+        lines = (json.loads(line) for line in self.log.split("\n")[:-1])
+        return [line for line in lines if line["event"] == name]
+
     def start(self) -> None:
         """Returns once the daemon accepts connections."""
         assert not self.alive, "the daemon is running"
-        self.http_port = free_port()
+        self.http_port = self._chosen_http_port or free_port()
         http = f"127.0.0.1:{self.http_port}"
         command = [NEUTROND, "--listen", self.address, "--cache-dir", self.cache_dir, "--http", http]
         with (self.folder / "log").open("ab") as log:

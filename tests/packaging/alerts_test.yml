@@ -92,9 +92,35 @@ tests:
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, tier: redis}
-            exp_annotations: {summary: "a works without its redis cache, so it repeats work."}
+            exp_annotations: {summary: "a cannot write to its redis cache, so it repeats work."}
       - alertname: NeutrondCacheDamaged
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, tier: disk}
-            exp_annotations: {summary: a found damaged entries in its disk cache. Check the storage.}
+            exp_annotations: {summary: a found damaged or forged entries in its disk cache. Its log names them.}
+
+  # The clock starts at 0.
+  - name: certificates and reloads
+    interval: 1m
+    input_series:
+      - {series: 'neutrond_certificate_expiry_timestamp_seconds{instance="a",setting="tls_cert"}', values: 1200x30}
+      - {series: 'neutrond_certificate_expiry_timestamp_seconds{instance="b",setting="tls_cert"}', values: 1200x5 700000x25}
+      - {series: 'neutrond_files_current{instance="a",files="tokens"}', values: 1x5 0x25}
+      - {series: 'neutrond_files_current{instance="b",files="tokens"}', values: 1x12 0x2 1x16}
+    alert_rule_test:
+      - alertname: NeutrondCertificateExpiring
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, setting: tls_cert}
+            exp_annotations: {summary: The tls_cert of a expires within a week.}
+      - {alertname: NeutrondCertificateExpired, eval_time: 15m}
+      - alertname: NeutrondCertificateExpired
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, setting: tls_cert}
+            exp_annotations: {summary: The tls_cert of a has expired.}
+      - alertname: NeutrondReloadFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, files: tokens}
+            exp_annotations: {summary: "a refuses its new tokens files, and would not start again. Its log says why."}

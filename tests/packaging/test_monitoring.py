@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.harness.daemon import free_port, wait_until
+from tests.harness.certificates import Authority
+from tests.harness.daemon import Daemon, free_port, wait_until
 from tests.harness.paths import ROOT
 from tests.packaging.commands import CHART, require, run, serving
+from tests.sdk_double import SdkDouble
 
 ALERTS = CHART / "monitoring/alerts.yml"
 ALERT_TESTS = Path(__file__).with_name("alerts_test.yml")
@@ -26,6 +28,17 @@ def test_alerts_fire_when_they_should():
     require("promtool")
     run("promtool", "test", "rules", ALERT_TESTS)
     assert set(re.findall(r"alertname: (\w+)", ALERT_TESTS.read_text())) == {rule["alert"] for rule in RULES}
+
+
+@pytest.fixture(scope="module")
+def sdk_daemon(tmp_path_factory):
+    """With TLS, so that it has the metrics of certificates."""
+    folder = tmp_path_factory.mktemp("daemon")
+    authority = Authority(folder / "authority")
+    flags = ("--sdk", SdkDouble(folder / "sdk").python, *authority.issue("daemon").server_flags)
+    with Daemon(*flags, listen=f"127.0.0.1:{free_port()}") as daemon:
+        daemon.cli.env = {"NEUTROND_SERVER_CA": str(authority.certificate)}
+        yield daemon
 
 
 @pytest.fixture(scope="module")

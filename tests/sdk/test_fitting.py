@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import neutrond
+from tests.harness.paths import NEUTRONC
 from tests.harness.runner import Program
 from tests.numerics import blocks
 from tests.numerics.layers import conv
@@ -85,7 +86,8 @@ def test_a_converter_that_reorders_gets_a_call_for_each_band(bench, compile_grap
     assert all(bench.output.read_bytes().count(body) == 1 for body in stored)
 
 
-def test_a_board_is_fitted_to(bench, compile_graph):
+def test_a_board_is_fitted_to(bench, compile_graph, monkeypatch):
+    monkeypatch.setenv("NEUTROND_BIN_DIR", str(NEUTRONC.parent))
     bench.sdk.behave(order="given")
     board = bench.folder / "board.toml"
     pools = 'program_bytes = "1 MiB"\nmethod_pool_bytes = "64 KiB"\ntemp_pool_bytes = 30000\n'

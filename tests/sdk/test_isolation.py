@@ -71,6 +71,7 @@ def test_runs_are_private(start_bench, chain):
     assert first["directory"] != second["directory"]
     assert len({first["group"], second["group"], os.getpgid(bench.daemon.pid)}) == 3
     assert first["directory_mode"] == 0o700
+    assert first["niceness"] == min(os.nice(0) + 10, 19)
     assert first["environment"]["HOME"] == first["environment"]["TMPDIR"] == first["directory"]
     assert not {"DEPLOY_TOKEN", "PYTHONPATH"} & first["environment"].keys()
     assert first["descriptors"] <= 5, "the daemon's sockets and files were inherited"

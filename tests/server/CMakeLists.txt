@@ -1,2 +1,3 @@
+add_subdirectory(admission)
 add_subdirectory(cache)
 add_subdirectory(jobs)

@@ -65,13 +65,20 @@ def test_the_cache_directory(serve, sdk):
     assert_entries_open(serve(), sdk)
 
 
-def test_the_redis_entries(serve, sdk, folder):
+@pytest.mark.parametrize("signed", [False, True])
+def test_the_redis_entries(serve, sdk, folder, signed):
     shutil.rmtree(folder / "cache")
     redis = Redis(folder)
     try:
         load = ["redis-cli", "-p", str(redis.port), "-a", REDIS_PASSWORD, "--pipe"]
         subprocess.run(load, input=(STORED / "redis.resp").read_bytes(), check=True, capture_output=True)
-        assert_entries_open(serve("--redis", redis.url, "--redis-timeout", "10"), sdk)
+        flags = [*redis.flags]
+        if signed:
+            (folder / "key").write_text("k" * 32)
+            flags += ["--redis-signing-key", "key"]
+            upgrade = [NEUTROND, "--config", "neutrond.toml", *flags, "--sign-redis-entries"]
+            assert subprocess.check_output(upgrade, cwd=folder, env={}) == b"Signed 2 entries.\n"
+        assert_entries_open(serve(*flags), sdk)
     finally:
         redis.kill()
 

@@ -46,6 +46,8 @@ export class Backoff {
   note(error: ServiceError, heard: boolean, milliseconds: number): void {
     if (!heard) this.waited += milliseconds;
     else if (kindOf(error) === "gone" && !isFromDaemon(error)) this.lostConnections++;
+    // It ends within its own time limit, and its successor may start only then.
+    else if (error.metadata.get("x-draining").length > 0) this.waited = 0;
   }
 
   nextPause(error: ServiceError, hasAnswered: boolean): number | undefined {

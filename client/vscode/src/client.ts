@@ -8,6 +8,7 @@ import { Connection, explain, isStatus } from "./connection";
 import { locate, type Destination, type Endpoint } from "./endpoint";
 import { getStatus, runJob, type Attempt, type Reply, type Watcher } from "./exchange";
 import { isFromDaemon, Backoff, kindOf } from "./backoff";
+import { handshakeAdvice } from "./tls";
 
 /** Up to this size, reading a model in vain costs too little to ask the daemon for its limit first. */
 const SMALL_MODEL_BYTES = 32 << 20;
@@ -37,9 +38,11 @@ class Server {
     if (connection === this.current) this.current = undefined;
   }
 
-  failure(error: ServiceError): Error {
+  failure(error: ServiceError, heard = true): Error {
     const code = kindOf(error) === "gone" ? codes.UNAVAILABLE : error.code;
-    return new Error(explain({ code, details: error.details }, this.destination.address.text));
+    const { address, tls } = this.destination;
+    const advice = heard ? undefined : handshakeAdvice(error.details, tls);
+    return new Error(explain({ code, details: error.details }, address.text, advice));
   }
 
   /** A proxy may drop the refusal of a stranger's stream. A unary call is refused in a way that arrives. */
@@ -125,7 +128,7 @@ export class Client {
       if (!attempt.heard && mayBeStale) continue;
       backoff.note(outcome.error, attempt.heard, performance.now() - began);
       const pause = backoff.nextPause(outcome.error, server.hasAnswered);
-      if (pause === undefined) throw server.failure(outcome.error);
+      if (pause === undefined) throw server.failure(outcome.error, attempt.heard);
       watcher?.progress?.("retry", 0, 0);
       await setTimeout(pause, undefined, { signal: watcher?.signal });
     }

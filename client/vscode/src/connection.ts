@@ -73,10 +73,14 @@ export class Connection {
   }
 }
 
-export function explain({ code, details }: { code: grpc.status; details: string }, address: string): string {
+export function explain(
+  { code, details }: { code: grpc.status; details: string },
+  address: string,
+  advice = "Check that neutrond runs there, and the setting neutrond.server.",
+): string {
   switch (code) {
     case grpc.status.UNAVAILABLE:
-      return `Cannot reach ${address}. Check that neutrond runs there, and the setting neutrond.server.\n${details}`;
+      return `Cannot reach ${address}. ${advice}\n${details}`;
     case grpc.status.UNAUTHENTICATED:
       return `${address} wants a valid token. Run the command "neutrond: Set Token".`;
     case grpc.status.UNIMPLEMENTED:

@@ -6,6 +6,7 @@ import { buffer } from "node:stream/consumers";
 
 import { expandHome, parseAddress, type Address } from "./address";
 import { messageOf } from "./errors";
+import { checkIdentity, type Tls } from "./tls";
 
 export interface Endpoint {
   /** Empty for the per-user daemon. */
@@ -24,7 +25,7 @@ export interface Endpoint {
 export interface Destination {
   address: Address;
   token?: string;
-  tls?: { serverCa?: string; clientCert?: string; clientKey?: string };
+  tls?: Tls;
 }
 
 const MAX_FILE_BYTES = 4 << 20;
@@ -80,14 +81,17 @@ async function readPem(path?: string): Promise<string | undefined> {
   return text;
 }
 
-async function readTls({ serverCa, clientCert, clientKey }: Endpoint): Promise<Destination["tls"]> {
+async function readTls({ serverCa, clientCert, clientKey }: Endpoint): Promise<Tls> {
   if (!clientCert !== !clientKey)
     throw new Error("Set both neutrond.clientCert and neutrond.clientKey, or neither.");
-  return {
+  const tls = {
     serverCa: await readPem(serverCa),
     clientCert: await readPem(clientCert),
     clientKey: await readPem(clientKey),
   };
+  if (clientCert && clientKey && tls.clientCert && tls.clientKey)
+    checkIdentity({ path: clientCert, text: tls.clientCert }, { path: clientKey, text: tls.clientKey });
+  return tls;
 }
 
 export async function locate(endpoint: Endpoint): Promise<Destination> {

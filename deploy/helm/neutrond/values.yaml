@@ -10,6 +10,7 @@ image:
 replicas: 2
 
 # Choose at least one of auth.tokensSecret, tls.requireClientCertificates and auth.insecure.
+# Running replicas take up changes to the Secrets for tokens, certificates and signing keys.
 auth:
   # A Secret whose key tokens.toml is the daemon's tokens file.
   tokensSecret: ""
@@ -25,8 +26,16 @@ tls:
 redis:
   # A Secret whose key url names your own Redis.
   urlSecret: ""
+  # For a rediss:// URL there: a Secret whose ca.crt is the authority of your Redis, if the system lacks it.
+  tlsSecret: ""
+  # Show your Redis the tls.crt and tls.key of that Secret.
+  clientCertificate: false
+  # A Secret whose key signing-key signs the entries. Without it, the chart makes a random one and keeps it.
+  signingKeySecret: ""
   # Without urlSecret, run one Redis beside the replicas. It keeps nothing across a restart.
   bundled: true
+  # Reach it over TLS, with a certificate that the chart makes. Changing this restarts it.
+  bundledTls: true
   image: redis:7.4-alpine
   maxMemory: 1gb
   resources:

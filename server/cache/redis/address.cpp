@@ -17,7 +17,7 @@ namespace urls = boost::urls;
 
 std::unexpected<Error> bad_url(std::string_view cause) {
   return fail(ErrorCode::invalid_option,
-              "the Redis URL {}; write redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] or "
+              "the Redis URL {}; write redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] or "
               "unix://[[USER]:PASSWORD@]/PATH[?db=DATABASE]",
               cause);
 }
@@ -33,9 +33,10 @@ std::string escaped(std::string_view text, const urls::grammar::lut_chars& plain
 Result<RedisAddress> parse_redis_url(std::string_view url) {
   // A URL that comes from a secret's file often ends in a newline.
   url = url.substr(0, url.find_last_not_of(" \t\r\n") + 1);
-  if (url.starts_with("rediss://")) return bad_url("asks for TLS, which needs a local proxy such as stunnel");
+  const bool tls = url.starts_with("rediss://");
   const bool is_socket = url.starts_with("unix://");
-  if (!is_socket && !url.starts_with("redis://")) return bad_url("starts with neither redis:// nor unix://");
+  if (!is_socket && !tls && !url.starts_with("redis://"))
+    return bad_url("starts with neither redis://, rediss:// nor unix://");
   std::string_view rest = url.substr(url.find("//") + 2);
   // The last @ ends the credentials, because a password may hold any character.
   const size_t at = is_socket && rest.starts_with('/') ? 0 : rest.rfind('@') + 1;
@@ -49,7 +50,7 @@ Result<RedisAddress> parse_redis_url(std::string_view url) {
   const auto parsed = urls::parse_relative_ref(text);
   if (!parsed) return bad_url("has a malformed host or port");
 
-  RedisAddress address{.user = parsed->user(), .password = parsed->password()};
+  RedisAddress address{.tls = tls, .user = parsed->user(), .password = parsed->password()};
   if (!parsed->has_password()) std::swap(address.user, address.password);  // As redis-cli reads it.
   std::string database;
   if (is_socket) {
@@ -82,7 +83,8 @@ std::string redact_redis_url(std::string_view url) {
     return fmt::format("unix://{}{}?db={}", credentials, address->socket_path, address->database);
   }
   const std::string host = address->host.contains(':') ? "[" + address->host + "]" : address->host;
-  return fmt::format("redis://{}{}:{}/{}", credentials, host, address->port, address->database);
+  return fmt::format("{}://{}{}:{}/{}", address->tls ? "rediss" : "redis", credentials, host, address->port,
+                     address->database);
 }
 
 }  // namespace neutrond::cache

@@ -11,6 +11,7 @@ struct RedisAddress {
   std::string socket_path;  // If set, there is no host.
   std::string host;
   int port = 6379;
+  bool tls = false;
   std::string user;
   std::string password;
   int database = 0;

@@ -14,16 +14,9 @@ RedisClient::RedisClient(RedisAddress address, const RedisConfig& config, Counte
 }
 
 RedisResult<std::vector<RedisReply>> RedisClient::run_all(const RedisCommands& commands) {
-  ASSIGN_OR_RETURN(RedisConnection connection, take_connection());
-  auto replies = connection.exchange(commands);
-  if (!replies) {
-    mark_down(replies.error());
-    return replies;
-  }
-  give_back(std::move(connection));
-
+  ASSIGN_OR_RETURN(std::vector<RedisReply> replies, exchange(commands));
   // A refusal is no outage: a Redis that is full still serves what it holds.
-  for (const RedisReply& reply : *replies) {
+  for (const RedisReply& reply : replies) {
     if (reply.error.empty()) continue;
     counters_.record(Event::Kind::error, Tier::redis, "Redis refused a command: " + reply.error);
     return std::unexpected(reply.error);
@@ -36,9 +29,61 @@ RedisResult<RedisReply> RedisClient::run(std::initializer_list<std::string_view>
   return std::move(replies[0]);
 }
 
-bool RedisClient::is_up() const {
+RedisResult<RedisReply> RedisClient::attempt(std::initializer_list<std::string_view> words) {
+  ASSIGN_OR_RETURN(auto replies, exchange(words));
+  if (!replies[0].error.empty()) return std::unexpected(replies[0].error);
+  return std::move(replies[0]);
+}
+
+RedisResult<> RedisClient::scan(const std::string& prefix,
+                                const std::function<RedisResult<>(const std::vector<std::string>&)>& take) {
+  std::string cursor = "0";
+  do {
+    ASSIGN_OR_RETURN(const RedisReply page, run({"SCAN", cursor, "MATCH", prefix + "*", "COUNT", "500"}));
+    if (page.items.size() != 2 || !page.items[0].text)
+      return std::unexpected("its answer to SCAN is malformed");
+    cursor = page.items[0].text->view();
+
+    std::vector<std::string> names;
+    for (const RedisReply& name : page.items[1].items) {
+      if (name.text && name.text->view().starts_with(prefix)) names.emplace_back(name.text->view());
+    }
+    RETURN_IF_ERROR(take(names));
+  } while (cursor != "0");
+  return {};
+}
+
+void RedisClient::note_writability(const RedisResult<>& write) {
   const std::lock_guard lock(mutex_);
-  return outage_.empty();
+  if (!outage_.empty()) return;
+  const std::string refusal = write ? "" : write.error();
+  if (std::exchange(refusal_, refusal) != refusal && !write) {
+    counters_.record(Event::Kind::error, Tier::redis,
+                     fmt::format("only reading Redis at {}: {}", redact_redis_url(config_.url), refusal));
+  }
+  // After a failover, only a new connection reaches the new primary.
+  const auto now = std::chrono::steady_clock::now();
+  if (write || now - reconnected_ < config_.retry_after) return;
+  reconnected_ = now;
+  idle_.clear();
+}
+
+std::string RedisClient::fault() const {
+  const std::lock_guard lock(mutex_);
+  if (!outage_.empty()) return outage_;
+  return refusal_.empty() ? "" : "it refuses writes: " + refusal_;
+}
+
+RedisResult<std::vector<RedisReply>> RedisClient::exchange(const RedisCommands& commands) {
+  ASSIGN_OR_RETURN(RedisConnection connection, take_connection());
+  auto replies = connection.exchange(commands);
+  replies ? give_back(std::move(connection)) : mark_down(replies.error());
+  return replies;
+}
+
+RedisResult<RedisConnection> RedisClient::connect() const {
+  const auto tls = address_.tls ? *config_.tls->get() : nullptr;
+  return RedisConnection::open(address_, config_.timeout, tls.get());
 }
 
 RedisResult<RedisConnection> RedisClient::take_connection() {
@@ -51,7 +96,7 @@ RedisResult<RedisConnection> RedisClient::take_connection() {
       if (!connection.is_stale()) return connection;
     }
   }
-  auto connection = RedisConnection::open(address_, config_.timeout);
+  auto connection = connect();
   if (!connection) mark_down(connection.error());
   return connection;
 }
@@ -71,7 +116,7 @@ void RedisClient::mark_down(const std::string& cause) {
 }
 
 void RedisClient::probe() {
-  auto connection = RedisConnection::open(address_, config_.timeout);
+  auto connection = connect();
   if (!connection) {
     mark_down(connection.error());
     return;

@@ -22,10 +22,21 @@ class RedisClient {
   /// Fails if any command does.
   RedisResult<std::vector<RedisReply>> run_all(const RedisCommands& commands);
   RedisResult<RedisReply> run(std::initializer_list<std::string_view> words);
+  /// The same, but a refusal is the caller's to report.
+  RedisResult<RedisReply> attempt(std::initializer_list<std::string_view> words);
+  /// Gives `take` the names that start with `prefix`, a page at a time. A name may come twice.
+  RedisResult<> scan(const std::string& prefix,
+                     const std::function<RedisResult<>(const std::vector<std::string>&)>& take);
 
-  bool is_up() const;
+  /// The outcome of a write that is made regularly. A change is reported.
+  void note_writability(const RedisResult<>& write);
+  /// Why Redis cannot be read or cannot be written, or empty.
+  std::string fault() const;
+  bool takes_writes() const { return fault().empty(); }
 
  private:
+  RedisResult<std::vector<RedisReply>> exchange(const RedisCommands& commands);
+  RedisResult<RedisConnection> connect() const;
   RedisResult<RedisConnection> take_connection();
   void give_back(RedisConnection connection);
   void mark_down(const std::string& cause);
@@ -39,7 +50,9 @@ class RedisClient {
   mutable std::mutex mutex_;
   std::condition_variable_any went_down_;
   std::vector<RedisConnection> idle_;
-  std::string outage_;  // Its cause, or empty while Redis is up.
+  std::string outage_;   // Its cause, or empty while Redis is up.
+  std::string refusal_;  // Of the last regular write, or empty.
+  std::chrono::steady_clock::time_point reconnected_;
   std::jthread prober_;
 };
 

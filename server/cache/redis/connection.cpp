@@ -3,29 +3,17 @@
 #include <fcntl.h>
 #include <hiredis/hiredis.h>
 #include <poll.h>
-#include <sys/socket.h>
 
-#include <algorithm>
 #include <array>
-#include <cerrno>
-#include <system_error>
 
-// hiredis connects and parses. The reads and writes are ours, because its own raise SIGPIPE, copy a value
-// twice, and let a server that drips bytes hold a request for ever.
+#include "common/base/error.h"
+
+// hiredis connects and parses.
 
 namespace neutrond::cache {
 namespace {
 
-/// 4 MB/s. A Redis slower than this counts as down.
-constexpr std::chrono::nanoseconds kTimePerByte{250};
-
 std::string bulk_string(std::string_view word) { return fmt::format("${}\r\n{}\r\n", word.size(), word); }
-
-std::unexpected<std::string> last_socket_error() {
-  return std::unexpected(std::generic_category().message(errno));
-}
-
-bool should_try_again() { return errno == EAGAIN || errno == EINTR; }
 
 RedisReply reply_from(const std::shared_ptr<void>& owner, const redisReply& raw) {
   RedisReply reply{.number = raw.integer};
@@ -59,7 +47,7 @@ void RedisCommands::add_set(std::string_view key, std::span<const Bytes> value, 
 }
 
 RedisResult<RedisConnection> RedisConnection::open(const RedisAddress& address,
-                                                   std::chrono::milliseconds timeout) {
+                                                   std::chrono::milliseconds timeout, ssl_ctx_st* tls) {
   const timeval limit{timeout.count() / 1000, timeout.count() % 1000 * 1000};
   Context context(address.socket_path.empty()
                       ? redisConnectWithTimeout(address.host.c_str(), address.port, limit)
@@ -69,14 +57,16 @@ RedisResult<RedisConnection> RedisConnection::open(const RedisAddress& address,
   if (context->err != 0) return std::unexpected(context->errstr);
   ::fcntl(context->fd, F_SETFD, FD_CLOEXEC);
 
-  RedisConnection connection(std::move(context), timeout);
+  Transport transport(context->fd, timeout);
+  if (address.tls) RETURN_IF_ERROR(transport.start_tls(*tls, address.host));
+  RedisConnection connection(std::move(context), std::move(transport));
   RETURN_IF_ERROR(connection.greet(address));
   return connection;
 }
 
 RedisResult<std::vector<RedisReply>> RedisConnection::exchange(const RedisCommands& commands) {
-  deadline_ = std::chrono::steady_clock::now() + timeout_;
-  for (const Bytes& piece : commands.pieces()) RETURN_IF_ERROR(send(piece.view()));
+  transport_.begin_round_trip();
+  for (const Bytes& piece : commands.pieces()) RETURN_IF_ERROR(transport_.send(piece.view()));
   std::vector<RedisReply> replies(commands.count());
   for (RedisReply& reply : replies) {
     ASSIGN_OR_RETURN(reply, receive());
@@ -107,21 +97,6 @@ RedisResult<> RedisConnection::greet(const RedisAddress& address) {
   return {};
 }
 
-RedisResult<> RedisConnection::send(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::send(context_->fd, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (count >= 0) {
-      bytes.remove_prefix(count);
-      deadline_ += count * kTimePerByte;
-    } else if (should_try_again()) {
-      RETURN_IF_ERROR(await(POLLOUT));
-    } else {
-      return last_socket_error();
-    }
-  }
-  return {};
-}
-
 RedisResult<RedisReply> RedisConnection::receive() {
   std::array<char, size_t{64} * 1024> buffer;
   for (;;) {
@@ -130,27 +105,9 @@ RedisResult<RedisReply> RedisConnection::receive() {
       return std::unexpected("it does not speak Redis");
     if (raw) return reply_from(std::shared_ptr<void>(raw, freeReplyObject), *static_cast<redisReply*>(raw));
 
-    RETURN_IF_ERROR(await(POLLIN));
-    const ssize_t count = ::recv(context_->fd, buffer.data(), buffer.size(), MSG_DONTWAIT);
-    if (count == 0) return std::unexpected("it closed the connection");
-    if (count < 0 && should_try_again()) continue;
-    if (count < 0) return last_socket_error();
+    ASSIGN_OR_RETURN(const size_t count, transport_.receive(buffer));
     if (redisReaderFeed(context_->reader, buffer.data(), count) != REDIS_OK)
       return std::unexpected("out of memory");
-    deadline_ += count * kTimePerByte;
-  }
-}
-
-RedisResult<> RedisConnection::await(short events) {
-  using std::chrono::milliseconds;
-  for (;;) {
-    // Past the deadline it still takes what is ready: the delay may have been this process's own.
-    const auto left = std::chrono::ceil<milliseconds>(deadline_ - std::chrono::steady_clock::now());
-    pollfd socket{.fd = context_->fd, .events = events};
-    const int ready = ::poll(&socket, 1, static_cast<int>(std::max(left, milliseconds(0)).count()));
-    if (ready > 0) return {};
-    if (ready == 0) return std::unexpected(fmt::format("it did not answer within {} ms", timeout_.count()));
-    if (errno != EINTR) return last_socket_error();
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <expected>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -12,14 +11,11 @@
 
 #include "common/base/bytes.h"
 #include "server/cache/redis/address.h"
+#include "server/cache/redis/transport.h"
 
 struct redisContext;
 
 namespace neutrond::cache {
-
-/// The error is a clause that names the cause.
-template <typename T = void>
-using RedisResult = std::expected<T, std::string>;
 
 struct RedisReply {
   std::optional<Bytes> text;  // Unset for nil, numbers and arrays.
@@ -49,8 +45,9 @@ class RedisCommands {
 /// One socket, for one thread at a time. After a failure it must be dropped.
 class RedisConnection {
  public:
-  /// Connects, authenticates and selects the database.
-  static RedisResult<RedisConnection> open(const RedisAddress& address, std::chrono::milliseconds timeout);
+  /// Connects, authenticates and selects the database. An address with TLS needs `tls`.
+  static RedisResult<RedisConnection> open(const RedisAddress& address, std::chrono::milliseconds timeout,
+                                           ssl_ctx_st* tls = nullptr);
 
   /// One reply for each command. The time allowed is the timeout, and more for each byte that moves.
   RedisResult<std::vector<RedisReply>> exchange(const RedisCommands& commands);
@@ -59,17 +56,14 @@ class RedisConnection {
 
  private:
   using Context = std::unique_ptr<redisContext, void (*)(redisContext*)>;
-  RedisConnection(Context context, std::chrono::milliseconds timeout)
-      : context_(std::move(context)), timeout_(timeout) {}
+  RedisConnection(Context context, Transport transport)
+      : context_(std::move(context)), transport_(std::move(transport)) {}
 
   RedisResult<> greet(const RedisAddress& address);
-  RedisResult<> send(std::string_view bytes);
   RedisResult<RedisReply> receive();
-  RedisResult<> await(short events);
 
   Context context_;
-  std::chrono::milliseconds timeout_;
-  std::chrono::steady_clock::time_point deadline_;
+  Transport transport_;
 };
 
 }  // namespace neutrond::cache

@@ -2,7 +2,7 @@
 
 #include "common/host/process.h"
 #include "server/cache/random_token.h"
-#include "server/cache/redis/names.h"
+#include "server/cache/redis/layout.h"
 
 namespace neutrond::cache {
 namespace {
@@ -23,7 +23,9 @@ Leases::Leases(RedisClient& client, std::chrono::milliseconds duration)
       renewer_([this](const std::stop_token& stop) { renew_until(stop); }) {}
 
 RedisResult<Leases::Lease> Leases::try_acquire(const Digest& key) {
-  const std::string name = redis_prefix("leases") + key.hex();
+  if (!client_.takes_writes()) return std::unexpected(client_.fault());
+  // Unsigned in either layout: a false lease can only delay.
+  const std::string name = RedisLayout().name_of("leases:" + key.hex());
   const std::string token = random_token();
   ASSIGN_OR_RETURN(const RedisReply reply,
                    client_.run({"SET", name, token, "NX", "PX", std::to_string(duration_.count())}));
@@ -51,7 +53,7 @@ void Leases::renew_until(const std::stop_token& stop) {
     for (const auto& [token, name] : names_by_token_) {
       renewals.add({"EVAL", kRenewScript, "1", name, token, milliseconds});
     }
-    if (renewals.count() > 0) std::ignore = client_.run_all(renewals);
+    if (renewals.count() > 0 && client_.takes_writes()) std::ignore = client_.run_all(renewals);
   }
 }
 

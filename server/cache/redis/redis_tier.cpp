@@ -1,90 +1,120 @@
 #include "server/cache/redis/redis_tier.h"
 
-#include "server/cache/redis/names.h"
-
 namespace neutrond::cache {
+namespace {
+
+std::optional<Digest> key_in(std::string_view name) {
+  return Digest::from_hex(name.substr(name.rfind(':') + 1));
+}
+
+}  // namespace
 
 RedisTier::RedisTier(RedisClient& client, std::string_view kind, const RedisConfig& config,
                      Counters& counters)
     : client_(client),
-      prefix_(redis_prefix(kind)),
+      layout_(config.signing_keys),
+      prefix_(layout_.name_of(kind) + ':'),
+      plain_prefix_(RedisLayout().name_of(kind) + ':'),
       expiry_(config.expiry),
       max_entry_bytes_(config.max_entry_bytes),
       counters_(counters) {}
 
 std::optional<RedisTier::Loaded> RedisTier::load(const Digest& key) {
   const std::string name = name_of(key);
-  const auto reply = client_.run({"GETEX", name, "EX", std::to_string(expiry_.count())});
+  const auto reply = read(name);
   if (!reply || !reply->text) return std::nullopt;
 
-  auto entry = decode_entry(*reply->text, key);
+  const std::optional<Bytes> stored = layout_.unseal(name, *reply->text);
+  auto entry =
+      stored ? decode_entry(*stored, key)
+             : std::unexpected("its signature is wrong, so it was changed or its writer has another key");
   if (!entry) {
-    std::ignore = client_.run({"UNLINK", name});
+    std::ignore = client_.attempt({"UNLINK", name});
     counters_.record(Event::Kind::damaged, Tier::redis, fmt::format("dropped {}: {}", name, entry.error()));
     return std::nullopt;
   }
-  return Loaded{*std::move(entry), EncodedEntry(*reply->text)};
+  return Loaded{*std::move(entry), EncodedEntry(*stored)};
 }
 
 void RedisTier::store(const Digest& key, const EncodedEntry& entry) {
-  if (entry.size() > max_entry_bytes_) return;
-  RedisCommands commands;
-  commands.add_set(name_of(key), entry.pieces(), expiry_);
-  if (client_.run_all(commands)) counters_.record(Event::Kind::write, Tier::redis);
+  if (entry.size() <= max_entry_bytes_ && client_.takes_writes()) std::ignore = write(key, entry);
 }
 
 void RedisTier::purge(Purge& purge) {
-  const RedisResult<> purged =
-      purge.selection.key ? purge_among({*purge.selection.key}, purge) : purge_all_selected(purge);
+  RedisResult<> purged = purge_under(prefix_, purge);
+  // Or signing them later would bring the purged ones back.
+  if (purged && layout_.is_signed()) purged = purge_under(plain_prefix_, purge);
   if (!purged) purge.failures.push_back("cannot purge Redis: " + purged.error());
+}
+
+RedisResult<uint64_t> RedisTier::sign_plain_entries() {
+  std::set<Digest> copied;
+  RETURN_IF_ERROR(client_.scan(plain_prefix_, [&](const std::vector<std::string>& names) -> RedisResult<> {
+    for (const std::string& name : names) {
+      ASSIGN_OR_RETURN(const RedisReply reply, client_.run({"GET", name}));
+      const std::optional<Digest> key = key_in(name);
+      if (!key || !reply.text || !decode_entry(*reply.text, *key)) continue;
+      ASSIGN_OR_RETURN(const RedisReply newer, client_.run({"GETRANGE", name_of(*key), "0", "0"}));
+      if (newer.text.value_or(Bytes()).empty()) RETURN_IF_ERROR(write(*key, EncodedEntry(*reply.text)));
+      copied.insert(*key);
+    }
+    return {};
+  }));
+  return copied.size();
 }
 
 void RedisTier::describe(TierStatistics& statistics) const {
   statistics.enabled = true;
-  statistics.healthy = client_.is_up();
+  statistics.fault = client_.fault();
+  statistics.healthy = statistics.fault.empty();
 }
 
-RedisResult<> RedisTier::purge_all_selected(Purge& purge) {
-  std::string cursor = "0";
-  do {
-    ASSIGN_OR_RETURN(const RedisReply page,
-                     client_.run({"SCAN", cursor, "MATCH", prefix_ + "*", "COUNT", "500"}));
-    if (page.items.size() != 2 || !page.items[0].text)
-      return std::unexpected("its answer to SCAN is malformed");
-    cursor = page.items[0].text->view();
+RedisResult<RedisReply> RedisTier::read(const std::string& name) {
+  // GETEX counts as a write.
+  if (client_.takes_writes()) {
+    if (auto reply = client_.attempt({"GETEX", name, "EX", std::to_string(expiry_.count())})) return reply;
+  }
+  return client_.run({"GET", name});
+}
 
-    std::vector<Digest> keys;
-    for (const RedisReply& name : page.items[1].items) {
-      if (!name.text || !name.text->view().starts_with(prefix_)) continue;
-      if (const auto key = Digest::from_hex(name.text->view().substr(prefix_.size()))) keys.push_back(*key);
-    }
-    RETURN_IF_ERROR(purge_among(std::move(keys), purge));
-  } while (cursor != "0");
+RedisResult<> RedisTier::write(const Digest& key, const EncodedEntry& entry) {
+  const std::string name = name_of(key);
+  RedisCommands commands;
+  commands.add_set(name, layout_.seal(name, entry.pieces()), expiry_);
+  RETURN_IF_ERROR(client_.run_all(commands));
+  counters_.record(Event::Kind::write, Tier::redis);
   return {};
 }
 
-RedisResult<> RedisTier::purge_among(std::vector<Digest> keys, Purge& purge) {
+RedisResult<> RedisTier::purge_under(const std::string& prefix, Purge& purge) {
+  if (purge.selection.key) return purge_among({prefix + purge.selection.key->hex()}, purge);
+  return client_.scan(prefix,
+                      [&](const std::vector<std::string>& names) { return purge_among(names, purge); });
+}
+
+RedisResult<> RedisTier::purge_among(std::vector<std::string> names, Purge& purge) {
+  std::erase_if(names, [](const std::string& name) { return !key_in(name); });
   if (purge.selection.sdk_version) {
-    ASSIGN_OR_RETURN(keys, select_by_head(keys, purge));
+    ASSIGN_OR_RETURN(names, select_by_head(names, purge));
   }
   RedisCommands removals;
-  for (const Digest& key : keys) removals.add({"UNLINK", name_of(key)});
+  for (const std::string& name : names) removals.add({"UNLINK", name});
   ASSIGN_OR_RETURN(const auto replies, client_.run_all(removals));
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (replies[i].number > 0) purge.removed.insert(keys[i]);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (replies[i].number > 0) purge.removed.insert(*key_in(names[i]));
   }
   return {};
 }
 
-RedisResult<std::vector<Digest>> RedisTier::select_by_head(const std::vector<Digest>& keys,
-                                                           const Purge& purge) {
+RedisResult<std::vector<std::string>> RedisTier::select_by_head(const std::vector<std::string>& names,
+                                                                const Purge& purge) {
   RedisCommands reads;
-  for (const Digest& key : keys)
-    reads.add({"GETRANGE", name_of(key), "0", std::to_string(kEntryHeadBytes - 1)});
+  for (const std::string& name : names)
+    reads.add({"GETRANGE", name, "0", std::to_string(kEntryHeadBytes - 1)});
   ASSIGN_OR_RETURN(const auto heads, client_.run_all(reads));
-  std::vector<Digest> selected;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (purge.selects_head(heads[i].text.value_or(Bytes()).view())) selected.push_back(keys[i]);
+  std::vector<std::string> selected;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (purge.selects_head(heads[i].text.value_or(Bytes()).view())) selected.push_back(names[i]);
   }
   return selected;
 }

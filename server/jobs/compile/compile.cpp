@@ -193,7 +193,7 @@ class CompileJob {
     } else if (options_.converter.dump_kernel_selection_code) {
       latest_failure_.reset();  // An earlier refusal is not why a merge would fail.
       ASSIGN_OR_RETURN(compiled.kernel_selection, context_.stage("merge", 0, [&] {
-        return context_.toolchain->merge_kernel_selections(selections, context_.stop);
+        return context_.toolchain->merge_kernel_selections(selections, context_.account, context_.stop);
       }));
     }
     ASSIGN_OR_RETURN(compiled.program,

@@ -48,6 +48,7 @@ struct JobContext {
   std::stop_token stop;
   ProgressFunction progress = [](const Progress&) {};
   Observer observer;
+  std::string account = tenant;  // Whose share of the converters and of the cache the job takes.
 
   /// Announces, runs and times a step that returns a Result.
   template <typename Step>
@@ -69,6 +70,7 @@ struct CompiledPartition {
   /// that it numbers to edge nodes is PartitionReport::operators.
   std::string profiling_log;
   std::string kernel_selection;
+  Digest cache_key;
   bool reused = false;  // The converter did not run for this job.
 };
 

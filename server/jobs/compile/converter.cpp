@@ -25,6 +25,7 @@ struct ConverterInput {
   Bytes model;
   std::string target;
   ConverterOptions options;
+  std::string account;  // It decides only whose turn the run takes.
 
   cache::Key key(std::string_view tenant) const {
     return cache::KeyBuilder(cache::Level::partition, tenant)
@@ -36,6 +37,7 @@ struct ConverterInput {
         .flag("dump_kernel_selection_code", options.dump_kernel_selection_code)
         .flag("use_profiling", options.use_profiling)
         .bytes("litert", model.span())
+        .account(account)
         .build();
   }
 };
@@ -60,8 +62,8 @@ std::vector<int> refused_operators(const ConverterInput& input, const cache::Par
 }
 
 cache::OrFailure<cache::Parts> run_toolchain(const ConverterInput& input, std::stop_token stop) {
-  ASSIGN_OR_RETURN(Conversion conversion,
-                   input.toolchain->convert(input.model, input.target, input.options, std::move(stop)));
+  ASSIGN_OR_RETURN(Conversion conversion, input.toolchain->convert(input.model, input.target, input.options,
+                                                                   input.account, std::move(stop)));
   cache::Parts parts(kPartCount);
   // The reference toolchain returns its input, which whoever asks for the entry has.
   if (input.toolchain->info().for_board()) parts[kModelPart] = conversion.model;
@@ -109,7 +111,7 @@ Result<std::expected<CompiledPartition, ConverterFailure>> convert_partition(con
                                                                              const Options& options,
                                                                              const JobContext& context) {
   const ConverterInput input{context.toolchain, plan.litert_models[partition], options.target,
-                             options.converter};
+                             options.converter, context.account};
   const cache::Compute work = [input, observer = context.observer](std::stop_token abandoned) {
     const auto start = std::chrono::steady_clock::now();
     auto run = run_toolchain(input, std::move(abandoned));
@@ -122,11 +124,12 @@ Result<std::expected<CompiledPartition, ConverterFailure>> convert_partition(con
   // Another release may have stored what this one's checks refuse.
   if (entry && entry->reused() && find_flaw(input, entry->parts)) {
     // A tier that cannot be purged would give the same entry again.
-    call.bypass = !context.cache.purge({.key = call.key.digest}).failures.empty();
+    call.bypass = !context.cache.discard(call.key);
     entry = context.cache.get_or_compute(call, work);
   }
   if (entry) {
     ASSIGN_OR_RETURN(CompiledPartition compiled, compose(input, plan, partition, *entry));
+    compiled.cache_key = call.key.digest;
     return compiled;
   }
   const cache::Failure& failure = entry.error();

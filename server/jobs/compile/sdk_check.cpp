@@ -30,7 +30,7 @@ Result<SampleResult> convert_sample(const Toolchain& toolchain, const Options& o
   const Bytes& model = planned.litert_models[index];
   const PartitionReport& partition = planned.report.partitions[index];
   ASSIGN_OR_RETURN(const Conversion conversion,
-                   toolchain.convert(model, options.target, options.converter, stop));
+                   toolchain.convert(model, options.target, options.converter, "check", stop));
   if (conversion.fault) return SampleResult{kFailed, "the converter " + *conversion.fault};
   const auto judgement = judge_conversion(model, conversion.model);
   if (!judgement) return SampleResult{kFailed, "unusable output: " + judgement.error().message};

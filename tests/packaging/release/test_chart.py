@@ -21,7 +21,7 @@ SECURE = "auth.tokensSecret=tokens,tls.secret=tls,tls.requireClientCertificates=
 VARIANTS = {
     "tokens": "auth.tokensSecret=tokens",
     "secure": f"{SECURE},autoscaling.enabled=true,autoscaling.queuedJobs=4,"
-    "redis.urlSecret=mine,monitoring.dashboard=true",
+    "redis.urlSecret=mine,redis.tlsSecret=ours,redis.clientCertificate=true,monitoring.dashboard=true",
     "bare": "auth.insecure=true,redis.bundled=false,disruptionBudget.enabled=false,cacheVolume.ephemeral"
     ".volumeClaimTemplate.spec.accessModes={ReadWriteOnce},cacheVolume.ephemeral.volumeClaimTemplate.spec.resources"
     ".requests.storage=5Gi",
@@ -108,8 +108,8 @@ def test_chart_passes_lint_and_a_server_side_dry_run(cluster, variant, tmp_path)
     run("kubectl", "apply", *flags, "-f", tmp_path / "all.yaml", env=cluster)
 
 
-def test_chart_keeps_its_password_through_an_upgrade(cluster):
-    passwords = []
+def test_chart_keeps_its_secrets_through_an_upgrade(cluster):
+    contents = []
     for replicas in (2, 3):
         run(
             "helm",
@@ -121,12 +121,10 @@ def test_chart_keeps_its_password_through_an_upgrade(cluster):
             f"{IMAGE},auth.insecure=true,replicas={replicas}",
             env=cluster,
         )
-        passwords.append(
-            json.loads(run("kubectl", "get", "secret", "farm-neutrond-redis", "-o", "json", env=cluster))[
-                "data"
-            ]
-        )
-    assert passwords[0] == passwords[1]
+        names = ("farm-neutrond-redis", "farm-neutrond-signing")
+        listed = json.loads(run("kubectl", "get", "secret", *names, "-o", "json", env=cluster))
+        contents.append([secret["data"] for secret in listed["items"]])
+    assert contents[0] == contents[1]
 
 
 @pytest.mark.parametrize(
@@ -136,6 +134,8 @@ def test_chart_keeps_its_password_through_an_upgrade(cluster):
         ("tls.requireClientCertificates=true", "needs tls.secret"),
         ("auth.insecure=true,settings.listen=x", "settings.listen"),
         ("auth.insecure=true,route.enabled=true", "must name a Gateway"),
+        ("auth.insecure=true,redis.tlsSecret=ours", "needs redis.urlSecret"),
+        ("auth.insecure=true,redis.urlSecret=mine,redis.clientCertificate=true", "needs redis.tlsSecret"),
         ("auth.tokenSecret=typo", "tokenSecret"),
     ],
 )
@@ -172,13 +172,16 @@ def container_of(objects, name, files, root):
         source = volume.get("secret", {}).get("secretName") or volume.get("configMap", {}).get("name")
         folder = root / mount["mountPath"].lstrip("/")
         folder.mkdir(parents=True)
-        for file, text in files[source].items() if source else ():
-            (folder / file).write_text(text)
+        chosen = [item["key"] for item in volume.get("secret", {}).get("items", [])]
+        for file in chosen or files.get(source, []):
+            (folder / file).write_text(files[source][file])
     words = container.get("command", []) + container["args"]
     return container, [f"{root}{word}" if word.startswith("/") else word for word in words]
 
 
-@pytest.mark.parametrize("values", [VARIANTS["tokens"], SECURE])
+@pytest.mark.parametrize(
+    "values", [VARIANTS["tokens"], SECURE, f"{VARIANTS['tokens']},redis.bundledTls=false"]
+)
 def test_chart_runs_as_processes(values, start_daemon, example_model, tmp_path):
     objects = render(values)
     run(*SELF_SIGNED.split(), cwd=tmp_path)
@@ -186,8 +189,9 @@ def test_chart_runs_as_processes(values, start_daemon, example_model, tmp_path):
     token, port = secrets.token_hex(), free_port()
     files = {
         "neutrond": objects["ConfigMap", "neutrond"]["data"],
-        "neutrond-redis": {
-            k: base64.b64decode(v).decode() for k, v in objects["Secret", "neutrond-redis"]["data"].items()
+        **{
+            name: {k: base64.b64decode(v).decode() for k, v in objects["Secret", name]["data"].items()}
+            for name in ("neutrond-redis", "neutrond-signing")
         },
         "tokens": {"tokens.toml": f'format = 1\n[[token]]\ntenant = "team"\nsecret = "{token}"\n'},
         "tls": {name: (tmp_path / name).read_text() for name in ("tls.crt", "tls.key", "ca.crt")},
@@ -196,17 +200,24 @@ def test_chart_runs_as_processes(values, start_daemon, example_model, tmp_path):
     container, (_, *flags) = container_of(objects, "neutrond", files, tmp_path / "pod")
     (variable,) = container["env"]
     source = variable["valueFrom"]["secretKeyRef"]
-    url = files[source["name"]][source["key"]].replace("neutrond-redis:6379", f"127.0.0.1:{port}")
+    url = files[source["name"]][source["key"]].replace("neutrond-redis:6379", f"localhost:{port}")
+    has_tls = "bundledTls=false" not in values
+    assert url.startswith("rediss://") == has_tls
+    assert not list((tmp_path / "redis").rglob("signing-key"))
     client = {"NEUTROND_TOKEN": token}
     if values == SECURE:
         names = {"SERVER_CA": "ca.crt", "CLIENT_CERT": "tls.crt", "CLIENT_KEY": "tls.key"}
         client |= {f"NEUTROND_{name}": str(tmp_path / file) for name, file in names.items()}
 
-    with serving(*redis, "--bind", "127.0.0.1", "--port", port, log=tmp_path / "redis.log"):
+    with serving(
+        *redis, "--bind", "127.0.0.1", "--tls-port" if has_tls else "--port", port, log=tmp_path / "redis.log"
+    ):
         wait_until(lambda: "Ready to accept" in (tmp_path / "redis.log").read_text(), "Redis")
         for _ in range(2):
             replica = start_daemon(*flags, listen=f"127.0.0.1:{free_port()}", env={variable["name"]: url})
             Cli(replica.address, client).compile(example_model, tmp_path / "out.pte")
+            replica.settle()
+    assert replica.metrics().total("neutrond_files_current", files="redis_signing_key") == 1
     assert replica.metrics().total("neutrond_cache_hits_total", tier="redis") == 1
     Cli(replica.address).run("status", status=4)
 

@@ -5,10 +5,9 @@ import re
 import shutil
 
 from tests.docs.pages import blocks
-from tests.farm.servers import Redis
-from tests.harness import Cli, free_port
+from tests.harness import Cli, free_port, wait_until
 from tests.harness.paths import ROOT
-from tests.packaging.commands import SELF_SIGNED, require, run
+from tests.packaging.commands import SELF_SIGNED, require, run, serving
 
 
 def test_compose(start_daemon, example_model, tmp_path):
@@ -22,21 +21,42 @@ def test_compose(start_daemon, example_model, tmp_path):
     for mount in project["services"]["prometheus"]["volumes"]:
         assert mount["type"] == "volume" or (folder / mount["source"]).is_file()
 
-    service = project["services"]["neutrond"]
-    secrets = {
-        f"/run/secrets/{s['source']}": project["secrets"][s["source"]]["file"] for s in service["secrets"]
+    services = project["services"]
+    places = {f"/run/secrets/{name}": secret["file"] for name, secret in project["secrets"].items()}
+    for mount in services["keys"]["volumes"]:
+        places[mount["target"]] = str(folder / mount["source"])
+        if mount["type"] == "volume":
+            (folder / mount["source"]).mkdir()
+
+    def on_this_machine(word):
+        return re.sub("|".join(places), lambda place: places[place[0]], word)
+
+    keys = []
+    for _ in range(2):
+        run(*map(on_this_machine, services["keys"]["command"]))
+        keys.append({path: path.read_bytes() for path in folder.glob("*-keys/*")})
+    assert keys[0] == keys[1]
+    assert [mount["source"] for mount in services["redis"]["volumes"]] == ["redis-keys"]
+    assert not (folder / "redis-keys/signing-key").exists()
+
+    port, log = free_port(), tmp_path / "redis.log"
+    environment = {
+        name: on_this_machine(value).replace("//redis:6379", f"//localhost:{port}")
+        for name, value in services["neutrond"]["environment"].items()
     }
-    environment = {name: secrets.get(value, value) for name, value in service["environment"].items()}
-    redis = Redis(tmp_path)
-    try:
-        daemon = start_daemon(
-            listen=f"127.0.0.1:{free_port()}", env=environment | {"NEUTROND_REDIS": redis.url}
-        )
-        trust = {"NEUTROND_SERVER_CA": str(folder / "tls.crt")}
-        Cli(daemon.address, trust).run("status", status=4)
-        Cli(daemon.address, trust | {"NEUTROND_TOKEN": token}).compile(example_model, tmp_path / "out.pte")
-    finally:
-        redis.kill()
+    trust = {"NEUTROND_SERVER_CA": str(folder / "tls.crt")}
+    redis = map(on_this_machine, services["redis"]["command"])
+    with serving(*redis, "--bind", "127.0.0.1", "--tls-port", port, log=log):
+        wait_until(lambda: "Ready to accept" in log.read_text(), "Redis")
+        for _ in range(2):
+            daemon = start_daemon(listen=f"127.0.0.1:{free_port()}", env=environment)
+            Cli(daemon.address, trust | {"NEUTROND_TOKEN": token}).compile(
+                example_model, tmp_path / "out.pte"
+            )
+            daemon.settle()
+    Cli(daemon.address, trust).run("status", status=4)
+    assert daemon.metrics().total("neutrond_cache_hits_total", tier="redis") == 1
+    assert daemon.metrics().total("neutrond_files_current", files="redis_signing_key") == 1
 
 
 def test_the_ci_job():

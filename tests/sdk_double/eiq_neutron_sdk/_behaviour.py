@@ -28,9 +28,12 @@ class Behaviour:
     # Operators that stay outside the NeutronGraph ("*" for all), and the new name of what each writes.
     refuse: Sequence[str] = ()
     leftover_name: str = "{}"
-    # A run goes on only once this many have begun, and once the file `wait_for` exists.
+    # A run goes on only once this many have begun, and once the file `wait_for` exists. "{pid}" in
+    # that is the run's process id.
     rendezvous: int = 0
     wait_for: str = ""
+    # It then computes for this long.
+    cpu_seconds: float = 0
     repeatable: bool = True
     # The NeutronGraph's ports are always reordered; this reorders the model's own too.
     reorder_model: bool = True
@@ -52,10 +55,11 @@ def runs_begun() -> int:
 
 
 def await_go_ahead() -> None:
-    while runs_begun() < BEHAVIOUR.rendezvous or (
-        BEHAVIOUR.wait_for and not Path(BEHAVIOUR.wait_for).exists()
-    ):
+    go_ahead = BEHAVIOUR.wait_for.replace("{pid}", str(os.getpid()))
+    while runs_begun() < BEHAVIOUR.rendezvous or (go_ahead and not Path(go_ahead).exists()):
         time.sleep(0.02)
+    while time.process_time() < BEHAVIOUR.cpu_seconds:
+        pass
 
 
 def hang() -> NoReturn:

@@ -104,6 +104,7 @@ def convert(byte_values: list[int], context: CompilationContext) -> list[int]:
     model = _litert.read(source)
     names = [op.name for op in model.operators]
     record(
+        niceness=os.nice(0),
         operators=names,
         options=options,
         target=context.targetOpts.name,

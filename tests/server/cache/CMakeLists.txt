@@ -3,6 +3,7 @@ neutrond_test(
   SOURCES explain_test.cpp
           flights_test.cpp
           formats_test.cpp
+          purge_log_test.cpp
           redis_server.cpp
           redis_test.cpp
           shares_test.cpp

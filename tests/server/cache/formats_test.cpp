@@ -139,6 +139,7 @@ TEST(RedisUrls, AreReadAsPeopleWriteThem) {
       {"redis://cache", "redis://cache:6379/0", ""},
       {"redis://cache:7000/\r\n", "redis://cache:7000/0", ""},
       {"redis://[::1]:7000/3", "redis://[::1]:7000/3", ""},
+      {"rediss://:secret@cache", "rediss://:***@cache:6379/0", "secret"},
       {"redis://[::1]", "redis://[::1]:6379/0", ""},
       {"redis://[fe80::1%eth0]", "redis://[fe80::1%eth0]:6379/0", ""},
       {"redis://10.0.0.1.example:7000", "redis://10.0.0.1.example:7000/0", ""},
@@ -160,7 +161,6 @@ TEST(RedisUrls, AreReadAsPeopleWriteThem) {
 TEST(RedisUrls, AreRefusedWithTheCauseAndWithoutThePassword) {
   const std::vector<std::array<std::string, 2>> urls = {
       {":secret@cache", "starts with neither"},
-      {"rediss://:secret@cache", "TLS"},
       {"redis://:secret@", "names no host"},
       {"redis://ci:secret", "port"},
       {"redis://cache:65536", "port"},

@@ -10,6 +10,9 @@ namespace neutrond::cache {
 inline constexpr std::string_view kGoldenDirectory = "tests/server/cache/golden/directory-1";
 /// As `redis-cli --pipe` reads it.
 inline constexpr std::string_view kGoldenRedis = "tests/server/cache/golden/redis-1.resp";
+/// The same, signed with kGoldenSigningKey, and a log with a purge of the SDK 3.2.0.
+inline constexpr std::string_view kGoldenSignedRedis = "tests/server/cache/golden/redis-2.resp";
+inline constexpr std::string_view kGoldenSigningKey = "the-golden-key-of-the-test-suite";
 
 inline Entry golden_entry() {
   const auto digest = Digest::from_hex("86e18ca79fd2a9365595df1ea2d838c5f38fb27a4b1be9f3af55bb296225b3cc");

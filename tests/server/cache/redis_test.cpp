@@ -18,6 +18,12 @@ class Fleet : public CacheFixture {
   static std::string entry_name(const Key& key) { return "neutrond:1:entries:" + key.digest.hex(); }
   static std::string lease_name(const Key& key) { return "neutrond:1:leases:" + key.digest.hex(); }
 
+  /// Each open cache has one.
+  void expect_keys_besides_replicas(int count) const {
+    const auto replicas = redis.run({"KEYS", "neutrond:1:replicas:*"}).items.size();
+    EXPECT_EQ(redis.run({"DBSIZE"}).number - replicas, count);
+  }
+
   /// Starts a call, and returns once it waits for another replica's lease.
   static std::future<std::string> wait_behind_lease(Cache& cache, const Key& key) {
     auto answer = std::async(std::launch::async, [&cache, key] { return fetch(cache, key); });
@@ -148,7 +154,7 @@ TEST_F(Fleet, GoesOnWhenRedisDiesAndReturnsToItLater) {
   redis.kill();
   EXPECT_EQ(answer.get(), "computed");
   EXPECT_FALSE(cache->statistics().redis.healthy);
-  EXPECT_EQ(cache->purge({}).failures.size(), 1);
+  EXPECT_EQ(cache->purge({}).failures.size(), 2);  // Redis, and the other replicas.
 
   redis.start();
   EXPECT_TRUE(eventually([&] { return cache->statistics().redis.healthy; }));
@@ -157,6 +163,7 @@ TEST_F(Fleet, GoesOnWhenRedisDiesAndReturnsToItLater) {
 }
 
 TEST_F(Fleet, ARestartOfRedisBetweenRequestsIsNoOutage) {
+  config.redis.poll = 1h;
   const auto cache = open();
   redis.kill();
   redis.start();
@@ -167,8 +174,9 @@ TEST_F(Fleet, ARestartOfRedisBetweenRequestsIsNoOutage) {
 
 TEST_F(Fleet, AHungRedisIsWaitedForOnlyOnce) {
   config.redis.timeout = 300ms;
-  config.redis.retry_after = 1h;
+  config.redis.retry_after = config.redis.poll = 1h;
   const auto cache = open();
+  redis.run({"CONFIG", "RESETSTAT"});
   redis.pause();
   for (const auto* name : {"a", "b", "c"}) EXPECT_EQ(fetch(*cache, key(name)), "computed");
   EXPECT_TRUE(log().contains("did not answer within 300 ms")) << log();
@@ -207,7 +215,8 @@ TEST_F(Fleet, PurgeTakesOnlyWhatIsSelectedAndOnlyOurs) {
   EXPECT_EQ(open()->purge({.sdk_version = "3.1"}).entries, kSeveralPages / 2 - 1);
   EXPECT_EQ(fetch(*open(), key("1", "3.2")), "redis");
   EXPECT_EQ(open()->purge({}).entries, kSeveralPages / 2);
-  EXPECT_EQ(redis.run({"DBSIZE"}).number, 1);
+  expect_keys_besides_replicas(2);  // Theirs, and the log of purges.
+  EXPECT_EQ(cache->statistics().memory.entries, 0);
 }
 
 TEST_F(Fleet, AMissIsExplainedByWhatAnyReplicaSawLast) {
@@ -229,6 +238,36 @@ TEST_F(Fleet, GoldenKeysOfLayout1Open) {
   Fingerprint now = golden_fingerprint();
   now.compiler = "another";
   EXPECT_EQ(cache->explain_miss("acme", "kws", now).text(), "the compiler changed");
+}
+
+TEST_F(Fleet, GoldenKeysOfLayout2Open) {
+  config.directory = folder / "cache";
+  const Key purged = key("a", "3.2.0");
+  fetch(*open(), purged);
+  ASSERT_TRUE(redis.load(kGoldenSignedRedis));
+  const Replaceable<SigningKeys> keys(SigningKeys{"a newer key", std::string(kGoldenSigningKey)});
+  config.redis.signing_keys = &keys;
+  const auto cache = open();
+  EXPECT_EQ(cache->lookup(golden_entry().key).value().parts, golden_entry().parts);
+  EXPECT_TRUE(cache->explain_miss("acme", "kws", golden_fingerprint()).seen_before);
+  EXPECT_FALSE(cache->lookup(purged));
+  EXPECT_EQ(log(), "");
+}
+
+TEST_F(Fleet, PurgesThatCrossAreAllAppliedEverywhere) {
+  config.redis.poll = 5ms;
+  const std::array replicas{open(), open(), open()};
+  for (const auto& replica : replicas) {
+    for (const char* name : {"0", "1", "2", "kept"}) fetch(*replica, key(name));
+  }
+  {
+    std::vector<std::jthread> operators(replicas.size());
+    for (size_t i = 0; i < replicas.size(); ++i) {
+      operators[i] = std::jthread(
+          [&, i] { EXPECT_EQ(replicas[i]->purge({.key = key(std::to_string(i)).digest}).replicas, 2); });
+    }
+  }
+  for (const auto& replica : replicas) EXPECT_EQ(replica->statistics().memory.entries, 1);
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <future>
-#include <latch>
 #include <random>
 
 #include "compiler/executorch/writer.h"
@@ -47,7 +46,7 @@ class RequestTest : public testing::Test {
  protected:
   std::pair<std::shared_ptr<Request>, std::future<Reply>> prepare(const Bytes& model) {
     const auto client = std::make_shared<Uploader>(model);
-    const auto request = std::make_shared<Request>(*dispatcher, "id", client);
+    const auto request = std::make_shared<Request>(*dispatcher, "id", Caller{}, client);
     client->request = request;
     return {request, client->reply.get_future()};
   }
@@ -68,7 +67,7 @@ TEST_F(RequestTest, SimultaneousRequestsForOneModelRunOnce) {
     for (Reply& reply : replies) {
       clients.emplace_back([&] {
         auto [request, future] = prepare(model);
-        request->start(job_for(model), proof_of(model), "tenant");
+        request->start(job_for(model), proof_of(model));
         reply = future.get();
       });
     }
@@ -92,8 +91,8 @@ TEST_F(RequestTest, AnAbortAtAnyMomentEndsOnlyItsOwnRequestAndLeaksNothing) {
       std::this_thread::sleep_for(delay);
       request->abort({ErrorCode::cancelled, "left"});
     });
-    doomed->start(job_for(model), round % 2 == 0 ? proof_of(model) : "", "tenant");
-    spared->start(job_for(model), round % 3 == 0 ? "" : proof_of(model), "tenant");
+    doomed->start(job_for(model), round % 2 == 0 ? proof_of(model) : "");
+    spared->start(job_for(model), round % 3 == 0 ? "" : proof_of(model));
     const auto error = doomed_reply.get().error;
     EXPECT_TRUE(!error || error->message == "left");
     EXPECT_FALSE(spared_reply.get().error);
@@ -107,14 +106,14 @@ TEST_F(RequestTest, ADamagedUploadIsRefusedAndReachesNobodyElse) {
   const std::string program(model_with_size(4).view());
   const Bytes model(program + 'a');
   auto [damaged, damaged_reply] = prepare(Bytes(program + 'b'));
-  damaged->start(job_for(model), proof_of(model), "tenant");
+  damaged->start(job_for(model), proof_of(model));
   const Reply refusal = damaged_reply.get();
   EXPECT_TRUE(refusal.error.value().message.contains("SHA-256"));
   EXPECT_TRUE(refusal.artifacts.empty());
   EXPECT_EQ(cache->statistics().request.misses, 0);
 
   auto [sound, sound_reply] = prepare(model);
-  sound->start(job_for(model), proof_of(model), "tenant");
+  sound->start(job_for(model), proof_of(model));
   EXPECT_EQ(sound_reply.get().report.run().cache(), v1::CACHE_OUTCOME_MISS);
 }
 
@@ -128,49 +127,22 @@ TEST_F(RequestTest, EveryToggleInTheProtocolReachesTheKey) {
     job.mutable_options()->set_rules(kNewestSdk.text());  // So that the converter's options are taken.
     job.set_analyze_only(field->name() != "diagnose");
     v1::Options::GetReflection()->SetBool(job.mutable_options(), field, true);
-    const auto with = check_job(job, "tenant", environment).value().key;
+    const auto with = check_job(job, {}, environment).value().key;
     v1::Options::GetReflection()->SetBool(job.mutable_options(), field, false);
-    EXPECT_NE(with, check_job(job, "tenant", environment).value().key) << field->name();
+    EXPECT_NE(with, check_job(job, {}, environment).value().key) << field->name();
   }
 }
 
-TEST(WorkerPool, RefusesBeyondItsQueueAndThenRecovers) {
-  std::latch go(1);
-  std::latch ran(3);
-  WorkerPool pool("test", {.workers = 2, .max_queued = 1});
-  const auto task = [&] {
-    go.wait();
-    ran.count_down();
-  };
-  for (int i = 0; i < 3; ++i) EXPECT_TRUE(pool.submit(task));
-  EXPECT_EQ(pool.submit(task).error().code, ErrorCode::busy);
-  go.count_down();
-  ran.wait();
-  EXPECT_TRUE(pool.check_room());
-}
-
-TEST(WorkerPool, AnAbandonedTaskGivesUpItsPlaceAndItsMemory) {
-  WorkerPool pool("test", {.workers = 0, .max_queued = 1, .memory_bytes = 100});
-  std::stop_source abandoned;
-  ASSERT_TRUE(pool.submit([memory = pool.reserve(100).value()] {}, abandoned.get_token()));
-  EXPECT_FALSE(pool.check_room());
-  EXPECT_FALSE(pool.reserve(1));
-
-  abandoned.request_stop();
-  EXPECT_EQ(pool.load().queued, 0);
-  EXPECT_TRUE(pool.reserve(100));
-  EXPECT_TRUE(pool.submit([] {}));
-}
-
-TEST(WorkerPool, KeepsToItsMemoryBudgetExceptForALoneJob) {
-  WorkerPool pool("test", {.memory_bytes = 100});
-  auto first = pool.reserve(60);
-  EXPECT_TRUE(pool.reserve(40));
-  EXPECT_EQ(pool.reserve(41).error().code, ErrorCode::busy);
-  first->reset();
-  const auto lone = pool.reserve(500);
-  EXPECT_EQ(pool.load().reserved_bytes, 500);
-  EXPECT_FALSE(pool.reserve(1));
+TEST(Upload, KeepsEveryByteAsItsBufferGrows) {
+  std::string whole(100'000, ' ');
+  std::ranges::generate(whole, [random = std::mt19937(1)]() mutable { return static_cast<char>(random()); });
+  Upload upload(whole.size());
+  for (size_t at = 0, step = 0; at < whole.size(); at += step++) {
+    ASSERT_TRUE(upload.append(std::string_view(whole).substr(at, step)));
+  }
+  EXPECT_TRUE(upload.is_complete());
+  EXPECT_EQ(upload.bytes().view(), whole);
+  EXPECT_FALSE(upload.append("x"));
 }
 
 TEST(JobOutput, StoresSlicesOfTheProgramOnceAndRefusesABrokenIndex) {

@@ -28,6 +28,7 @@ class CallFailure:
     details: str
     from_daemon: bool = False  # And not from gRPC or a proxy.
     hint_seconds: float | None = None
+    is_draining: bool = False
 
     @staticmethod
     def of(error: grpc.RpcError) -> "CallFailure":
@@ -37,7 +38,9 @@ class CallFailure:
         hint = int(pushback) / 1000 if pushback.isdecimal() else None
         # A proxy's reset may follow the daemon's trailers, and replace their status.
         from_daemon = "x-request-id" in trailers and error.code() != grpc.StatusCode.CANCELLED
-        return CallFailure(error.code(), error.details() or "no details", from_daemon, hint)
+        return CallFailure(
+            error.code(), error.details() or "no details", from_daemon, hint, "x-draining" in trailers
+        )
 
     @property
     def kind(self) -> FailureKind:
@@ -69,6 +72,8 @@ class Backoff:
             self._waited += seconds
         elif failure.kind is FailureKind.GONE and not failure.from_daemon:
             self._lost_connections += 1
+        elif failure.is_draining:  # It ends within its own time limit, and its successor may start only then.
+            self._waited = 0.0
 
     def next_pause(self, failure: CallFailure, has_answered: bool) -> float | None:
         default = _RETRY_SECONDS if has_answered else _FIRST_CONTACT_SECONDS

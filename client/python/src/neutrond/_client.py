@@ -15,6 +15,7 @@ from neutrond._files import PathLike, read_bounded
 from neutrond._links import Server, server_at
 from neutrond._progress import Listener
 from neutrond._text import printable
+from neutrond._tls import handshake_advice
 from neutrond._version import VERSION
 from neutrond.v1 import service_pb2
 
@@ -47,8 +48,9 @@ class Client:
 
     What is not given comes from NEUTROND_SERVER, NEUTROND_TOKEN or NEUTROND_TOKEN_FILE, NEUTROND_SERVER_CA,
     NEUTROND_CLIENT_CERT, NEUTROND_CLIENT_KEY and NEUTROND_INSECURE_TOKEN. With no server named, calls go to
-    the per-user daemon. `timeout` is in seconds, and covers a call with its retries. `retry` is the seconds
-    for which a busy or absent server is tried again, and `retries` the most times.
+    the per-user daemon. If NEUTROND_SERVER is set, the environment's token goes to no other server. `timeout`
+    is in seconds, and covers a call with its retries. `retry` is the seconds for which a busy or absent
+    server is tried again, and `retries` the most times.
     """
 
     def __init__(
@@ -70,7 +72,9 @@ class Client:
         self._address = parse_address(server) if server else None
         self._credentials = _connection.NO_CREDENTIALS
         if self._address:
-            self._credentials = _connection.read_credentials(token, server_ca, client_cert, client_key)
+            self._credentials = _connection.read_credentials(
+                self._address, token, server_ca, client_cert, client_key
+            )
             _connection.guard_token(self._address, self._credentials, insecure_token)
         self._timeout = timeout
         self._retry = retry
@@ -124,7 +128,7 @@ class Client:
             backoff.note(failure, heard, time.monotonic() - began)
             pause = backoff.next_pause(failure, server.has_answered)
             if pause is None or (deadline is not None and time.monotonic() + pause >= deadline):
-                raise _server_error(server, failure)
+                raise _server_error(server, failure, heard)
             if listener:
                 listener("retry", 0, 0)
             time.sleep(pause)
@@ -144,9 +148,16 @@ def _probe(server: Server, attempt: Attempt) -> None:
             raise _server_error(server, CallFailure.of(error)) from None
 
 
-def _server_error(server: Server, failure: CallFailure) -> _errors.ServerError:
+def _server_error(server: Server, failure: CallFailure, heard: bool = True) -> _errors.ServerError:
     code = grpc.StatusCode.UNAVAILABLE if failure.kind is FailureKind.GONE else failure.code
     advice = _ADVICE.get(code, f"failed with {code.name}")
+    credentials = server.credentials
+    if code == grpc.StatusCode.UNAUTHENTICATED and credentials.withheld_for:
+        owner = printable(credentials.withheld_for)
+        advice = f"wants a token, and yours is only for {owner} (NEUTROND_SERVER). Pass `token`"
+    elif not heard:
+        uses_tls = _connection.uses_tls(server.address, credentials)
+        advice = handshake_advice(failure.details, uses_tls, bool(credentials.client_cert)) or advice
     return _errors.ServerError(
         f"The server at {server.address.text} {advice}. ({printable(failure.details)})"
     )

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import grpc
 
-from neutrond._address import Address
+from neutrond._address import Address, parse_address
 from neutrond._errors import LimitError, OptionError
 from neutrond._files import PathLike, read_bounded
+from neutrond._tls import check_identity
 from neutrond._version import VERSION
 
 _MAX_FILE_BYTES = 4 << 20
@@ -35,6 +36,7 @@ class Credentials:
     server_ca: bytes | None
     client_cert: bytes | None
     client_key: bytes | None = field(repr=False)
+    withheld_for: str | None = None  # The server that the environment's token is for, if that is another.
 
     @property
     def metadata(self) -> tuple[tuple[str, str], ...]:
@@ -45,23 +47,42 @@ NO_CREDENTIALS = Credentials(None, None, None, None)
 
 
 def read_credentials(
-    token: str | None, server_ca: PathLike | None, client_cert: PathLike | None, client_key: PathLike | None
+    address: Address,
+    token: str | None,
+    server_ca: PathLike | None,
+    client_cert: PathLike | None,
+    client_key: PathLike | None,
 ) -> Credentials:
-    token = token or os.environ.get("NEUTROND_TOKEN")
-    if not token and (path := os.environ.get("NEUTROND_TOKEN_FILE")):
-        token = _read(path, "NEUTROND_TOKEN_FILE")
+    withheld_for = None if token else _other_owner_of_token(address)
+    if not token and not withheld_for:
+        token = os.environ.get("NEUTROND_TOKEN")
+        if not token and (path := os.environ.get("NEUTROND_TOKEN_FILE")):
+            token = _read(path, "NEUTROND_TOKEN_FILE")
     token = (token or "").removeprefix("\ufeff").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise OptionError("The token must be one word of printable ASCII.")
-    credentials = Credentials(
-        token or None,
-        _read_pem(server_ca, "NEUTROND_SERVER_CA"),
-        _read_pem(client_cert, "NEUTROND_CLIENT_CERT"),
-        _read_pem(client_key, "NEUTROND_CLIENT_KEY"),
-    )
-    if (credentials.client_cert is None) != (credentials.client_key is None):
+    client_cert = client_cert or os.environ.get("NEUTROND_CLIENT_CERT")
+    client_key = client_key or os.environ.get("NEUTROND_CLIENT_KEY")
+    authorities = _read_pem(server_ca or os.environ.get("NEUTROND_SERVER_CA"), "NEUTROND_SERVER_CA")
+    chain = _read_pem(client_cert, "NEUTROND_CLIENT_CERT")
+    key = _read_pem(client_key, "NEUTROND_CLIENT_KEY")
+    if client_cert and client_key and chain:
+        check_identity(client_cert, client_key, chain)
+    elif chain or key:
         raise OptionError("A client certificate and its key go together. Give both or neither.")
-    return credentials
+    return Credentials(token or None, authorities, chain, key, withheld_for)
+
+
+def _other_owner_of_token(address: Address) -> str | None:
+    owner = os.environ.get("NEUTROND_SERVER")
+    if not owner or not (os.environ.get("NEUTROND_TOKEN") or os.environ.get("NEUTROND_TOKEN_FILE")):
+        return None
+    try:
+        named = parse_address(owner)
+    except OptionError:
+        return owner
+    is_same = (named.socket_path or named.target.lower()) == (address.socket_path or address.target.lower())
+    return None if is_same else owner
 
 
 def _read(path: PathLike, variable: str) -> str:
@@ -77,7 +98,6 @@ def _read(path: PathLike, variable: str) -> str:
 
 
 def _read_pem(path: PathLike | None, variable: str) -> bytes | None:
-    path = path or os.environ.get(variable)
     if not path:
         return None
     text = _read(path, variable)
@@ -86,14 +106,14 @@ def _read_pem(path: PathLike | None, variable: str) -> bytes | None:
     return text.encode()
 
 
-def _uses_tls(address: Address, credentials: Credentials) -> bool:
+def uses_tls(address: Address, credentials: Credentials) -> bool:
     return bool(address.wants_tls or credentials.server_ca or credentials.client_cert)
 
 
 def guard_token(address: Address, credentials: Credentials, insecure_token: bool | None) -> None:
     if insecure_token is None:
         insecure_token = os.environ.get("NEUTROND_INSECURE_TOKEN") in ("1", "true", "yes")
-    if credentials.token and not (address.leads_here or _uses_tls(address, credentials) or insecure_token):
+    if credentials.token and not (address.leads_here or uses_tls(address, credentials) or insecure_token):
         raise OptionError(
             f"The token would travel to {address.text} in the clear. Write grpcs://{address.text}, or accept "
             "that with Client(insecure_token=True) or NEUTROND_INSECURE_TOKEN=1."
@@ -108,7 +128,7 @@ def open_channel(address: Address, credentials: Credentials) -> grpc.Channel:
     }
     if address.socket_path:
         options["grpc.default_authority"] = "localhost"
-    if _uses_tls(address, credentials):
+    if uses_tls(address, credentials):
         tls = grpc.ssl_channel_credentials(
             credentials.server_ca, credentials.client_key, credentials.client_cert
         )

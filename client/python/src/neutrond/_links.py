@@ -37,7 +37,7 @@ class Server:
     def __init__(self, address: Address, credentials: Credentials) -> None:
         self.address = address
         self.has_answered = False
-        self._credentials = credentials
+        self.credentials = credentials
         self._link: Link | None = None
 
     @contextmanager
@@ -47,7 +47,7 @@ class Server:
                 self.retire()
             if not self._link:
                 self._link = Link(
-                    open_channel(self.address, self._credentials), bool(self.address.socket_path)
+                    open_channel(self.address, self.credentials), bool(self.address.socket_path)
                 )
             link = self._link
             link.users += 1

@@ -58,10 +58,30 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} works without its {{ $labels.tier }} cache, so it repeats work."
+          summary: "{{ $labels.instance }} cannot write to its {{ $labels.tier }} cache, so it repeats work."
 
       - alert: NeutrondCacheDamaged
         expr: increase(neutrond_cache_damaged_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} found damaged entries in its {{ $labels.tier }} cache. Check the storage."
+          summary: "{{ $labels.instance }} found damaged or forged entries in its {{ $labels.tier }} cache. Its log names them."
+
+      - alert: NeutrondCertificateExpiring
+        expr: neutrond_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.setting }} of {{ $labels.instance }} expires within a week."
+
+      - alert: NeutrondCertificateExpired
+        expr: neutrond_certificate_expiry_timestamp_seconds - time() <= 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.setting }} of {{ $labels.instance }} has expired."
+
+      - alert: NeutrondReloadFailing
+        expr: neutrond_files_current == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses its new {{ $labels.files }} files, and would not start again. Its log says why."

@@ -37,6 +37,15 @@ runAsGroup: 65532
 seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
+{{/* The Secret with the authority of a Redis that has TLS, or nothing. */}}
+{{- define "neutrond.redisTlsSecret" -}}
+{{- if .Values.redis.urlSecret }}
+{{- .Values.redis.tlsSecret | default "" }}
+{{- else if and .Values.redis.bundled .Values.redis.bundledTls }}
+{{- include "neutrond.name" . }}-redis
+{{- end }}
+{{- end }}
+
 {{/* The configuration file. JSON's strings, numbers and lists are also TOML's. */}}
 {{- define "neutrond.configuration" -}}
 {{- if not (or .Values.auth.tokensSecret .Values.tls.requireClientCertificates .Values.auth.insecure) }}
@@ -44,6 +53,12 @@ seccompProfile: {type: RuntimeDefault}
 {{- end }}
 {{- if and .Values.tls.requireClientCertificates (not .Values.tls.secret) }}
 {{- fail "tls.requireClientCertificates needs tls.secret" }}
+{{- end }}
+{{- if and .Values.redis.tlsSecret (not .Values.redis.urlSecret) }}
+{{- fail "redis.tlsSecret needs redis.urlSecret" }}
+{{- end }}
+{{- if and .Values.redis.clientCertificate (not .Values.redis.tlsSecret) }}
+{{- fail "redis.clientCertificate needs redis.tlsSecret" }}
 {{- end -}}
 format = 1
 drain-timeout = {{ int .Values.drainSeconds }}
@@ -58,7 +73,17 @@ tls-key = "../tls/tls.key"
 {{- if .Values.tls.requireClientCertificates }}
 tls-client-ca = "../tls/ca.crt"
 {{- end }}
-{{- $ours := list "format" "listen" "http" "cache-dir" "redis" "drain-timeout" "insecure" "tokens" "tls-cert" "tls-key" "tls-client-ca" }}
+{{- if or .Values.redis.urlSecret .Values.redis.bundled }}
+redis-signing-key = "../signing/signing-key"
+{{- end }}
+{{- if include "neutrond.redisTlsSecret" . }}
+redis-tls-ca = "../redis-tls/ca.crt"
+{{- end }}
+{{- if .Values.redis.clientCertificate }}
+redis-tls-cert = "../redis-tls/tls.crt"
+redis-tls-key = "../redis-tls/tls.key"
+{{- end }}
+{{- $ours := list "format" "listen" "http" "cache-dir" "redis" "drain-timeout" "insecure" "tokens" "tls-cert" "tls-key" "tls-client-ca" "redis-signing-key" "redis-tls-ca" "redis-tls-cert" "redis-tls-key" }}
 {{- range $key, $value := .Values.settings }}
 {{- if has $key $ours }}
 {{- fail (printf "settings.%s follows from the chart's other values; remove it" $key) }}

@@ -1,5 +1,7 @@
 {{- $name := include "neutrond.name" . }}
 {{- $configuration := include "neutrond.configuration" . }}
+{{- $hasRedis := or .Values.redis.urlSecret .Values.redis.bundled }}
+{{- $redisTls := include "neutrond.redisTlsSecret" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -48,7 +50,7 @@ spec:
           image: "{{ required "set image.repository to your image of neutrond" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [neutrond, --config, /etc/neutrond/settings/neutrond.toml]
-          {{- if or .Values.redis.urlSecret .Values.redis.bundled }}
+          {{- if $hasRedis }}
           env:
             - name: NEUTROND_REDIS
               valueFrom:
@@ -89,6 +91,12 @@ spec:
             {{- if .Values.tls.secret }}
             - {name: tls, mountPath: /etc/neutrond/tls, readOnly: true}
             {{- end }}
+            {{- if $hasRedis }}
+            - {name: signing, mountPath: /etc/neutrond/signing, readOnly: true}
+            {{- end }}
+            {{- if $redisTls }}
+            - {name: redis-tls, mountPath: /etc/neutrond/redis-tls, readOnly: true}
+            {{- end }}
       volumes:
         {{- /* Helm merges maps, so another source arrives beside the default one. */}}
         - {{ omit .Values.cacheVolume "emptyDir" | default .Values.cacheVolume | merge (dict "name" "cache") | toJson }}
@@ -99,4 +107,19 @@ spec:
         {{- end }}
         {{- with .Values.tls.secret }}
         - {name: tls, secret: {secretName: {{ quote . }}, defaultMode: 0440}}
+        {{- end }}
+        {{- if $hasRedis }}
+        - name: signing
+          secret:
+            secretName: {{ .Values.redis.signingKeySecret | default (printf "%s-signing" $name) | quote }}
+            defaultMode: 0440
+        {{- end }}
+        {{- with $redisTls }}
+        - name: redis-tls
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0440
+            {{- if not $.Values.redis.clientCertificate }}
+            items: [{key: ca.crt, path: ca.crt}]
+            {{- end }}
         {{- end }}

@@ -1,7 +1,14 @@
 {{- if and .Values.redis.bundled (not .Values.redis.urlSecret) }}
 {{- $name := printf "%s-redis" (include "neutrond.name" .) }}
-{{- /* An upgrade keeps the password that the running pods have. */}}
-{{- $password := lookup "v1" "Secret" .Release.Namespace $name | dig "data" "password" "" | b64dec | default (randAlphaNum 32) }}
+{{- /* An upgrade keeps the password and the certificates that the running pods have. */}}
+{{- $kept := lookup "v1" "Secret" .Release.Namespace $name | dig "data" dict }}
+{{- $password := get $kept "password" | b64dec | default (randAlphaNum 32) }}
+{{- $tls := .Values.redis.bundledTls }}
+{{- if and $tls (not (hasKey $kept "tls.key")) }}
+{{- $authority := genCA (printf "%s-ca" $name) 3650 }}
+{{- $own := genSignedCert $name nil (list $name "localhost") 3650 $authority }}
+{{- $kept = dict "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $own.Cert) "tls.key" (b64enc $own.Key) }}
+{{- end }}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -9,8 +16,11 @@ metadata:
   labels: {{- include "neutrond.redisSelector" . | nindent 4 }}
 data:
   password: {{ b64enc $password }}
-  url: {{ printf "redis://:%s@%s:6379" $password $name | b64enc }}
+  url: {{ printf "%s://:%s@%s:6379" (empty $tls | ternary "redis" "rediss") $password $name | b64enc }}
   redis.conf: {{ printf "requirepass %s\n" $password | b64enc }}
+  {{- if $tls }}
+  {{- pick $kept "ca.crt" "tls.crt" "tls.key" | toYaml | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -32,7 +42,12 @@ spec:
         - name: redis
           image: {{ .Values.redis.image | quote }}
           command: [redis-server, /etc/redis/redis.conf]
-          args: [--save, "", --maxmemory, {{ quote .Values.redis.maxMemory }}, --maxmemory-policy, allkeys-lru]
+          args: [
+            {{- if $tls }}
+            --port, "0", --tls-port, "6379", --tls-auth-clients, "no",
+            --tls-cert-file, /etc/redis/tls.crt, --tls-key-file, /etc/redis/tls.key,
+            {{- end }}
+            --save, "", --maxmemory, {{ quote .Values.redis.maxMemory }}, --maxmemory-policy, allkeys-lru]
           ports:
             - {name: redis, containerPort: 6379}
           readinessProbe:
@@ -54,7 +69,7 @@ spec:
   ports:
     - {name: redis, port: 6379, targetPort: redis}
 ---
-# Whoever can write to Redis can replace any tenant's firmware.
+# Whoever can read Redis has every tenant's weights.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
