@@ -7,5 +7,6 @@ neutrond_library(
   SOURCES compiler.cpp
           describe.cpp
           exclusions.cpp
+          timing.cpp
   PUBLIC neutrond_executorch neutrond_graph neutrond_target
   PRIVATE neutrond_cost neutrond_cpu neutrond_fit neutrond_graph_verifier neutrond_partition neutrond_passes neutrond_payload)

@@ -36,11 +36,18 @@ Result<> verify_after(std::string_view phase, const Graph& graph) {
               verdict.error().message);
 }
 
-/// The parameters of each int8 tensor in `ports`.
 std::vector<TensorReport> describe_ports(const Graph& graph, const std::vector<Argument>& ports,
+                                         std::span<const std::string> names,
+                                         std::span<const Feedback> feedback,
                                          const std::vector<std::optional<Quantization>>& parameters) {
   std::vector<TensorReport> reports;
-  for (const ValueId id : tensors_in(ports)) reports.push_back({graph.type(id), parameters[index_of(id)]});
+  for (int i = 0; i < std::ssize(ports); ++i) {
+    const auto state = std::ranges::find(feedback, i, &Feedback::input);
+    for_each_tensor(ports[i], [&](ValueId id) {
+      reports.push_back({graph.type(id), parameters[index_of(id)], names.empty() ? "" : names[i],
+                         state == feedback.end() ? std::nullopt : std::optional(state->output)});
+    });
+  }
   return reports;
 }
 
@@ -48,11 +55,12 @@ std::vector<TensorReport> describe_ports(const Graph& graph, const std::vector<A
 MethodReport prepare(Graph& graph, const Options& options, std::vector<std::string>& warnings) {
   if (options.channels_last_inputs) passes::make_inputs_channels_last(graph);
   if (options.channels_last_outputs) passes::make_outputs_channels_last(graph);
+  passes::lay_out_state_alike(graph);
   cpu::normalize_pools(graph);
   passes::simplify(graph);
 
   // Before the nodes that hold them go.
-  const std::vector<std::optional<Quantization>> parameters = infer_parameters(graph);
+  std::vector<std::optional<Quantization>> parameters = infer_parameters(graph);
   const auto warn = [&](std::string_view kind, const std::vector<Argument>& ports,
                         const std::vector<int>& positions) {
     for (const int position : positions) {
@@ -62,11 +70,20 @@ MethodReport prepare(Graph& graph, const Options& options, std::vector<std::stri
                       position, graph.name, dtype == DType::f32 ? "float" : name_of(dtype)));
     }
   };
+  if (!passes::make_state_int8(graph)) {
+    warnings.push_back(fmt::format(
+        "the state of {} stays float, because its inputs and outputs are not quantized alike", graph.name));
+  }
   if (options.int8_outputs) warn("output", graph.outputs, passes::make_outputs_int8(graph));
   if (options.int8_inputs) warn("input", graph.inputs, passes::make_inputs_int8(graph));
-  return {.name = graph.name,
-          .inputs = describe_ports(graph, graph.inputs, parameters),
-          .outputs = describe_ports(graph, graph.outputs, parameters)};
+  parameters.resize(graph.values.size());
+  const Interface& interface = graph.interface;
+  MethodReport report{
+      .name = graph.name,
+      .inputs = describe_ports(graph, graph.inputs, interface.input_names, interface.feedback, parameters),
+      .outputs = describe_ports(graph, graph.outputs, interface.output_names, {}, parameters)};
+  passes::keep_state_apart(graph);
+  return report;
 }
 
 std::string why_nothing_is_delegated(const Program& program, const Report& report) {

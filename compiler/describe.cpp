@@ -6,10 +6,16 @@
 
 #include "compiler/cost/cost.h"
 #include "compiler/cost/npu.h"
+#include "compiler/graph/integer_steps.h"
 #include "compiler/graph/quantizers.h"
+#include "compiler/ops/rule.h"
+#include "compiler/timing.h"
 
 namespace neutrond {
 namespace {
+
+/// How the rule quantization.neighbour ends what it has seen.
+constexpr const char* kOnCpu = " is on the CPU";
 
 template <typename T>
 void add_once(std::vector<T>& items, T item) {
@@ -26,6 +32,10 @@ class Describer {
 
   void list_nodes(const Graph& original) {
     const std::unordered_set<std::string_view> requantizing = requantizing_nodes();
+    const std::unordered_set<std::string_view> on_integers = integer_conversions(simplified_);
+    const auto converts = [&](const Node& node) {
+      return is_quantize(node) || is_dequantize(node) || on_integers.contains(node.name);
+    };
     // For each value, the listed node that it comes from, through any that are not listed.
     std::vector<std::optional<int>> origin(original.values.size());
     for (const Node& node : original.nodes) {
@@ -37,7 +47,7 @@ class Describer {
       predecessors.erase(std::ranges::unique(predecessors).begin(), predecessors.end());
 
       std::optional<int> entry = predecessors.empty() ? std::nullopt : std::optional(predecessors[0]);
-      if ((!is_quantize(node) && !is_dequantize(node)) || requantizing.contains(node.name)) {
+      if (!converts(node) || requantizing.contains(node.name)) {
         entry = add_entry(original, node);
         report_.nodes.back().predecessors = std::move(predecessors);
       }
@@ -45,8 +55,7 @@ class Describer {
     }
     // The options add copies for channels-last inputs and outputs.
     for (const Node& node : simplified_.nodes) {
-      if (!is_quantize(node) && !is_dequantize(node) && !entries_.contains(node.name))
-        add_entry(simplified_, node);
+      if (!converts(node) && !entries_.contains(node.name)) add_entry(simplified_, node);
     }
   }
 
@@ -73,6 +82,7 @@ class Describer {
       }
     }
     credit_rewrites_of_unlisted_nodes();
+    pass_on_hidden_causes();
   }
 
   void list_partitions() {
@@ -106,9 +116,11 @@ class Describer {
         step.partition = partition++;
       } else {
         step.node = node.name;
+        step.kernel = needs.node_kernels[i];
         step.temp_pool_bytes = cost::node_bytes(placed_.graph, node);
       }
     }
+    add_times(simplified_, placed_, needs.elided, entries_, report_);
   }
 
  private:
@@ -164,6 +176,38 @@ class Describer {
     }
   }
 
+  /// A view can keep its neighbours on the CPU and yet call no kernel, so that the report shows no reason for
+  /// it. The first of those neighbours takes over its reasons, and the others name that one.
+  void pass_on_hidden_causes() {
+    std::unordered_map<std::string_view, const Node*> hidden;
+    for (size_t i = 0; i < simplified_.nodes.size(); ++i) {
+      const Node& node = simplified_.nodes[i];
+      const NodeReport* entry = entry_of(node);
+      if (!placed_.verdicts[i].reasons.empty() && (!entry || entry->placement != Placement::cpu))
+        hidden.emplace(node.name, &node);
+    }
+    std::unordered_map<const Node*, std::string> heirs;
+    for (const Node& node : simplified_.nodes) {
+      NodeReport* entry = entry_of(node);
+      while (entry && !entry->reasons.empty() && entry->reasons[0].rule == ops::kNeighbour.id) {
+        const std::string& seen = entry->reasons[0].seen;
+        const auto named = hidden.find(std::string_view(seen).substr(0, seen.rfind(kOnCpu)));
+        if (named == hidden.end()) break;
+        const Node* cause = named->second;
+        const auto [heir, is_first] = heirs.try_emplace(cause, node.name);
+        if (!is_first) {
+          entry->reasons[0].seen = heir->second + kOnCpu;
+          break;
+        }
+        entry->reasons = placed_.verdicts[cause - simplified_.nodes.data()].reasons;
+        for (Reason& reason : entry->reasons) {
+          if (reason.rule != ops::kNeighbour.id)
+            reason.seen += fmt::format("{}in {} beside it", reason.seen.empty() ? "" : ", ", cause->name);
+        }
+      }
+    }
+  }
+
   /// In execution order, so that the last is the one whose value the operator writes.
   std::vector<std::string> names_of(std::vector<int> nodes) {
     std::ranges::sort(nodes);
@@ -190,7 +234,7 @@ class Describer {
   const partition::Placed& placed_;
   Report& report_;
   int first_partition_;
-  std::unordered_map<std::string_view, int> entries_;  // Indices into the report's nodes, by name.
+  ListedNodes entries_;
 };
 
 }  // namespace

@@ -18,6 +18,31 @@ struct Reason {
   std::string remedy;  // What the user could change.
 };
 
+/// A time on the board, with its range. The errors of its parts have common causes, so their ranges add up.
+struct TimeEstimate {
+  double seconds = 0;
+  double low_seconds = 0;
+  double high_seconds = 0;
+
+  TimeEstimate operator+(const TimeEstimate& other) const {
+    return {seconds + other.seconds, low_seconds + other.low_seconds, high_seconds + other.high_seconds};
+  }
+  TimeEstimate& operator+=(const TimeEstimate& other) { return *this = *this + other; }
+};
+
+/// Where the time of one run of a method goes. report.proto explains the fields.
+struct Timing {
+  TimeEstimate npu;
+  TimeEstimate cpu;
+  TimeEstimate conversions;
+  std::vector<std::string> unmeasured_operators;
+  double unmeasured_seconds = 0;
+  int uncounted_calls = 0;
+  double clock_hz = 0;
+
+  TimeEstimate total() const { return npu + cpu + conversions; }
+};
+
 enum class Placement {
   npu,
   cpu,
@@ -41,6 +66,7 @@ struct NodeReport {
   std::vector<TensorType> results;
   int64_t multiply_accumulates = 0;
   std::vector<SourceFrame> source;
+  TimeEstimate estimated_time;
 };
 
 /// An input or output of a partition's LiteRT model.
@@ -56,6 +82,7 @@ struct LiteRtOperator {
   std::vector<std::string> nodes;    // The edge nodes that it stands for; never empty.
   std::string output;                // The name of the tensor that it writes.
   int64_t estimated_live_bytes = 0;  // Of intermediate tensors, while it runs.
+  double estimated_seconds = 0;
 };
 
 struct PartitionReport {
@@ -71,6 +98,7 @@ struct PartitionReport {
   /// The buffers in which the runtime transposes ports on the CPU.
   int64_t transposition_buffer_bytes = 0;
   int64_t runtime_buffer_bytes = 0;  // Those with their alignment, and the runtime's pointer tables.
+  TimeEstimate estimated_time;
 };
 
 /// An input or output of the compiled program.
@@ -87,6 +115,11 @@ struct StepReport {
   std::optional<int> partition;
   int64_t live_bytes = 0;       // In the method's arena.
   int64_t temp_pool_bytes = 0;  // Not for a partition, whose needs the converter decides.
+  std::string kernel;           // As in Report::cpu_kernels.
+  /// An index into Report::nodes: its own node, or the one whose operand or result it converts.
+  std::optional<int> owner;
+  bool is_conversion = false;
+  double estimated_seconds = 0;
 };
 
 struct MethodReport {
@@ -96,6 +129,7 @@ struct MethodReport {
   int64_t arena_bytes = 0;
   int64_t constant_bytes = 0;  // Of the constants that stay on the CPU side.
   std::vector<StepReport> steps;
+  Timing estimated_time;
 };
 
 /// What was done to meet a budget for RAM. report.proto explains the fields.

@@ -286,7 +286,7 @@ CommandResult<> compile(const Arguments& arguments) {
     const std::string& result = arguments.output_file.empty() ? arguments.header_file : arguments.output_file;
     page.line(passed ? fmt::format("{} -> {}", path, result) : path, report::Tone::strong);
     report::add_summary(page, product.report);
-    page.field("time", duration_text(std::chrono::steady_clock::now() - began));
+    page.field("compiled in", duration_text(std::chrono::steady_clock::now() - began));
     if (product.report.summary().cpu_nodes() > 0)
       page.line("`neutronc analyze` says why nodes stay on the CPU.", report::Tone::faint);
   }

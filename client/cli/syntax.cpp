@@ -66,6 +66,12 @@ Result<> set_max_partitions(Arguments& arguments, Value value) {
   return {};
 }
 
+Result<> set_max_time(Arguments& arguments, Value value) {
+  ASSIGN_OR_RETURN(const std::chrono::duration<double> time, parse_short_duration(value));
+  arguments.job.mutable_gates()->set_max_time(time.count());
+  return {};
+}
+
 Result<> set_min_snr(Arguments& arguments, Value value) {
   const char* end = value.data() + value.size() - (value.ends_with("dB") ? 2 : 0);
   double decibels = NAN;
@@ -101,6 +107,7 @@ Result<> just(Arguments& arguments, Value value) {
 
 void set_token_file(Arguments& arguments, Value path) {
   arguments.connection.token.clear();
+  arguments.connection.token_server.clear();
   arguments.connection.token_file = path;
 }
 void allow_insecure_token(Arguments& arguments, Value /*value*/) {
@@ -202,6 +209,7 @@ constexpr Flag kGateFlags[] = {
      set_budget<&v1::Gates::set_max_method_pool>},
     {"--max-temp-pool", "SIZE", "The budget for the NPU's scratch memory. Layers run in bands to meet it",
      set_budget<&v1::Gates::set_max_temp_pool>},
+    {"--max-time", "TIME", "The longest estimated time of one run: 500us, 20ms, 1.5s", set_max_time},
     {"--min-snr", "DB", "The least accuracy of any output, as the quantizer measured it", set_min_snr},
     {"--baseline", "FILE", "Nothing may be worse than in this report", set_text<&Arguments::baseline_file>},
     kBoardFlag,

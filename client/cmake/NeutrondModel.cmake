@@ -4,7 +4,8 @@
 #                      [BOARD <profile.toml>] [TOOLCHAIN neutron@<version>] [SERVER <address>]
 #                      [REQUIRE_FULL_NPU] [MIN_NPU_SHARE <percent>] [MIN_NPU_MAC_SHARE <percent>]
 #                      [MAX_PARTITIONS <n>] [MAX_PROGRAM <size>] [MAX_METHOD_POOL <size>]
-#                      [MAX_TEMP_POOL <size>] [MAX_RAM <size>] [MIN_SNR <dB>] [BASELINE <report.json>]
+#                      [MAX_TEMP_POOL <size>] [MAX_RAM <size>] [MAX_TIME <time>] [MIN_SNR <dB>]
+#                      [BASELINE <report.json>]
 #                      [OPTIONS <neutronc flag>...] [DEPENDS <file or target>...])
 #
 # <name> becomes a library. A target that links it can include "<name>_pte.h".
@@ -38,7 +39,7 @@ endfunction()
 function(neutrond_add_model name)
   set(files BOARD BASELINE)
   set(values TOOLCHAIN SERVER MIN_NPU_SHARE MIN_NPU_MAC_SHARE MAX_PARTITIONS MAX_PROGRAM MAX_METHOD_POOL
-             MAX_TEMP_POOL MAX_RAM MIN_SNR)
+             MAX_TEMP_POOL MAX_RAM MAX_TIME MIN_SNR)
   cmake_parse_arguments(PARSE_ARGV 1 ARG REQUIRE_FULL_NPU "MODEL;${files};${values}" "OPTIONS;DEPENDS")
   set(call "neutrond_add_model(${name})")
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")

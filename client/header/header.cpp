@@ -113,11 +113,15 @@ class Writer {
     define(prefix_, "TEMP_POOL_BYTES", report.memory().temp_pool().bytes());
   }
 
-  Result<> add_method(const inspect::Method& method, const v1::MethodReport& report) {
-    const std::string wanted = fmt::format("{}_{}", prefix_, macro_word(method.name));
+  /// Different names may give one word.
+  std::string unique(const std::string& wanted) {
     std::string stem = wanted;
-    for (int copy = 2; !method_stems_.insert(stem).second; ++copy) stem = fmt::format("{}_{}", wanted, copy);
+    for (int copy = 2; !stems_.insert(stem).second; ++copy) stem = fmt::format("{}_{}", wanted, copy);
+    return stem;
+  }
 
+  Result<> add_method(const inspect::Method& method, const v1::MethodReport& report) {
+    const std::string stem = unique(fmt::format("{}_{}", prefix_, macro_word(method.name)));
     add("\n");
     define(stem, "NAME", string_literal(method.name));
     RETURN_IF_ERROR(add_ports(stem + "_INPUT", method.inputs, report.inputs()));
@@ -132,7 +136,9 @@ class Writer {
     for (size_t i = 0; i < ports.size(); ++i) {
       if (ports[i].type.empty()) continue;
       if (report == reports.end()) return disagreement();
-      RETURN_IF_ERROR(add_tensor(stem + std::to_string(i), ports[i], *report++));
+      RETURN_IF_ERROR(add_tensor(stem + std::to_string(i), ports[i], *report));
+      if (!report->name().empty()) define(unique(stem + "_" + macro_word(report->name())), "INDEX", i);
+      ++report;
     }
     if (report != reports.end()) return disagreement();
     return {};
@@ -144,6 +150,8 @@ class Writer {
     if (!dtype || !std::ranges::equal(tensor.shape, report.type().shape())) return disagreement();
 
     add("/* {} */\n", tensor.type);
+    if (!report.name().empty()) define(stem, "NAME", string_literal(report.name()));
+    if (report.has_fed_by()) define(stem, "FED_BY", report.fed_by());
     define(stem, "TYPE", c_type_of(*dtype));
     define(stem, "RANK", tensor.shape.size());
     define(stem, "SHAPE", initializer(tensor.shape, 1));
@@ -184,7 +192,7 @@ static const uint8_t {1}_pte[{0}_PROGRAM_BYTES] __attribute__((aligned(16))) {0}
 
   std::string_view name_;
   std::string prefix_;
-  std::set<std::string> method_stems_;
+  std::set<std::string> stems_;
   std::string text_;
 };
 

@@ -21,6 +21,35 @@ NodeIndex index_nodes(const v1::Report& report) {
   return index;
 }
 
+void add_time_rows(std::vector<Page::Row>& rows, const v1::Report& before, const v1::Report& after) {
+  const auto add = [&](std::string name, const v1::Timing& was, const v1::Timing& is, auto part) {
+    const auto text = [&](const v1::Timing& timing) {
+      if (!timing.has_total()) return std::string("not estimated");
+      return (timing.uncounted_calls() > 0 ? "at least " : "") + time_text((timing.*part)().seconds());
+    };
+    const double growth = (is.*part)().seconds() - (was.*part)().seconds();
+    const bool changed = was.has_total() && is.has_total() && text(was) != text(is);
+    rows.push_back(
+        {std::move(name), text(was), text(is), changed ? (growth > 0 ? "+" : "") + time_text(growth) : ""});
+  };
+  std::map<std::string, std::pair<v1::Timing, v1::Timing>> methods;
+  for (const v1::MethodReport& method : before.methods())
+    methods[method.name()].first = method.estimated_time();
+  for (const v1::MethodReport& method : after.methods())
+    methods[method.name()].second = method.estimated_time();
+  if (before.methods_size() <= 1 && after.methods_size() <= 1)
+    methods = {{"", {before.estimated_time(), after.estimated_time()}}};
+  for (const auto& [name, timings] : methods) {
+    const auto& [was, is] = timings;
+    if (was.total().seconds() == 0 && is.total().seconds() == 0) continue;
+    add(name.empty() ? "time (estimated)" : fmt::format("time of {} (estimated)", name), was, is,
+        &v1::Timing::total);
+    add("  on the NPU", was, is, &v1::Timing::npu);
+    add("  in CPU nodes", was, is, &v1::Timing::cpu);
+    add("  in conversions", was, is, &v1::Timing::conversions);
+  }
+}
+
 void add_totals(Page& page, const v1::Report& before, const v1::Report& after) {
   std::vector<Page::Row> rows{{"", "before", "after", "change"}};
   const auto count = [&](const char* name, auto figure) {
@@ -35,6 +64,7 @@ void add_totals(Page& page, const v1::Report& before, const v1::Report& after) {
   count("MACs on the NPU", &v1::Summary::npu_multiply_accumulates);
   count("MACs on the CPU", &v1::Summary::cpu_multiply_accumulates);
   count("partitions", &v1::Summary::partitions);
+  add_time_rows(rows, before, after);
 
   for (const auto& [name, was, is] : comparable_budgets(before, after)) {
     const int64_t growth = growth_of(was, is) == 0 ? 0 : is.bytes() - was.bytes();

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <numeric>
-#include <set>
+#include <ranges>
 
 #include "client/report/findings.h"
 #include "common/base/quantities.h"
@@ -14,6 +15,8 @@
 
 namespace neutrond::report {
 namespace {
+
+constexpr int kSlowestNodesShown = 5;
 
 void add_overview(Page& page, const v1::Report& report) {
   for (const v1::Fact& fact : report.overview())
@@ -34,6 +37,27 @@ void add_measurement(Page& page, const v1::Accuracy& accuracy) {
   page.heading(accuracy.title());
   for (const v1::OutputAccuracy& output : accuracy.outputs()) page.field(output.name(), output.text());
   add_table(page, accuracy.worst_layers());
+}
+
+void add_time(Page& page, const v1::Report& report) {
+  for (const v1::MethodReport& method : report.methods()) {
+    if (!method.has_estimated_time() || (method.steps().empty() && report.methods_size() > 1)) continue;
+    page.heading(report.methods_size() > 1 ? fmt::format("Time of {}, estimated", method.name())
+                                           : "Time, estimated");
+    for (const v1::Fact& fact : method.estimated_time().facts()) page.field(fact.name(), fact.text());
+  }
+  std::vector<const v1::NodeReport*> nodes;
+  for (const v1::NodeReport& node : report.nodes()) {
+    if (node.has_estimated_time()) nodes.push_back(&node);
+  }
+  std::ranges::stable_sort(nodes, std::greater(),
+                           [](const v1::NodeReport* node) { return node->estimated_time().seconds(); });
+  std::vector<Page::Row> rows{{"slowest nodes", "operator", "on", "time"}};
+  for (const v1::NodeReport* node : nodes | std::views::take(kSlowestNodesShown)) {
+    rows.push_back({node_name(report, *node), node->op(), node->has_partition() ? "NPU" : "CPU",
+                    node->estimated_time().text()});
+  }
+  if (!nodes.empty()) page.line().table(rows, "<<<<");
 }
 
 std::string cache_text(const v1::Report& report) {
@@ -63,20 +87,22 @@ void add_partitions(Page& page, const v1::Report& report) {
   for (const v1::NodeReport& node : report.nodes()) {
     if (node.has_partition()) ++nodes[node.partition()];
   }
-  std::vector<Page::Row> rows{{"#", "nodes", "in", "out", "transposed", "weights", "scratch (estimated)"}};
+  std::vector<Page::Row> rows{
+      {"#", "nodes", "in", "out", "transposed", "weights", "scratch (estimated)", "time (estimated)"}};
   for (int i = 0; i < report.partitions_size(); ++i) {
     const v1::PartitionReport& partition = report.partitions(i);
     rows.push_back({std::to_string(i), std::to_string(nodes[i]), size_text(port_bytes(partition.inputs())),
                     size_text(port_bytes(partition.outputs())), size_text(partition.transposed_bytes()),
-                    size_text(partition.weight_bytes()), size_text(partition.estimated_scratch_bytes())});
+                    size_text(partition.weight_bytes()), size_text(partition.estimated_scratch_bytes()),
+                    partition.estimated_time().text()});
   }
-  page.heading("Partitions").table(rows, ">>>>>>>");
+  page.heading("Partitions").table(rows, ">>>>>>><");
 }
 
 void add_cpu_nodes(Page& page, const v1::Report& report) {
   const auto nodes = ranked_cpu_nodes(report);
   if (nodes.empty()) return;
-  page.heading("On the CPU, by what moving each to the NPU would gain");
+  page.heading("On the CPU, by the estimated time that moving each to the NPU would gain");
   const size_t width = std::to_string(nodes.size()).size();
   const std::string indent(width + 4, ' ');
   int rank = 0;
@@ -99,14 +125,22 @@ void add_cpu_nodes(Page& page, const v1::Report& report) {
 
 /// Each rule once, however many nodes break it.
 void add_rules(Page& page, const v1::Report& report) {
-  std::set<std::string> explained;
+  std::vector<const v1::Reason*> rules;
+  std::map<std::string, std::vector<std::string>> remedies;
   for (const v1::NodeReport* node : ranked_cpu_nodes(report)) {
     for (const v1::Reason& reason : node->reasons()) {
-      if (explained.empty()) page.heading("The rules that they break");
-      if (!explained.insert(reason.rule() + reason.message() + reason.remedy()).second) continue;
-      page.add("  ").add(reason.rule(), Tone::warning).line(": " + reason.message());
-      if (!reason.remedy().empty()) page.add("    remedy", Tone::good).line(": " + reason.remedy());
+      const auto [entry, is_new] = remedies.try_emplace(reason.rule() + reason.message());
+      if (is_new) rules.push_back(&reason);
+      // A follower's remedy repeats that of its root cause, which is listed.
+      if (reason.remedy().empty() || (!is_new && node->has_root_cause())) continue;
+      if (std::ranges::count(entry->second, reason.remedy()) == 0) entry->second.push_back(reason.remedy());
     }
+  }
+  if (!rules.empty()) page.heading("The rules that they break");
+  for (const v1::Reason* reason : rules) {
+    page.add("  ").add(reason->rule(), Tone::warning).line(": " + reason->message());
+    for (const std::string& remedy : remedies[reason->rule() + reason->message()])
+      page.add("    remedy", Tone::good).line(": " + remedy);
   }
 }
 
@@ -128,6 +162,7 @@ void add_analysis(Page& page, const v1::Report& report) {
   }
 
   for (const v1::Accuracy& accuracy : report.accuracy()) add_measurement(page, accuracy);
+  add_time(page, report);
   page.heading("Memory");
   for (const auto& [name, figure] : budgets_of(report)) page.field(name, figure.text());
   if (report.memory().has_ram()) page.field("both pools", report.memory().ram().text());

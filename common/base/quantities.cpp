@@ -52,6 +52,13 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
   return fail(ErrorCode::invalid_option, "'{}' is not a time such as 30 (seconds), 250ms, 10m or 14d", text);
 }
 
+Result<std::chrono::nanoseconds> parse_short_duration(std::string_view text) {
+  static constexpr Unit kUnits[] = {{"us", 1e3}, {"\u00b5s", 1e3}, {"\u03bcs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+  if (const auto count = scaled(text, kUnits, 0x1p60)) return std::chrono::nanoseconds(*count);
+  return fail(ErrorCode::invalid_option, "'{}' is not a time with its unit, such as 500us, 20ms or 1.5s",
+              text);
+}
+
 Result<int64_t> parse_count(std::string_view text, int64_t least, int64_t most) {
   text = trimmed_text(text);
   int64_t count = 0;

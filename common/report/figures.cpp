@@ -19,6 +19,19 @@ std::array<Budget, 3> budgets_in(const v1::Memory& memory) {
 
 std::array<Budget, 3> budgets_of(const v1::Report& report) { return budgets_in(report.memory()); }
 
+v1::MemoryFigure ram_of(const v1::Memory& memory) {
+  v1::MemoryFigure ram = memory.temp_pool();
+  // A report may be anyone's file.
+  ram.set_bytes(std::clamp<int64_t>(ram.bytes(), 0, INT64_MAX / 2) +
+                std::clamp<int64_t>(memory.method_pool().bytes(), 0, INT64_MAX / 2));
+  return ram;
+}
+
+std::string_view basis_of(const v1::MemoryFigure& figure) {
+  if (figure.provenance() == v1::PROVENANCE_ESTIMATED) return "estimated";
+  return figure.provenance() == v1::PROVENANCE_REPORTED ? "from the SDK" : "exact";
+}
+
 std::vector<BudgetPair> comparable_budgets(const v1::Report& before, const v1::Report& after) {
   const auto estimates_of = [](const v1::Report& report) {
     return budgets_in(report.has_estimated_memory() ? report.estimated_memory() : report.memory());
@@ -60,6 +73,19 @@ std::string percent_text(double share) { return fmt::format("{:g}%", std::floor(
 
 std::string decibels_text(double decibels) {
   return fmt::format("{:.1f} dB", std::floor(decibels * 10) / 10);
+}
+
+std::string time_text(double seconds) {
+  const double size = std::abs(seconds);
+  const auto [unit, name] = size < 999.5e-6   ? std::pair{1e-6, "us"}
+                            : size < 999.5e-3 ? std::pair{1e-3, "ms"}
+                                              : std::pair{1.0, "s"};
+  const int decimals = size == 0 || size >= 99.95 * unit ? 0 : size >= 9.995 * unit ? 1 : 2;
+  return fmt::format("{:.{}f} {}", seconds / unit, decimals, name);
+}
+
+std::string range_text(const v1::TimeEstimate& time) {
+  return fmt::format("{} to {}", time_text(time.low_seconds()), time_text(time.high_seconds()));
 }
 
 std::string method_prefix(const v1::Report& report, const v1::Accuracy& accuracy) {

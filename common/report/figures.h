@@ -19,6 +19,12 @@ struct Budget {
 /// The program, the method pool and the temp pool.
 std::array<Budget, 3> budgets_of(const v1::Report& report);
 
+/// Both pools. Reports of early releases lack the sum.
+v1::MemoryFigure ram_of(const v1::Memory& memory);
+
+/// "exact", "estimated" or "from the SDK".
+std::string_view basis_of(const v1::MemoryFigure& figure);
+
 struct BudgetPair {
   std::string_view name;
   v1::MemoryFigure before;
@@ -41,6 +47,12 @@ std::string percent_text(double share);
 
 /// "19.1 dB". Rounds down, so that a figure never seems to meet a gate that it misses.
 std::string decibels_text(double decibels);
+
+/// "485 us", "2.76 ms", "1.20 s"
+std::string time_text(double seconds);
+
+/// "2.07 ms to 3.45 ms"
+std::string range_text(const v1::TimeEstimate& time);
 
 /// "METHOD: " if the report has measurements of several, and otherwise nothing.
 std::string method_prefix(const v1::Report& report, const v1::Accuracy& accuracy);

@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/formats/payload/facts.h"
 #include "common/report/figures.h"
+#include "common/report/headline.h"
 
 namespace neutrond::report {
 namespace {
@@ -27,15 +28,14 @@ std::string magnitude_text(int64_t count) {
 }
 
 std::string figure_text(const v1::MemoryFigure& figure) {
-  const char* note = figure.provenance() == v1::PROVENANCE_ESTIMATED  ? " (estimated)"
-                     : figure.provenance() == v1::PROVENANCE_REPORTED ? " (from the SDK)"
-                                                                      : "";
-  return size_text(figure.bytes()) + note;
+  const std::string_view basis = basis_of(figure);
+  return size_text(figure.bytes()) + (basis == "exact" ? "" : fmt::format(" ({})", basis));
 }
 
 std::string tensor_text(const v1::TensorReport& tensor) {
   const v1::TensorType& type = tensor.type();
-  std::string text = fmt::format("{}[{}]", type.dtype(), fmt::join(type.shape(), ","));
+  std::string text = tensor.name().empty() ? "" : tensor.name() + ": ";
+  text += fmt::format("{}[{}]", type.dtype(), fmt::join(type.shape(), ","));
   if (!std::ranges::is_sorted(type.dim_order()))
     text += fmt::format(", dim order ({})", fmt::join(type.dim_order(), ","));
   if (tensor.has_quantization()) {
@@ -48,6 +48,8 @@ std::string tensor_text(const v1::TensorReport& tensor) {
 std::string gain_text(const v1::NodeReport& node) {
   const v1::Gain& gain = node.estimated_gain();
   std::vector<std::string> parts;
+  if (gain.seconds() > 0) parts.push_back("about " + time_text(gain.seconds()));
+  if (gain.followers() > 0) parts.push_back("holds back " + counted(gain.followers(), "node"));
   if (node.multiply_accumulates() > 0) parts.push_back(magnitude_text(node.multiply_accumulates()) + " MACs");
   if (gain.island_crossing_bytes() > 0)
     parts.push_back(size_text(gain.island_crossing_bytes()) + " to and from the NPU");
@@ -66,10 +68,6 @@ std::string output_text(const v1::OutputAccuracy& output) {
 }
 
 std::string share_text(double share) { return fmt::format("{:.1f}%", 100 * share); }
-
-std::string origin_text(const v1::Accuracy& accuracy) {
-  return "measured by the quantizer on " + counted(accuracy.samples(), "calibration sample");
-}
 
 void word_reason(v1::Reason& reason) {
   const std::string& seen = reason.seen();
@@ -169,25 +167,22 @@ void add_rewrites(v1::Report& report) {
 
 void word_accuracy(v1::Report& report) {
   v1::Summary& summary = *report.mutable_summary();
-  Layers layers;
   for (v1::Accuracy& accuracy : *report.mutable_accuracy()) {
     const std::string subject = report.methods_size() > 1 ? " of " + accuracy.method() : "";
-    accuracy.set_title(fmt::format("Accuracy{} against float, {}", subject, origin_text(accuracy)));
+    accuracy.set_title(fmt::format("Accuracy{} against float, measured by the quantizer on {}", subject,
+                                   counted(accuracy.samples(), "calibration sample")));
     *accuracy.mutable_worst_layers() = worst_layers(accuracy);
-    rank_layers(accuracy, kLayersInOverview, layers);
-
-    auto& outputs = *accuracy.mutable_outputs();
-    if (outputs.empty()) continue;
-    for (v1::OutputAccuracy& output : outputs) output.set_text(output_text(output));
-    const auto worst = std::ranges::min_element(outputs, {}, &v1::OutputAccuracy::worst_part_snr_db);
-    if (!summary.has_lowest_snr_db() || worst->worst_part_snr_db() < summary.lowest_snr_db())
-      summary.set_lowest_snr_db(worst->worst_part_snr_db());
-    const std::string which =
-        outputs.size() > 1 ? fmt::format("{}, the worst of {}: ", worst->name(), outputs.size()) : "";
-    add_fact(report, "accuracy",
-             fmt::format("{}{}{}; {}", method_prefix(report, accuracy), which, worst->text(),
-                         origin_text(accuracy)));
+    for (v1::OutputAccuracy& output : *accuracy.mutable_outputs()) {
+      output.set_text(output_text(output));
+      if (!summary.has_lowest_snr_db() || output.worst_part_snr_db() < summary.lowest_snr_db())
+        summary.set_lowest_snr_db(output.worst_part_snr_db());
+    }
   }
+}
+
+void add_most_loss(v1::Report& report) {
+  Layers layers;
+  for (const v1::Accuracy& accuracy : report.accuracy()) rank_layers(accuracy, kLayersInOverview, layers);
   std::vector<std::string> shares;
   for (const v1::LayerAccuracy* layer : layers) {
     const std::string where = layer->module().empty() ? "" : fmt::format(" ({})", layer->module());
@@ -255,7 +250,11 @@ void add_wording(v1::Report& report) {
   word_memory(*report.mutable_memory());
   if (report.has_estimated_memory()) word_memory(*report.mutable_estimated_memory());
 
+  word_accuracy(report);
+  word_times(report);
+
   report.clear_overview();
+  add_headline(report);
   const v1::Toolchain& toolchain = report.toolchain();
   if (toolchain.backend() == kReferenceBackend) {
     add_fact(report, "toolchain", "reference: this program is for a host, not for the board", false);
@@ -265,7 +264,7 @@ void add_wording(v1::Report& report) {
   }
   add_placement(report);
   add_rewrites(report);
-  word_accuracy(report);
+  add_most_loss(report);
   if (report.has_fitting()) word_fitting(report);
   if (report.has_toolchain()) {
     add_fact(report, "size",

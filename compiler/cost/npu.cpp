@@ -62,15 +62,22 @@ bool is_fused_activation(Code code) {
 
 bool is_constant_pad(Code code) { return code == Code::pad || code == Code::padv2; }
 
-Work work_of(const Model& model) {
+std::vector<Work> operator_work(const Model& model) {
   const std::vector<bool> folded = find_folded(model);
-  Work work;
+  std::vector<Work> works(folded.size());
   for (size_t i = 0; i < folded.size(); ++i) {
-    if (folded[i]) continue;
     const Model::Operator& op = model.operators[i];
-    if (__builtin_add_overflow(work.multiply_accumulates, products_of(model, op), &work.multiply_accumulates))
+    if (!folded[i]) works[i] = {products_of(model, op), element_count(model.tensors[op.output].shape)};
+  }
+  return works;
+}
+
+Work work_of(const Model& model) {
+  Work work;
+  for (const auto [products, writes] : operator_work(model)) {
+    if (__builtin_add_overflow(work.multiply_accumulates, products, &work.multiply_accumulates))
       work.multiply_accumulates = INT64_MAX;
-    work.writes += element_count(model.tensors[op.output].shape);
+    work.writes += writes;
   }
   return work;
 }

@@ -5,8 +5,8 @@
 
 #include "compiler/npu/litert/model.h"
 
-// Estimates of what NXP's converter makes of a LiteRT model. docs/fitting.md says where they come from and
-// how far they err.
+// Estimates of what NXP's converter makes of a LiteRT model. docs/fitting.md and docs/time.md say where
+// they come from and how far they err.
 namespace neutrond::cost {
 
 inline constexpr double kCyclesPerProduct = 1.05 / 64;
@@ -28,6 +28,8 @@ bool absorbs_pad(litert::Code code);
 bool is_fused_activation(litert::Code code);
 bool is_constant_pad(litert::Code code);
 
+/// One for each operator. Those that are folded away do none.
+std::vector<Work> operator_work(const litert::Model& model);
 Work work_of(const litert::Model& model);
 
 /// For each operator, the scratch memory that is in use while it runs: the tensors that are alive then, but

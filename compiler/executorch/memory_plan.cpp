@@ -6,6 +6,7 @@
 #include "common/formats/pte/format.h"
 #include "compiler/executorch/arena.h"
 #include "compiler/graph/arguments.h"
+#include "compiler/graph/integer_steps.h"
 #include "compiler/graph/movement.h"
 
 namespace neutrond {
@@ -55,9 +56,11 @@ class MemoryPlanner {
   struct Uses {
     int64_t first = 0;
     int64_t last = -1;
+    int64_t last_shared = -1;  // By the values that have joined it so far.
     int64_t overwritten = kNever;
     bool is_input = false;
     bool is_output = false;
+    bool is_fed_back = false;  // The caller copies it into an input, or an output into it.
   };
 
   Uses& uses(ValueId id) { return uses_[index_of(id)]; }
@@ -76,6 +79,10 @@ class MemoryPlanner {
       uses(output).last = last_step();
       uses(output).is_output = true;
     }
+    for (const auto [input, output] : graph_.interface.feedback) {
+      uses(std::get<ValueId>(graph_.inputs[input])).is_fed_back = true;
+      uses(std::get<ValueId>(graph_.outputs[output])).is_fed_back = true;
+    }
   }
 
   Memory memory_of(ValueId id) {
@@ -91,7 +98,11 @@ class MemoryPlanner {
   Emission share_bytes(const Node& node) {
     if (node.overwrites) join(node.outputs[0], *node.overwrites);
     const std::optional<ValueId> input = copied_input(graph_, node);
-    if (!input) return Emission::call;
+    if (!input) {
+      if (!can_run_in_place(node)) return Emission::call;
+      join(node.outputs[0], std::get<ValueId>(node.arguments[0]));
+      return is_sign_cast(graph_, node) ? Emission::view : Emission::call;
+    }
     const ValueId output = node.outputs[0];
     if (can_share(output, *input)) {
       join(output, *input);
@@ -111,10 +122,27 @@ class MemoryPlanner {
     if (!uses(view).is_output) return true;
     // An output stays where the program's caller expects it, and must not change with the state.
     const ValueId owner = plan_.owner_of(base);
+    if (uses(owner).is_input && (uses(owner).is_fed_back || uses(view).is_fed_back)) return false;
     return memory_of(view) == Memory::arena && memory_of(owner) == Memory::arena && !graph_[owner].is_state;
   }
 
-  void join(ValueId value, ValueId base) { plan_.homes[index_of(value)].owner = plan_.owner_of(base); }
+  /// Otherwise a camera's picture would be in the arena twice.
+  bool can_run_in_place(const Node& node) {
+    if (node.overwrites || !is_integer_step(graph_, node)) return false;
+    const ValueId source = std::get<ValueId>(node.arguments[0]);
+    const ValueId owner = plan_.owner_of(source);
+    const TensorType& in = graph_.type(source);
+    const TensorType& out = graph_.type(node.outputs[0]);
+    const Uses& result = uses(node.outputs[0]);
+    return in.bytes() == out.bytes() && in.dim_order == out.dim_order && !result.is_output &&
+           std::max(uses(owner).last, uses(owner).last_shared) == result.first && !uses(owner).is_fed_back &&
+           memory_of(owner) == Memory::arena && !graph_[owner].is_state;
+  }
+
+  void join(ValueId value, ValueId base) {
+    const ValueId owner = plan_.homes[index_of(value)].owner = plan_.owner_of(base);
+    uses(owner).last_shared = std::max(uses(owner).last_shared, uses(value).last);
+  }
 
   /// In order of appearance, so that the plan does not depend on how values happen to be numbered.
   void find_owners() {
@@ -135,8 +163,13 @@ class MemoryPlanner {
 
   void place() {
     for (size_t i = 0; i < uses_.size(); ++i) {
-      int64_t& last = uses(plan_.homes[i].owner).last;
-      last = std::max(last, uses_[i].last);
+      Uses& owner = uses(plan_.homes[i].owner);
+      owner.last = std::max(owner.last, uses_[i].last);
+      // State overlaps no other input or output, so the caller may copy it and fill the inputs in any order.
+      if (uses_[i].is_fed_back) {
+        owner.first = 0;
+        owner.last = last_step();
+      }
     }
 
     std::vector<Lifetime> buffers;

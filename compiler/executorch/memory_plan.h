@@ -21,7 +21,7 @@ enum class Memory : uint8_t { unused, constant, arena, caller, shared_arena };
 /// Where one method keeps its tensors.
 struct MemoryPlan {
   struct Home {
-    /// The value whose bytes this one uses: itself, unless it is a view or the result of an overwrite.
+    /// The value whose bytes this one uses: itself, unless it is a view or is written over its operand.
     /// Only an owner's other fields are set.
     ValueId owner;
     Memory memory = Memory::unused;

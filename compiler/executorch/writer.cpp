@@ -140,9 +140,11 @@ Result<MethodNeeds> needs_of(const Graph& method) {
     const Emission emission = planned.memory.steps[i].emission;
     needs.elided.push_back(emission == Emission::view);
     needs.live_bytes.push_back(planned.memory.steps[i].live_bytes);
-    if (emission == Emission::view_and_clone) kernels.insert("aten::clone.out");
-    if (emission != Emission::call || node.delegate) continue;
-    kernels.insert(node.overload.empty() ? node.op : node.op + "." + node.overload);
+    std::string& kernel = needs.node_kernels.emplace_back();
+    if (emission == Emission::view_and_clone) kernel = "aten::clone.out";
+    if (emission == Emission::call && !node.delegate)
+      kernel = node.overload.empty() ? node.op : node.op + "." + node.overload;
+    if (!kernel.empty()) kernels.insert(kernel);
   }
   needs.kernels.assign(kernels.begin(), kernels.end());
   return needs;

@@ -17,7 +17,9 @@ struct MethodNeeds {
   std::vector<bool> elided;
   /// For each node, the part of the arena that is in use while it runs.
   std::vector<int64_t> live_bytes;
-  /// The CPU kernels that it calls, as "aten::add.out", sorted and without repeats.
+  /// For each node, the CPU kernel that it calls, as "aten::add.out". Empty if it calls none.
+  std::vector<std::string> node_kernels;
+  /// The same, sorted and without repeats.
   std::vector<std::string> kernels;
 };
 

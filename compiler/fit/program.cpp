@@ -4,6 +4,7 @@
 #include "common/formats/payload/temp_pool.h"
 #include "compiler/cost/cost.h"
 #include "compiler/cost/npu.h"
+#include "compiler/cost/time.h"
 #include "compiler/executorch/writer.h"
 #include "compiler/fit/calls.h"
 #include "compiler/fit/fit.h"
@@ -61,10 +62,9 @@ Result<Needs> measure(std::span<const Placed> methods) {
       needs.kernel_temp = std::max(needs.kernel_temp, cost::node_bytes(placed.graph, node));
     for_each_call(placed, [&](size_t number, int64_t runtime) {
       const Model& model = placed.models[number];
-      const cost::Work work = cost::work_of(model);
       needs.temp = std::max(needs.temp, runtime + temp_pool::buffer_bytes(cost::scratch_bytes(model)));
-      needs.cycles += work.cycles();
-      needs.products += static_cast<double>(work.multiply_accumulates);
+      needs.cycles += cost::npu_time(cost::operator_times(model)).seconds * cost::kClockHz;
+      needs.products += static_cast<double>(cost::work_of(model).multiply_accumulates);
     });
   }
   needs.temp = std::max(needs.temp, needs.kernel_temp);

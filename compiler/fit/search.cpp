@@ -3,15 +3,12 @@
 #include <bit>
 #include <cmath>
 
+#include "compiler/cost/time.h"
 #include "compiler/fit/bands.h"
 #include "compiler/npu/passes.h"
 
 namespace neutrond::fit {
 namespace {
-
-/// Starting an operator takes time and its microcode takes flash. No figure is published for either, so
-/// reports leave this out. It only keeps the search from cutting finer than it must.
-constexpr double kCyclesPerOperator = 1000;
 
 constexpr int64_t kBandCounts[] = {2, 3, 4, 6, 8, 12, 16, 28, 56, 112};
 /// A network this long gets fewer bands, so that the result has about that many steps at most.
@@ -133,7 +130,9 @@ bool Search::sweep_back(Move move, int far_begin, std::vector<Move>& found) {
       move.peak_bytes = is_near || held < narrowest || !sweep.may_grow() ? sweep.peak_bytes() : plain_peak;
       move.extra_cycles =
           sweep.extra_cycles() + variant.repeated_cycles[end] - variant.repeated_cycles[move.begin];
-      move.price = move.extra_cycles + kCyclesPerOperator * static_cast<double>(sweep.extra_operators());
+      // Each operator also takes flash, so the search should cut no finer than it must.
+      move.price =
+          move.extra_cycles + cost::kCyclesPerOperator * static_cast<double>(sweep.extra_operators());
       if (move.peak_bytes < plain_peak) found.push_back(move);
       if (!is_near) narrowest = std::min(narrowest, held);
     }

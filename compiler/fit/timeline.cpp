@@ -1,9 +1,11 @@
 #include "compiler/fit/timeline.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
 #include "compiler/cost/npu.h"
+#include "compiler/cost/time.h"
 
 namespace neutrond::fit {
 namespace {
@@ -89,7 +91,9 @@ Timeline::Timeline(const Network& network)
 
 double Timeline::cycles_between(int begin, int end) const {
   double cycles = 0;
-  for (int index = begin; index < end; ++index) cycles += moments_[index].cycles;
+  for (int index = begin; index < end; ++index) {
+    if (!moments_[index].is_view) cycles += std::max(moments_[index].cycles, cost::kCyclesPerOperator);
+  }
   return cycles;
 }
 

@@ -2,6 +2,7 @@ neutrond_library(neutrond_graph SOURCES array.cpp graph.cpp PUBLIC neutrond_form
 neutrond_library(
   neutrond_graph_analysis
   SOURCES arguments.cpp
+          integer_steps.cpp
           movement.cpp
           parameters.cpp
           quantizers.cpp

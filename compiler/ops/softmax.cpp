@@ -33,7 +33,17 @@ TensorId below_maximum(Context& ctx, TensorId x, int axis, float scale) {
   return combine(ctx, Code::sub, x, largest, {scale, 127});
 }
 
-/// In as few pieces as the limits allow.
+TensorId softmax_in_pieces(Context& ctx, TensorId x, int axis, int cut, int64_t step) {
+  const int64_t length = ctx.shape_of(x)[cut];
+  std::vector<TensorId> pieces;
+  for (int64_t start = 0; start < length; start += step) {
+    const TensorId piece = ctx.slice(x, cut, start, std::min(step, length - start));
+    pieces.push_back(ctx.add({Code::softmax, {axis}}, {piece}, kProbability));
+  }
+  return ctx.concatenate(pieces, cut);
+}
+
+/// In pieces, if the limits demand that.
 TensorId softmax(Context& ctx, TensorId x, int axis) {
   constexpr int64_t kMostPieces = 64;
   const Shape shape = ctx.shape_of(x);
@@ -44,14 +54,18 @@ TensorId softmax(Context& ctx, TensorId x, int axis) {
     return ctx.add({Code::softmax, {axis}}, {x}, kProbability);
 
   ctx.rewrite(kSoftmaxRows);
+  // Cutting one axis keeps the others, and fitting can then take bands along any of them.
+  Shape others = shape;
+  others[axis] = 0;
+  const int longest = static_cast<int>(std::ranges::max_element(others) - others.begin());
+  if (const int64_t step = most / (rows / shape[longest]); shape[longest] <= step * kMostPieces)
+    return softmax_in_pieces(ctx, x, axis, longest, step);
+
   Axes axis_last = identity_order(shape.size());
   std::rotate(axis_last.begin() + axis, axis_last.begin() + axis + 1, axis_last.end());
   x = ctx.reshape(ctx.permute(x, axis_last), {rows, shape[axis]});
-  std::vector<TensorId> pieces;
-  for (int64_t row = 0; row < rows; row += most)
-    pieces.push_back(
-        ctx.add({Code::softmax, {1}}, {ctx.slice(x, 0, row, std::min(most, rows - row))}, kProbability));
-  return ctx.permute(ctx.reshape(ctx.concatenate(pieces, 0), permuted(shape, axis_last)), inverse(axis_last));
+  x = softmax_in_pieces(ctx, x, 1, 0, most);
+  return ctx.permute(ctx.reshape(x, permuted(shape, axis_last)), inverse(axis_last));
 }
 
 TensorId padded_softmax(Context& ctx, TensorId x, int axis, int64_t extra) {

@@ -53,7 +53,8 @@ class Placer {
                      .inputs = graph_.inputs,
                      .outputs = graph_.outputs,
                      .input_spec = graph_.input_spec,
-                     .output_spec = graph_.output_spec};
+                     .output_spec = graph_.output_spec,
+                     .interface = graph_.interface};
     placed_.verdicts.resize(graph_.nodes.size());
     for (const Stage& stage : stages) {
       for (const int index : stage.cpu_nodes) {

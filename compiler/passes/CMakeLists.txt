@@ -4,7 +4,9 @@ neutrond_library(
           constants.cpp
           duplicates.cpp
           evaluate.cpp
+          feedback.cpp
           identities.cpp
+          layout_copies.cpp
           quantization.cpp
           rewriter.cpp
           simplify.cpp

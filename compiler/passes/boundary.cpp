@@ -52,6 +52,10 @@ bool may_merge(const Graph& graph, ValueId a, ValueId b) {
   return !graph[a].caller_allocated && !graph[b].caller_allocated;
 }
 
+bool is_chosen(std::span<const int> only, int position) {
+  return only.empty() || std::ranges::find(only, position) != only.end();
+}
+
 }  // namespace
 
 void make_inputs_channels_last(Graph& graph) {
@@ -74,7 +78,8 @@ void make_outputs_channels_last(Graph& graph) {
   std::map<ValueId, ValueId> twins;
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     ValueId* output = image_in(graph, graph.outputs[i]);
-    if (!output) continue;
+    const auto& feedback = graph.interface.feedback;
+    if (!output || std::ranges::count(feedback, static_cast<int>(i), &Feedback::output) > 0) continue;
     if (const auto known = twins.find(*output); known != twins.end()) {
       *output = known->second;
       continue;
@@ -89,10 +94,11 @@ void make_outputs_channels_last(Graph& graph) {
   }
 }
 
-std::vector<int> make_inputs_int8(Graph& graph) {
+std::vector<int> make_inputs_int8(Graph& graph, std::span<const int> only) {
   const Uses uses(graph);
   std::vector<int> unchanged;
   for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    if (!is_chosen(only, i)) continue;
     if (is_other_signal(graph, graph.inputs[i])) unchanged.push_back(i);
     ValueId* input = float_tensor_in(graph, graph.inputs[i]);
     if (!input) continue;
@@ -115,7 +121,7 @@ std::vector<int> make_inputs_int8(Graph& graph) {
   return unchanged;
 }
 
-std::vector<int> make_outputs_int8(Graph& graph) {
+std::vector<int> make_outputs_int8(Graph& graph, std::span<const int> only) {
   const Uses uses(graph);
   const std::vector<std::optional<Quantization>> parameters = infer_parameters(graph);
   std::set<ValueId> ports;
@@ -138,6 +144,7 @@ std::vector<int> make_outputs_int8(Graph& graph) {
   std::vector<int> unchanged;
   std::map<ValueId, std::optional<ValueId>> forms;  // An output may be returned twice.
   for (int i = 0; i < std::ssize(graph.outputs); ++i) {
+    if (!is_chosen(only, i)) continue;
     if (is_other_signal(graph, graph.outputs[i])) unchanged.push_back(i);
     ValueId* output = float_tensor_in(graph, graph.outputs[i]);
     if (!output) continue;

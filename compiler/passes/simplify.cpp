@@ -11,6 +11,7 @@ void simplify(Graph& graph) {
   // Before folding, so that an unrolled loop transposes its weights once.
   merge_duplicates(graph);
   fold_constants(graph);
+  sink_layout_copies(graph);
   sink_dequantize_through_lookups(graph);
   sink_dequantize(graph);
   // Hoisting looks for values with one user, so dead users must go before it.

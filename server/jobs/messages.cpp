@@ -1,5 +1,7 @@
 #include "server/jobs/messages.h"
 
+#include <algorithm>
+
 #include "common/base/text.h"
 #include "common/host/build_id.h"
 
@@ -26,6 +28,25 @@ void fill(const Quantization& quantization, v1::Quantization& out) {
 void fill(const TensorReport& tensor, v1::TensorReport& out) {
   fill(tensor.type, *out.mutable_type());
   if (tensor.quantization) fill(*tensor.quantization, *out.mutable_quantization());
+  out.set_name(valid_utf8(tensor.name));
+  if (tensor.fed_by) out.set_fed_by(*tensor.fed_by);
+}
+
+void fill(const TimeEstimate& time, v1::TimeEstimate& out) {
+  out.set_seconds(time.seconds);
+  out.set_low_seconds(time.low_seconds);
+  out.set_high_seconds(time.high_seconds);
+}
+
+void fill(const Timing& timing, v1::Timing& out) {
+  fill(timing.total(), *out.mutable_total());
+  fill(timing.npu, *out.mutable_npu());
+  fill(timing.cpu, *out.mutable_cpu());
+  fill(timing.conversions, *out.mutable_conversions());
+  copy_texts(timing.unmeasured_operators, *out.mutable_unmeasured_operators());
+  out.set_unmeasured_seconds(timing.unmeasured_seconds);
+  out.set_uncounted_calls(timing.uncounted_calls);
+  out.set_clock_hz(timing.clock_hz);
 }
 
 void fill(const StepReport& step, v1::Step& out) {
@@ -33,6 +54,10 @@ void fill(const StepReport& step, v1::Step& out) {
   if (step.partition) out.set_partition(*step.partition);
   out.set_live_bytes(step.live_bytes);
   out.set_temp_pool_bytes(step.temp_pool_bytes);
+  out.set_kernel(valid_utf8(step.kernel));
+  if (step.owner) out.set_owner(*step.owner);
+  out.set_is_conversion(step.is_conversion);
+  out.set_estimated_seconds(step.estimated_seconds);
 }
 
 void fill(const MethodReport& method, v1::MethodReport& out) {
@@ -42,6 +67,8 @@ void fill(const MethodReport& method, v1::MethodReport& out) {
   out.set_arena_bytes(method.arena_bytes);
   out.set_constant_bytes(method.constant_bytes);
   for (const auto& step : method.steps) fill(step, *out.add_steps());
+  fill(method.estimated_time, *out.mutable_estimated_time());
+  out.mutable_estimated_time()->set_method(out.name());
 }
 
 void fill(const Reason& reason, v1::Reason& out) {
@@ -81,6 +108,7 @@ void fill(const NodeReport& node, v1::NodeReport& out) {
   for (const auto& type : node.results) fill(type, *out.add_results());
   out.set_multiply_accumulates(node.multiply_accumulates);
   for (const auto& frame : node.source) fill(frame, *out.add_source());
+  if (node.estimated_time.seconds > 0) fill(node.estimated_time, *out.mutable_estimated_time());
 }
 
 void fill(const Port& port, v1::Port& out) {
@@ -95,6 +123,7 @@ void fill(const LiteRtOperator& op, v1::LiteRtOperator& out) {
   copy_texts(op.nodes, *out.mutable_nodes());
   out.set_output(op.output);
   out.set_estimated_live_bytes(op.estimated_live_bytes);
+  out.set_estimated_seconds(op.estimated_seconds);
 }
 
 void fill(const PartitionReport& partition, v1::PartitionReport& out) {
@@ -107,6 +136,7 @@ void fill(const PartitionReport& partition, v1::PartitionReport& out) {
   out.set_estimated_scratch_bytes(partition.estimated_scratch_bytes);
   out.set_transposition_buffer_bytes(partition.transposition_buffer_bytes);
   out.set_runtime_buffer_bytes(partition.runtime_buffer_bytes);
+  fill(partition.estimated_time, *out.mutable_estimated_time());
 }
 
 void fill(const ConverterFacts& facts, v1::ConverterFacts& out) {
@@ -196,6 +226,10 @@ v1::Report to_message(const Report& report) {
   summarize(report, *out.mutable_summary());
   copy_texts(report.warnings, *out.mutable_warnings());
   for (const auto& method : report.methods) fill(method, *out.add_methods());
+  const auto slowest = std::ranges::max_element(out.methods(), {}, [](const v1::MethodReport& method) {
+    return method.estimated_time().total().seconds();
+  });
+  if (slowest != out.methods().end()) *out.mutable_estimated_time() = slowest->estimated_time();
   for (const auto& node : report.nodes) fill(node, *out.add_nodes());
   for (const auto& partition : report.partitions) fill(partition, *out.add_partitions());
   copy_texts(report.cpu_kernels, *out.mutable_cpu_kernels());

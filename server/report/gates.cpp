@@ -99,6 +99,32 @@ struct Verdict {
       at_most("max_ram", {"model", report.memory().ram()}, gates.max_ram(), {true, true});
   }
 
+  void time(const v1::Report& brief) {
+    const double most = gates.max_time();
+    // The slowest method is in the brief report, but another may have calls that are not counted.
+    if (brief.summary().other_delegate_nodes() == 0 && brief.estimated_time().total().high_seconds() <= most)
+      return;
+    const v1::Report& report = with_lists();
+    for (const v1::MethodReport& method : report.methods()) {
+      const v1::Timing& timing = method.estimated_time();
+      const std::string subject = report.methods_size() > 1 ? "the method " + method.name() : "the model";
+      if (timing.total().seconds() > most) {
+        fails("max_time", "time",
+              fmt::format("{} takes an estimated {}, and may take {}.{}", subject, timing.total().text(),
+                          time_text(most), explain_slowness(report, method)));
+      } else if (timing.uncounted_calls() > 0) {
+        fails("max_time", "time",
+              fmt::format("{} has {} already, whose time cannot be estimated. Check the model as it was "
+                          "before it was delegated",
+                          subject, counted(timing.uncounted_calls(), "delegate call")));
+      } else if (timing.total().high_seconds() > most) {
+        run.add_unchecked(
+            fmt::format("{} takes an estimated {}, so only a board can tell whether it meets the limit of {}",
+                        subject, timing.total().text(), time_text(most)));
+      }
+    }
+  }
+
   void kernels(const v1::Report& report) {
     for (const std::string& kernel : report.cpu_kernels()) {
       const bool built_in = kernel.starts_with("executorch_prim::");
@@ -146,6 +172,8 @@ Result<> validate(const v1::Gates& gates) {
   }
   if (!std::isfinite(gates.min_snr_db()))
     return fail(ErrorCode::invalid_option, "min_snr_db must be a number of decibels");
+  if (!(gates.max_time() >= 0))
+    return fail(ErrorCode::invalid_option, "max_time must be a number of seconds, and not negative");
   return {};
 }
 
@@ -154,6 +182,7 @@ void check_gates(const v1::Gates& gates, const v1::Report& brief, const Bytes& w
   verdict.placement(brief.summary());
   if (gates.has_min_snr_db()) verdict.accuracy(verdict.with_lists());
   verdict.memory(brief);
+  if (gates.has_max_time()) verdict.time(brief);
   if (gates.has_kernels()) verdict.kernels(brief);
   if (gates.has_baseline()) verdict.baseline(verdict.with_lists());
 }

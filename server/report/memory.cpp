@@ -2,6 +2,7 @@
 
 #include "common/formats/payload/facts.h"
 #include "common/formats/payload/temp_pool.h"
+#include "common/report/figures.h"
 #include "server/report/complete.h"
 
 namespace neutrond::report {
@@ -41,11 +42,6 @@ v1::MemoryFigure count_temp_pool(v1::Report& report, v1::Provenance provenance) 
   return figure;
 }
 
-void add_up_pools(v1::Memory& memory) {
-  v1::MemoryFigure& ram = *memory.mutable_ram() = memory.temp_pool();
-  ram.set_bytes(ram.bytes() + memory.method_pool().bytes());
-}
-
 }  // namespace
 
 void add_memory_needs(v1::Report& report) {
@@ -61,13 +57,13 @@ void add_memory_needs(v1::Report& report) {
   set_figure(*memory.mutable_program(), constants, v1::PROVENANCE_ESTIMATED);
   set_figure(*memory.mutable_method_pool(), arena, v1::PROVENANCE_EXACT);
   *memory.mutable_temp_pool() = count_temp_pool(report, v1::PROVENANCE_ESTIMATED);
-  add_up_pools(memory);
+  *memory.mutable_ram() = ram_of(memory);
   if (report.toolchain().backend() != kNeutronBackend) return;
 
   *report.mutable_estimated_memory() = memory;
   set_figure(*memory.mutable_program(), report.summary().program_bytes(), v1::PROVENANCE_EXACT);
   *memory.mutable_temp_pool() = count_temp_pool(report, v1::PROVENANCE_REPORTED);
-  add_up_pools(memory);
+  *memory.mutable_ram() = ram_of(memory);
 }
 
 }  // namespace neutrond::report

@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "compiler/cost/time.h"
 #include "server/report/causes.h"
 #include "server/report/complete.h"
 
@@ -36,11 +37,39 @@ std::vector<Edge> live_edges(const v1::Report& report) {
   return edges;
 }
 
+/// The time of each node's conversions, without the first and the last of a method, which the NPU needs too.
+std::vector<double> avoidable_conversions(const std::vector<Edge>& edges, const v1::Report& report) {
+  std::vector<std::vector<const v1::Step*>> steps(report.nodes_size());
+  for (const v1::MethodReport& method : report.methods()) {
+    for (const v1::Step& step : method.steps()) {
+      if (step.is_conversion() && step.has_owner()) steps[step.owner()].push_back(&step);
+    }
+  }
+  std::vector<bool> has_producer(steps.size());
+  std::vector<bool> has_consumer(steps.size());
+  for (const auto [producer, consumer] : edges) {
+    has_consumer[producer] = true;
+    has_producer[consumer] = true;
+  }
+  std::vector<double> seconds(steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const v1::Step* step : steps[i]) {
+      const bool enters =
+          !has_producer[i] && step == steps[i].front() && step->kernel().contains("::quantize");
+      const bool leaves =
+          !has_consumer[i] && step == steps[i].back() && step->kernel().contains("::dequantize");
+      if (!enters && !leaves) seconds[i] += step->estimated_seconds();
+    }
+  }
+  return seconds;
+}
+
 struct Island {
   int nodes = 0;
   std::set<int> partitions;
   std::set<int> crossing_producers;
   int64_t crossing_bytes = 0;
+  double conversion_seconds = 0;
 };
 
 }  // namespace
@@ -70,27 +99,42 @@ void rank_cpu_nodes(v1::Report& report) {
     island.partitions.insert(report.nodes(far).partition());
     if (island.crossing_producers.insert(producer).second) island.crossing_bytes += elements[producer];
   }
+  const std::vector<double> conversions = avoidable_conversions(edges, report);
+  for (const int i : ranking) island_of(i).conversion_seconds += conversions[i];
+  const double call_seconds = cost::npu_time({}).seconds;
 
   for (const int i : ranking) {
     const Island& island = island_of(i);
     v1::Gain& gain = *report.mutable_nodes(i)->mutable_estimated_gain();
     const int64_t movement = elements[i] + island.crossing_bytes / island.nodes;
     gain.set_work(std::min(report.nodes(i).multiply_accumulates(), INT64_MAX - movement) + movement);
+    const double calls = call_seconds * std::max<int>(std::ssize(island.partitions) - 1, 0);
+    gain.set_seconds(report.nodes(i).estimated_time().seconds() +
+                     (island.conversion_seconds + calls) / island.nodes);
     gain.set_island_nodes(island.nodes);
     gain.set_island_partitions(static_cast<int>(island.partitions.size()));
     gain.set_island_crossing_bytes(island.crossing_bytes);
   }
-  // Moving a node gains nothing until its cause has moved, so a cause has the work of its largest follower.
+  // Moving a node gains nothing until its cause has moved, so a cause has its followers' time too.
   const std::vector<int> causes = trace_causes(edges, report);
-  std::vector<int64_t> work(causes.size());
+  std::vector<double> seconds(causes.size());
   for (const int i : ranking) {
-    for (const int node : {i, causes[i]})
-      work[node] = std::max(work[node], report.nodes(i).estimated_gain().work());
+    const double own = report.nodes(i).estimated_gain().seconds();
+    seconds[i] += own;
+    if (causes[i] == i) continue;
+    seconds[causes[i]] += own;
+    report.mutable_nodes(i)->set_root_cause(causes[i]);
+    v1::Gain& gain = *report.mutable_nodes(causes[i])->mutable_estimated_gain();
+    gain.set_followers(gain.followers() + 1);
   }
   std::ranges::stable_sort(ranking, std::greater(),
-                           [&](int i) { return std::pair(work[i], causes[i] == i); });
+                           [&](int i) { return std::pair(seconds[i], causes[i] == i); });
   int rank = 0;
-  for (const int i : ranking) report.mutable_nodes(i)->mutable_estimated_gain()->set_rank(++rank);
+  for (const int i : ranking) {
+    v1::Gain& gain = *report.mutable_nodes(i)->mutable_estimated_gain();
+    gain.set_rank(++rank);
+    gain.set_seconds(seconds[i]);
+  }
 }
 
 }  // namespace neutrond::report

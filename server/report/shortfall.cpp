@@ -56,13 +56,23 @@ const v1::NodeReport* node_at(const v1::Report& report, const std::string& metho
   return node == report.nodes().end() ? nullptr : &*node;
 }
 
-std::string layer_text(const v1::Report& report, const std::string& method, const std::string& name) {
-  const v1::NodeReport* node = node_at(report, method, name);
-  if (node == nullptr) return name + " (a conversion to or from int8)";
-  const v1::SourceLine* source = own_frame(*node);
+std::string node_text(const v1::Report& report, const v1::NodeReport& node) {
+  const v1::SourceLine* source = own_frame(node);
   return fmt::format(
-      "{} ({}{})", node_name(report, *node), node->op(),
+      "{} ({}{})", node_name(report, node), node.op(),
       source ? fmt::format(", {}:{}: {}", source->file(), source->line(), trimmed_text(source->text())) : "");
+}
+
+std::string layer_text(const v1::Report& report, const std::string& method, const std::string& name) {
+  if (const v1::NodeReport* node = node_at(report, method, name)) return node_text(report, *node);
+  std::string text = name + " (a conversion to or from int8)";
+  for (const v1::MethodReport& each : report.methods()) {
+    for (const v1::Step& step : each.steps()) {
+      if (each.name() == method && step.node() == name && step.has_owner())
+        return text + " for " + node_text(report, report.nodes(step.owner()));
+    }
+  }
+  return text;
 }
 
 std::string place_text(const v1::Report& report, const Peak& peak) {
@@ -113,6 +123,45 @@ std::string explain_shortfall(const v1::Report& report, Pools pools) {
     if (partition.converter().profile_bytes() > 0) remedies.emplace_back("leaving out --profiling");
   }
   remedies.emplace_back("a smaller input, or fewer channels there");
+  return fmt::format("{} What would help: {}", text, fmt::join(remedies, "; "));
+}
+
+std::string explain_slowness(const v1::Report& report, const v1::MethodReport& method) {
+  const v1::Timing& timing = method.estimated_time();
+  std::string text =
+      fmt::format(" The NPU takes {}, CPU nodes {} and conversions {}.", time_text(timing.npu().seconds()),
+                  time_text(timing.cpu().seconds()), time_text(timing.conversions().seconds()));
+  const auto seconds_of = [&](const v1::NodeReport& node) {
+    return node.method() == method.name() ? node.estimated_time().seconds() : 0;
+  };
+  const auto slowest = std::ranges::max_element(report.nodes(), {}, seconds_of);
+  if (slowest != report.nodes().end() && seconds_of(*slowest) > 0) {
+    text += fmt::format(" The slowest node is {}, with {}.",
+                        layer_text(report, method.name(), slowest->name()), time_text(seconds_of(*slowest)));
+  }
+  const auto conversion = std::ranges::max_element(method.steps(), {}, [](const v1::Step& step) {
+    return step.is_conversion() ? step.estimated_seconds() : 0;
+  });
+  if (slowest != report.nodes().end() && conversion != method.steps().end() && conversion->is_conversion() &&
+      conversion->estimated_seconds() > seconds_of(*slowest)) {
+    text +=
+        fmt::format(" Slower still is {}, with {}.", layer_text(report, method.name(), conversion->node()),
+                    time_text(conversion->estimated_seconds()));
+  }
+  std::vector<std::string> remedies;
+  const auto matters = [&](const v1::TimeEstimate& part) {
+    return part.seconds() > timing.total().seconds() / 20;
+  };
+  if (matters(timing.cpu())) remedies.emplace_back("moving the CPU's nodes to the NPU");
+  if (matters(timing.conversions())) {
+    if (converts_floats(report, [](const auto& any) -> auto& { return any.inputs(); }, "::quantize_"))
+      remedies.emplace_back("--int8-inputs");
+    if (converts_floats(report, [](const auto& any) -> auto& { return any.outputs(); }, "::dequantize_"))
+      remedies.emplace_back("--int8-outputs");
+  }
+  if (!report.fitting().stretches().empty())
+    remedies.emplace_back("more RAM, so that fewer layers run in bands");
+  remedies.emplace_back("a smaller input, or fewer channels");
   return fmt::format("{} What would help: {}", text, fmt::join(remedies, "; "));
 }
 

@@ -36,8 +36,10 @@ def test_it_runs_no_toolchain(daemon, split):
 def test_the_text_gives_shares_reasons_remedies_and_kernels(cli, split):
     text = cli.run("analyze", split).stdout
     assert "2 on the NPU (50%), 2 on the CPU" in text
-    assert "1. sin_0  aten::sin  32 B to and from the NPU, splits 2 partitions" in text
-    assert "2. cos_0  aten::cos  16 B to and from the NPU\n" in text
+    assert re.search(
+        r"1\. sin_0  aten::sin  about \S+ us, 32 B to and from the NPU, splits 2 partitions", text
+    )
+    assert re.search(r"2\. cos_0  aten::cos  about \S+ us, 16 B to and from the NPU\n", text)
     assert text.count("remedy: ") == 1
     assert "\n  aten::cos.out,aten::sin.out,quantized_decomposed::" in text
 
@@ -47,15 +49,21 @@ def test_cpu_nodes_are_ranked_by_gain(cli, tmp_path):
     nodes = analysis(cli, model, "--exclude-node", "mm_3")["nodes"]
     gains = {node["name"]: node["estimatedGain"] for node in nodes if "estimatedGain" in node}
     ranking = sorted(gains, key=lambda name: gains[name]["rank"])
-    assert ranking == ["mm_3", "cos_1", "cos_0", "sin_0", "sin_1", "sin_2"]
+    assert ranking == ["mm_3", "cos_1", "sin_0", "sin_1", "sin_2", "cos_0"]
     assert gains["mm_3"]["work"] == str(16 * 16 + 16 + 16)
+    assert gains["cos_1"]["seconds"] > gains["sin_1"].pop("seconds") > 0
+    assert (
+        gains["sin_1"]
+        .pop("text")
+        .endswith(" us, 32 B to and from the NPU, splits 2 partitions, in an island of 3")
+    )
     assert gains["sin_1"] == {
-        "rank": 5,
+        "rank": 4,
+        "followers": 0,
         "work": str(16 + 32 // 3),
         "islandNodes": 3,
         "islandPartitions": 2,
         "islandCrossingBytes": "32",
-        "text": "32 B to and from the NPU, splits 2 partitions, in an island of 3",
     }
 
 

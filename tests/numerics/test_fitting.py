@@ -34,6 +34,11 @@ def stack(x, block, count):
     return x
 
 
+def large_softmax(x):
+    weights = call("_softmax", q(linear(x, 368)), 2, False)
+    return q(linear(q(weights, Grid(1 / 256, -128)), 4))
+
+
 MODELS = {
     "residual": lambda: blocks.bottleneck(blocks.bottleneck(image(), 48), 48, kernel=5),
     "stride": lambda: blocks.bottleneck(blocks.bottleneck(image(), 48, stride=2), 64, kernel=2, stride=3),
@@ -59,6 +64,7 @@ MODELS = {
     "channels of a rescale": lambda: move("amax", coarsened(q(conv(sample(1, 2, 2, 2), 1003))), [2, 3], True),
     "sequence": lambda: blocks.causal(blocks.causal(sample(1, 4, 600), 32, 1), 32, 8),
     "attention": lambda: blocks.attention(sample(96, 8), heads=3),
+    "a softmax that is cut to the NPU's limits": lambda: large_softmax(sample(4, 368, 4)),
     "perceptron": lambda: q(linear(relu(linear(sample(64, 8), 256)), 8)),
 }
 

@@ -14,16 +14,26 @@ struct Signature {
 };
 
 constexpr std::string_view kExportAdvice =
-    "Quantize the PyTorch model, and save to_edge(program).to_executorch().buffer as a .pte file.";
+    "In Python, pass the PyTorch model to neutrond.quantize, and write its result with neutrond.save.";
+constexpr std::string_view kProgramAdvice =
+    "In Python, neutrond.quantize and neutrond.compile take the path of a .pt2 file, and neutrond.save "
+    "writes "
+    "a quantized program as a .pte file. Load a .pt file into its model first.";
+constexpr std::string_view kOnnxAdvice =
+    "In Python, install onnx2torch, pass onnx2torch.convert(path).eval() to neutrond.quantize, and write its "
+    "result with neutrond.save.";
+constexpr std::string_view kLiteRtAdvice =
+    "It needs no ExecuTorch: NXP's neutron-converter takes an int8 one, for TensorFlow Lite Micro. To use "
+    "neutrond, pass the PyTorch model that it was made from to neutrond.quantize.";
 constexpr std::string_view kUnpackAdvice = "Unpack it, and compile the .pte file inside.";
 constexpr std::string_view kDownloadAdvice = "If it was downloaded, fetch the raw file instead of its page.";
 
 constexpr auto kSignatures = std::to_array<Signature>({
-    {4, "TFL3", "a LiteRT (.tflite) model", "NXP's converter takes such a model directly."},
+    {4, "TFL3", "a LiteRT (.tflite) model", kLiteRtAdvice},
     {4, "FT01", "an ExecuTorch weights (.ptd) file", "Export one .pte file, without external constants."},
     {4, "BP0", "an ExecuTorch bundled program (.bpte)", "Compile the .pte file that it was made from."},
     {0, "version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull` to fetch the model itself."},
-    {0, "PK\x03\x04", "a zip archive, such as a .pt2 or .pt file that PyTorch saved", kExportAdvice},
+    {0, "PK\x03\x04", "a zip archive, such as a .pt2 or .pt file that PyTorch saved", kProgramAdvice},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model", kExportAdvice},
     {0, "GGUF", "a GGUF model", kExportAdvice},
     {8, "{\"", "a safetensors file, which holds only weights", kExportAdvice},
@@ -83,7 +93,7 @@ Result<> check_is_pte(std::string_view file) {
         ErrorCode::invalid_model,
         "the file is truncated: it is too short to be an ExecuTorch program. Export or copy it again.");
   }
-  if (looks_like_onnx(file)) return is_instead("an ONNX model", kExportAdvice);
+  if (looks_like_onnx(file)) return is_instead("an ONNX model", kOnnxAdvice);
   if (looks_like_pickle(file)) return is_instead("a Python pickle", kExportAdvice);
   if (looks_like_text(file)) return is_instead("text", "Pass the binary .pte file.");
   return fail(ErrorCode::invalid_model,

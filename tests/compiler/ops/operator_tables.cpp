@@ -1,5 +1,5 @@
-// Writes the files that are generated from the rows of compiler/ops and compiler/target. Run it in the
-// project's root. With --check it writes nothing, and fails if one is stale.
+// Writes the files that are generated from the rows of compiler/ops and compiler/target, and from
+// compiler/cost. Run it in the project's root. With --check it writes nothing, and fails if one is stale.
 
 #include <fmt/core.h>
 
@@ -7,6 +7,7 @@
 #include <set>
 #include <sstream>
 
+#include "compiler/cost/npu.h"
 #include "compiler/graph/text/literals.h"
 #include "compiler/ops/registry.h"
 
@@ -140,6 +141,15 @@ RESULT_BOUNDS: dict[str, tuple[float, float]] = {}
       dict(fixed), dict(bounds));
 }
 
+std::string python_cycles() {
+  return fmt::format(R"("""Generated from compiler/cost by build/release/test-bin/operator_tables."""
+
+CYCLES_PER_MULTIPLY_ACCUMULATE = {}
+CYCLES_PER_ELEMENT_WRITTEN = {}
+)",
+                     cost::kCyclesPerProduct, cost::kCyclesPerWrite);
+}
+
 }  // namespace
 }  // namespace neutrond::ops
 
@@ -147,7 +157,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   const bool only_checks = argc == 2 && std::string_view(argv[1]) == "--check";
   for (const auto& [path, text] :
        {std::pair{"docs/operators.md", neutrond::ops::manual_page()},
-        {"client/python/src/neutrond/_quantization/table.py", neutrond::ops::python_table()}}) {
+        {"client/python/src/neutrond/_quantization/table.py", neutrond::ops::python_table()},
+        {"client/python/src/neutrond/_quantization/cycles.py", neutrond::ops::python_cycles()}}) {
     std::ostringstream committed;
     committed << std::ifstream(path).rdbuf();
     if (committed.str() == text || (argc == 1 && (std::ofstream(path) << text).flush())) continue;

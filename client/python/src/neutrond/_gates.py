@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections import Counter
+from datetime import timedelta
 from numbers import Real
 from typing import Any, TypedDict
 
@@ -27,6 +28,7 @@ class GateOptions(TypedDict, total=False):
     max_ram: int
     max_method_pool: int
     max_temp_pool: int
+    max_time: float | timedelta
     min_snr_db: float | None
     baseline: Report | PathLike
 
@@ -59,6 +61,13 @@ def _field_value(name: str, value: Any) -> Any:
         if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
             raise OptionError(f"min_snr_db is {value!r}, but must be a number of decibels, or None.")
         return float(value)
+    if name == "max_time":
+        seconds = value.total_seconds() if isinstance(value, timedelta) else value
+        if isinstance(seconds, bool) or not isinstance(seconds, Real) or not float(seconds) >= 0:
+            raise OptionError(
+                f"max_time is {value!r}, but must be a number of seconds or a timedelta, and not negative."
+            )
+        return float(seconds)
     is_share = name.endswith("_share")
     if not isinstance(value, int | float) or not 0 <= value <= (100 if is_share else math.inf):
         wanted = "a percentage from 0 to 100" if is_share else "a number, and not negative"

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import json_format
 
 from neutrond._files import PathLike, write_atomically
-from neutrond._text import Page, Table, counted
+from neutrond._text import Page, Table, counted, printable
 from neutrond.v1 import report_pb2
 
 _MAX_NODES_SHOWN = 30
@@ -41,6 +41,17 @@ class Report:
     def accuracy(self) -> Sequence[report_pb2.Accuracy]:
         """What the quantizer measured, for each method that came with a measurement."""
         return list(self.message.accuracy)
+
+    @property
+    def estimated_time(self) -> report_pb2.Timing:
+        """Of the slowest method. `total` has `seconds`, `low_seconds` and `high_seconds`."""
+        return self.message.estimated_time
+
+    @property
+    def headline(self) -> str:
+        """Accuracy, time, RAM and flash, a line each."""
+        facts = [fact for fact in self.message.overview if fact.figure]
+        return "\n".join(printable(f"{fact.name:<9} {fact.text}") for fact in facts)
 
     @property
     def warnings(self) -> Sequence[str]:
@@ -81,6 +92,11 @@ class Report:
         facts += _ports_and_memory(message)
         page.parts += [f"  {name:<12} {text}" for name, text in facts]
         page.parts += [f"Warning: {warning}" for warning in message.warnings]
+        for method in message.methods:
+            if method.steps and method.estimated_time.facts:
+                subject = f" of {method.name}" if len(message.methods) > 1 else ""
+                page.parts.append(f"Time{subject}, estimated:")
+                page.parts += [f"  {fact.name:<12} {fact.text}" for fact in method.estimated_time.facts]
         if message.fitting.stretches:
             header, *stretches = (list(row.cells) for row in message.fitting.table.rows)
             page.parts += ["In bands, to fit:", Table(header, stretches)]
@@ -119,7 +135,8 @@ def _describe(accuracy: report_pb2.Accuracy) -> Iterator[str | Table]:
 
 def _identify(node: report_pb2.NodeReport) -> list[str]:
     own = [frame for frame in node.source if not frame.in_library] or node.source
-    return [node.name, *(f"  {PureWindowsPath(frame.file).name}:{frame.line}" for frame in own[-1:])]
+    lines = [node.name, *(f"  {PureWindowsPath(frame.file).name}:{frame.line}" for frame in own[-1:])]
+    return [*lines, f"  about {node.estimated_time.text}"] if node.estimated_time.text else lines
 
 
 def _explain(node: report_pb2.NodeReport) -> list[str]:

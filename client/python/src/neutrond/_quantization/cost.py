@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 from torch.fx import Node
 
+from neutrond._quantization.cycles import CYCLES_PER_ELEMENT_WRITTEN as CYCLES_PER_ELEMENT_WRITTEN
+from neutrond._quantization.cycles import CYCLES_PER_MULTIPLY_ACCUMULATE as CYCLES_PER_MULTIPLY_ACCUMULATE
 from neutrond._quantization.editing import Editor, is_float, size_of
 from neutrond._quantization.layers import Layer
 from neutrond._quantization.operators import PICKING, kind_of
-
-# A fit to the times that NXP has published for the RT700.
-CYCLES_PER_MULTIPLY_ACCUMULATE = 1.05 / 64
-CYCLES_PER_ELEMENT_WRITTEN = 1.57
 
 # A model this close to float (30 dB) is healthy, and pays for nothing.
 HEALTHY_LOSS = 1e-3
