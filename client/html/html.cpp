@@ -16,6 +16,7 @@ std::string page_data(const v1::Report& report, const v1::Gates& gates) {
     budgets.push_back(fmt::format(R"("methodPool":{})", gates.max_method_pool()));
   if (gates.has_max_temp_pool()) budgets.push_back(fmt::format(R"("tempPool":{})", gates.max_temp_pool()));
   if (gates.has_max_ram()) budgets.push_back(fmt::format(R"("ram":{})", gates.max_ram()));
+  if (gates.has_max_time()) budgets.push_back(fmt::format(R"("time":{})", gates.max_time()));
   return fmt::format(R"({{"budgets":{{{}}},"report":{}}})", fmt::join(budgets, ","), to_json(report));
 }
 

@@ -132,7 +132,7 @@ def test_neutronc_prints_it(cli, saved, tmp_path):
     analysis, summary = cli.run("analyze", saved), cli.compile(saved, tmp_path / "out.pte")
     for outcome in (analysis, summary):
         assert figures in outcome.stdout
-        assert "measured by the quantizer on 4 calibration samples" in outcome.stdout
+        assert re.search(r"21.2 dB \(measured\).* on 4 calibration samples", outcome.stdout)
         assert re.search(r"70\.0%.*head.*25\.0%.*stem.*5\.0%", outcome.stdout, re.DOTALL)
         assert "from the quantizer: input 0 is constant" in outcome.stderr
     assert "quantization.float: its range is too wide" in analysis.stdout

@@ -10,8 +10,10 @@ import neutrond
 from neutrond import _accuracy
 from neutrond._edge.lowering import LiveModel
 from neutrond.v1.report_pb2 import PLACEMENT_NPU
+from tests.e2e.models import write_program
 from tests.python.models import Function
 from tests.reports.models import attach_figures, mark_as_rewritten, quantized_tower
+from tests.reports.networks import Network
 
 pytestmark = pytest.mark.filterwarnings("ignore:The calibration data", "ignore:nothing runs on the NPU")
 ops, STEPS = torch.ops.quantized_decomposed, (0.05, 3, -128, 127, torch.int8)
@@ -35,7 +37,7 @@ def by_rank(report):
 def test_its_rewrites_are_marked_on_their_nodes(tower, is_measured, session_daemon, tmp_path):
     program, path = copy.deepcopy(tower), tmp_path / "model.pte"
     if not is_measured:
-        _accuracy._store(program, None)
+        _accuracy.store(program, _accuracy._MEASUREMENT, None)
     neutrond.save(program, path)
     for report in (neutrond.analyze(program), neutrond.compile(path).report):
         marked = [node for node in report.nodes if "activation" in node.rewrites]
@@ -91,3 +93,16 @@ def test_our_quantizers_users_are_never_sent_to_another():
     assert all(node.reasons[0].remedy for node in report.cpu_nodes)
     assert "observes" not in str(report) and "Fix the other" not in str(report)
     assert by_rank(report)[0].reasons[0].rule != "quantization.neighbour"
+
+
+def test_a_view_that_keeps_nodes_on_the_cpu_passes_its_reason_on(tmp_path):
+    network = Network(4, 4)
+    network.call("aten::bmm.out", f"{network.last}, {network.weights(1, 4, 4)}").view(16)
+    network.call("aten::relu.out", network.last)
+    model = write_program(tmp_path / "model.pte", str(network.round()))
+    report = neutrond.analyze(model, excluded_nodes=["view_copy_0"])
+    cause, follower = by_rank(report)
+    assert "Fix the other" not in str(report)
+    assert (cause.name, cause.reasons[0].rule) == ("bmm_0", "option.excluded")
+    assert "view_copy_0" in cause.reasons[0].seen
+    assert report.nodes[follower.root_cause] == cause and cause.estimated_gain.followers == 1

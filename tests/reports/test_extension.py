@@ -97,7 +97,9 @@ def test_compiling_shows_progress_and_can_be_cancelled(start_editor, start_daemo
     (tmp_path / "go_ahead").touch()
     editor.run("neutrond: Compile Model")
     editor.save_as(output)
-    expect(editor.notification("Wrote out.pte")).to_contain_text("1 on the CPU; toolchain neutron@3.2.0")
+    expect(editor.notification("Wrote out.pte")).to_contain_text(
+        re.compile("estimated time .* us .*1 on the CPU; toolchain neutron@3.2.0")
+    )
     expect(editor.report.locator(".tile", has_text="Temp pool")).to_contain_text("from the SDK")
     daemon.cli.compile(model, tmp_path / "expected.pte", "--no-cache")
     assert output.read_bytes() == (tmp_path / "expected.pte").read_bytes()

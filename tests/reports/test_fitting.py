@@ -78,7 +78,7 @@ def test_when_nothing_fits_it_names_the_least_the_layer_and_a_remedy(cli, model,
 def test_python_prints_memory_and_scales(session_daemon, model):
     options = {"server": session_daemon.address, "toolchain": "reference", "int8_inputs": True}
     report = neutrond.compile(model, max_ram=40 * 1024, **options).report
-    assert re.search(r"input +i8\[1,3,32,32\], scale \S+, zero point", str(report))
+    assert re.search(r"input +\w+: i8\[1,3,32,32\], scale \S+, zero point", str(report))
     for words in (report.message.memory.ram.text, "temp pool", "In bands, to fit"):
         assert words in str(report)
     with pytest.raises(neutrond.GateError, match=r"max_ram: .* That is the least"):

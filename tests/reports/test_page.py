@@ -14,31 +14,13 @@ from tests.reports.models import attach_figures, frame, mark_as_rewritten, quant
 from tests.sdk_double import SdkDouble
 
 
-@pytest.fixture
-def show(page, session_daemon, tmp_path):
-    """Opens the page that a command writes. It may neither fail nor load anything."""
-    faults = []
-    path = tmp_path / "report.html"
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
-
-    def open_page(*words, cli=session_daemon.cli, status=0):
-        outcome = cli.run(*words, "--html", path, status=status)
-        page.goto(path.as_uri())
-        return outcome.stdout
-
-    yield open_page
-    assert not faults
-
-
 @pytest.fixture(scope="module")
 def split(tmp_path_factory):
     return chain(tmp_path_factory.mktemp("split") / "split.pte", "mm", "sin", "mm", "mm", "cos", width=80)
 
 
 def tile(page, title):
-    return page.locator(".tile", has_text=title)
+    return page.locator(".tile", has=page.locator("h3", has_text=title))
 
 
 def rows(page):
@@ -51,8 +33,11 @@ def test_the_summary_agrees_with_the_terminal(page, show, split):
     expect(page.locator(".origin")).to_contain_text("2 partitions, 2 nodes on the CPU")
     expect(tile(page, "Nodes on the NPU")).to_contain_text("60%3 of 5")
     expect(tile(page, "MACs")).to_contain_text("100%19.2k of 19.2k")
-    for title in ("Program", "Method pool", "Temp pool"):
-        size, note = re.search(rf"  {title.lower()} +(\S+ \S+)(.*)", text).groups()
+    for figure, line in zip(page.locator(".headline .tile").all(), text.splitlines()[1:5], strict=True):
+        name, amount, basis, note = re.fullmatch(r" +(\w+) +([^:]*?)(?: \((.*?)\))?: (.*)", line).groups()
+        expect(figure).to_contain_text(f"{name}{amount} {basis or ''}{note}", ignore_case=True)
+    for title in ("Method pool", "Temp pool"):
+        size, note = re.search(rf"\n  {title.lower()} +(\S+ \S+)(.*)", text).groups()
         expect(tile(page, title)).to_contain_text(f"{size} {'estimated' if note else 'exact'}")
     expect(page.locator(".kernels")).to_have_text(text.split()[-1])
 
@@ -65,6 +50,8 @@ def test_a_fitted_model_shows_the_trade(page, show, example_model):
     fitting, section = report["fitting"], page.locator("#fitting")
     expect(section).to_contain_text("budget: 20.0 KiB")
     expect(section.locator("circle.trade")).to_have_count(len(fitting["trades"]))
+    npu_time = report["estimatedTime"]["npu"]["text"].split(" (")[0]
+    expect(section.locator("circle.chosen")).to_contain_text(f"{npu_time} on the NPU")
     expect(section.locator("tbody td").first).to_have_text(fitting["stretches"][0]["firstNode"])
     before, after = (
         max(float(bar.get_attribute("height")) for bar in section.locator(f"rect.{kind}").all())
@@ -120,8 +107,8 @@ def test_a_failed_gate_still_writes_the_page_with_its_budget(page, show, split):
     line = float(plot.locator(".budget line").get_attribute("y1"))
     above = [
         bar.text_content()
-        for bar in plot.locator("rect").all()
-        if float(bar.get_attribute("y")) < line - 0.01
+        for bar in plot.locator(".slot").all()
+        if float(bar.locator(".level").get_attribute("y")) < line - 0.01
     ]
     assert above == ["sin_0: 640 B", "cos_0: 640 B"]
     expect(page.locator("figure", has_text="Temp pool")).to_contain_text("example budget: 512.0 KiB")
@@ -139,7 +126,7 @@ def test_a_compile_names_its_toolchain(page, show, split, start_daemon, tmp_path
     expect(page.locator(".origin")).to_contain_text("neutron@3.2.0")
     expect(tile(page, "Temp pool")).to_contain_text(re.compile("from the SDK.*under the budget"))
     need = tile(page, "Temp pool").locator(".figure").text_content().removesuffix(" from the SDK")
-    expect(page.locator("figure", has_text="Temp pool").locator("rect").last).to_contain_text(need)
+    expect(page.locator("figure", has_text="Temp pool").locator(".slot").last).to_contain_text(need)
 
 
 def test_the_page_never_replaces_an_input(session_daemon, split, tmp_path):
@@ -174,7 +161,7 @@ def test_accuracy_is_plotted_and_linked_to_the_graph(page, show, tmp_path):
     expect(page.locator("#accuracy")).to_contain_text("measured by the quantizer on 4 calibration samples")
     expect(page.locator("#accuracy td:first-child")).to_have_text(["70.0%", "25.0%", "5.0%", "0.0%"])
 
-    bars = page.locator("figure", has_text="Share of the loss").locator(".layer")
+    bars = page.locator("figure", has_text="Share of the loss").locator(".slot")
     heights = [float(bar.get_attribute("height")) for bar in bars.locator(".level").all()]
     assert [round(70 * height / heights[3]) for height in heights] == [5, 25, 0, 70]
     for position, facts in [(1, "stem.*25.0% of all"), (2, "front.*too wide"), (3, "head.*bias corrected")]:
@@ -203,8 +190,8 @@ def test_the_worst_of_many_layers_keeps_its_bar(page, show, tmp_path):
     _accuracy.attach(program, accuracy)
     neutrond.save(program, tmp_path / "tower.pte")
     show("analyze", tmp_path / "tower.pte")
-    bars = page.locator("figure", has_text="Share of the loss").locator(".layer")
-    assert bars.count() <= 180
+    bars = page.locator("figure", has_text="Share of the loss").locator(".slot")
+    assert bars.first.bounding_box()["width"] >= 12
     bars.first.click()
     expect(page.locator("aside")).to_contain_text("70.0% of all")
     assert "NaN" not in page.locator("main").inner_html()
@@ -234,7 +221,6 @@ def test_two_thousand_nodes(page, show, tmp_path, steps):
     assert page.locator(".box").count() == 300
     page.get_by_text("Show more").click()
     expect(rows(page)).to_have_count(400)
-    page.get_by_label("Fold partitions").uncheck()
     page.get_by_label("Search nodes").fill("mm_999")
     rows(page).get_by_text("mm_999").click()
     expect(page.locator(".box.selected")).to_contain_text("mm_999")

@@ -41,6 +41,49 @@ export function clickable<E extends Element>(element: E, action: () => void): E 
   return element;
 }
 
+/** Makes the items of a group one stop for Tab. Arrows, Home and End move among them, and Enter clicks. */
+export function walkable<E extends HTMLElement | SVGElement>(group: E, itemsOf: () => SVGElement[]): E {
+  group.addEventListener("keydown", (any) => {
+    const event = any as KeyboardEvent;
+    const items = itemsOf();
+    const at = items.findIndex((item) => item === event.target);
+    if (at < 0 || event.altKey || event.ctrlKey || event.metaKey) return;
+    const [before, after] = [Math.max(0, at - 1), Math.min(items.length - 1, at + 1)];
+    const moves = {
+      ArrowLeft: before,
+      ArrowUp: before,
+      ArrowRight: after,
+      ArrowDown: after,
+      Home: 0,
+      End: -1,
+    };
+    const move = new Map(Object.entries(moves)).get(event.key);
+    if (move !== undefined) {
+      const next = items.at(move);
+      for (const item of items) item.tabIndex = item === next ? 0 : -1;
+      next?.focus();
+    } else if (event.key === "Enter" || event.key === " ") {
+      event.target?.dispatchEvent(new MouseEvent("click"));
+    } else {
+      return;
+    }
+    event.preventDefault();
+  });
+  return group;
+}
+
+const KINDS = { npu: "NPU", cpu: "CPU", conversion: "Conversion", other: "Other delegate" };
+
+/** Of the colours that are in use. */
+export function legend(kinds: string[]): HTMLElement {
+  const used = Object.entries(KINDS).filter(([kind]) => kinds.includes(kind));
+  return html(
+    "span",
+    "legend",
+    used.flatMap(([kind, name]) => [html("i", kind), name]),
+  );
+}
+
 export function link(text: string, action: () => void): HTMLElement {
   return clickable(html("button", "link", text), action);
 }

@@ -1,29 +1,23 @@
 // What meeting a budget for RAM has changed, and what other budgets would cost.
-import { figure, heightAt, PLOT, rule, sizeGrid } from "./chart";
+import { columnsOf, drawColumns, highest, level } from "./bars";
+import { budgetLine, figure, heightAt, PLOT, sizeGrid } from "./chart";
 import type { Context } from "./context";
-import { clickable, html, section, svg, table, type Child } from "./dom";
-import { factOf, type Report } from "./report";
-import { magnitudeText, sizeText } from "./text";
+import { html, section, svg, table, type Child } from "./dom";
+import { factOf, nodeFinder, type Report } from "./report";
+import { magnitudeText, sizeText, timeText } from "./text";
 
 type Fitting = NonNullable<Report["fitting"]>;
 
-function across(fraction: number): number {
-  return PLOT.left + (PLOT.right - PLOT.left) * fraction;
-}
-
-function levelPlot({ report, show }: Context, { levels }: Fitting): HTMLElement {
-  const nodes = new Map(report.nodes.map((node) => [JSON.stringify([node.method, node.name]), node]));
-  const most = levels.reduce((a, b) => Math.max(a, Number(b.unfittedBytes), Number(b.fittedBytes)), 16);
-  const bars = levels.flatMap(({ method, node: name, unfittedBytes, fittedBytes }, i) => {
-    const node = nodes.get(JSON.stringify([method, name]));
-    const title = `${name}: ${sizeText(unfittedBytes)} before, ${sizeText(fittedBytes)} after`;
-    return Object.entries({ before: unfittedBytes, after: fittedBytes }).map(([kind, bytes]) => {
-      const [x, y] = [across(i / levels.length), heightAt(Number(bytes) / most)];
-      const area = { x, y, width: across((i + 1) / levels.length) - x, height: PLOT.bottom - y };
-      const bar = svg("rect", { class: kind, ...area }, svg("title", "", title));
-      return node ? clickable(bar, () => show(node)) : bar;
-    });
-  });
+function levelPlot(context: Context, { levels }: Fitting): HTMLElement {
+  const find = nodeFinder(context.report);
+  const bars = levels.map(({ method, node, unfittedBytes, fittedBytes }) => ({
+    before: Number(unfittedBytes),
+    after: Number(fittedBytes),
+    value: Math.max(Number(unfittedBytes), Number(fittedBytes)),
+    title: `${node}: ${sizeText(unfittedBytes)} before, ${sizeText(fittedBytes)} after`,
+    target: find(method, node),
+  }));
+  const most = Math.max(16, highest(bars)?.value ?? 0);
   return figure(
     {
       title: "Temp pool before and after",
@@ -31,40 +25,50 @@ function levelPlot({ report, show }: Context, { levels }: Fitting): HTMLElement 
       ends: ["first node", "last node on the NPU"],
       caption: "The most that the pool holds while each node runs: before in grey, and after in colour.",
     },
-    sizeGrid(most),
-    bars,
+    (right) => [
+      sizeGrid(most),
+      drawColumns(context, columnsOf(bars, right), (column) =>
+        (["before", "after"] as const).map((kind) =>
+          level(column, kind, PLOT.bottom, heightAt(Math.max(...column.all.map((bar) => bar[kind])) / most)),
+        ),
+      ),
+    ],
   );
 }
 
-function tradePlot({ budgets }: Context, { unfitted, fitted, trades }: Fitting): HTMLElement {
+function tradePlot({ report, budgets }: Context, { unfitted, fitted, trades }: Fitting): HTMLElement {
+  const hertz = Number(report.estimatedTime?.clockHz ?? 0);
+  const duration = (count: number | string): string =>
+    hertz > 0 ? timeText(Number(count) / hertz) : `${magnitudeText(count)} cycles`;
   const cycles = [fitted, ...trades].map((trade) => Number(trade.estimatedCycles));
   const first = Math.min(...cycles);
   const last = Math.max(...cycles, first + 1);
   const most = Math.max(16, Number(unfitted.ramBytes), Number(fitted.ramBytes));
-  const place = (trade: typeof fitted): { cx: number; cy: number } => ({
-    cx: across((Number(trade.estimatedCycles) - first) / (last - first)),
+  const place = (trade: typeof fitted, right: number): { cx: number; cy: number } => ({
+    cx: PLOT.left + ((right - PLOT.left) * (Number(trade.estimatedCycles) - first)) / (last - first),
     cy: heightAt(Number(trade.ramBytes) / most),
   });
-  const dot = (trade: typeof fitted, kind: string, r: number): SVGElement => {
-    const title = `${sizeText(trade.ramBytes)}, ${magnitudeText(trade.estimatedCycles)} cycles`;
-    return svg("circle", { class: kind, r, ...place(trade) }, svg("title", "", title));
+  const dot = (trade: typeof fitted, kind: string, r: number, right: number): SVGElement => {
+    const title = `${sizeText(trade.ramBytes)}, ${duration(trade.estimatedCycles)} on the NPU`;
+    return svg("circle", { class: kind, r, ...place(trade, right) }, svg("title", "", title));
   };
-  const points = trades.map(place).map(({ cx, cy }) => `${cx},${cy}`);
+  const points = (right: number): string[] =>
+    trades.map((trade) => place(trade, right)).map(({ cx, cy }) => `${cx},${cy}`);
   const budget = budgets.ram !== undefined && budgets.ram <= most ? budgets.ram : undefined;
-  const y = heightAt((budget ?? 0) / most);
   return figure(
     {
       title: "RAM against time",
       provenance: "estimated",
-      ends: [`${magnitudeText(first)} NPU cycles`, magnitudeText(last)],
+      ends: [`${duration(first)} on the NPU`, duration(last)],
       caption: "Both pools, for a range of budgets. The large dot is this program.",
     },
-    sizeGrid(most),
-    budget !== undefined &&
-      rule("budget", y, svg("text", { x: PLOT.right, y: y - 5 }, `budget: ${sizeText(budget)}`)),
-    svg("polyline", { class: "trades", points: points.join(" ") }),
-    trades.map((trade) => dot(trade, "trade", 3)),
-    dot(fitted, "chosen", 5),
+    (right) => [
+      sizeGrid(most),
+      budget !== undefined && budgetLine(heightAt(budget / most), `budget: ${sizeText(budget)}`),
+      svg("polyline", { class: "trades", points: points(right).join(" ") }),
+      trades.map((trade) => dot(trade, "trade", 3, right)),
+      dot(fitted, "chosen", 5, right),
+    ],
   );
 }
 

@@ -1,17 +1,20 @@
 // The short tables: broken rules, partitions, and what the firmware must provide.
 import type { Context } from "./context";
-import { scratchText } from "./details";
+import { nodeLink, scratchText } from "./details";
 import { facts, html, link, section, table, type Child } from "./dom";
 import {
   factOf,
   portBytes,
   rankedCpuNodes,
+  rootCauseOf,
   type Node,
   type Partition,
   type Reason,
   type Report,
 } from "./report";
 import { counted, shortOperator, sizeText } from "./text";
+
+const MAX_CAUSES = 5;
 
 interface BrokenRule {
   reason: Reason;
@@ -31,7 +34,19 @@ function brokenRules(report: Report): BrokenRule[] {
   return [...rules.values()];
 }
 
-export function ruleSection({ report, listRule }: Context): HTMLElement | undefined {
+/** Nodes that only follow others have no remedy of their own. */
+function remedyCell(context: Context, { reason, nodes }: BrokenRule): Child[] {
+  const causes = [...new Set([...nodes].flatMap((node) => rootCauseOf(context.report, node) ?? []))];
+  if (reason.rule !== "quantization.neighbour" || causes.length === 0) return [reason.remedy];
+  return [
+    "Start with ",
+    ...causes.slice(0, MAX_CAUSES).flatMap((cause, i) => [i > 0 && ", ", nodeLink(context, cause)]),
+    causes.length > MAX_CAUSES ? ` and ${causes.length - MAX_CAUSES} more.` : ".",
+  ];
+}
+
+export function ruleSection(context: Context): HTMLElement | undefined {
+  const { report, listRule } = context;
   const rules = brokenRules(report);
   if (rules.length === 0) return undefined;
   const nodesCell = ({ reason, nodes }: BrokenRule): Child[] => [
@@ -43,7 +58,7 @@ export function ruleSection({ report, listRule }: Context): HTMLElement | undefi
       { title: "Rule", cell: ({ reason }) => html("code", "rule", reason.rule) },
       { title: "Broken by", cell: nodesCell },
       { title: "Demands", cell: ({ reason }) => reason.message },
-      { title: "Remedy", cell: ({ reason }) => reason.remedy },
+      { title: "Remedy", cell: (rule) => remedyCell(context, rule) },
     ],
     rules,
   );
@@ -63,6 +78,7 @@ export function partitionSection({ report, show }: Context): HTMLElement | undef
       { title: "Transposed", numeric: true, cell: ([, { transposedBytes }]) => sizeText(transposedBytes) },
       { title: "Weights", numeric: true, cell: ([, { weightBytes }]) => sizeText(weightBytes) },
       { title: "Scratch", numeric: true, cell: ([, partition]) => scratchText(partition) },
+      { title: "Time, estimated", numeric: true, cell: ([, { estimatedTime }]) => estimatedTime?.text },
     ],
     [...report.partitions.entries()],
   );

@@ -10,7 +10,9 @@ import type { ToEditor, ToPage } from "./messages";
 import { NodeTable } from "./nodes";
 import type { PageData } from "./report";
 import { summary } from "./summary";
-import { baseName, visible } from "./text";
+import { titleOf, visible } from "./text";
+import { timeSection } from "./time";
+import { timelineOf } from "./timeline";
 
 declare const acquireVsCodeApi: undefined | (() => { postMessage: (message: ToEditor) => void });
 
@@ -20,17 +22,19 @@ function render(data: PageData, tellEditor?: Context["tellEditor"]): void {
   const context: Context = {
     ...data,
     tellEditor,
-    show: (subject) => graph.show(subject),
+    show: (target) => graph.show(target),
     listRule: (rule) => nodes.search(`rule:${rule}`),
   };
   const graph = new GraphView(context);
   const nodes = new NodeTable(context);
+  const timeline = timelineOf(data.report);
   const parts = [
     summary(context),
     graph.element,
     ...accuracySections(context),
     ruleSection(context),
-    memorySection(context),
+    timeSection(context, timeline),
+    memorySection(context, timeline),
     fittingSection(context),
     partitionSection(context),
     nodes.element,
@@ -38,7 +42,7 @@ function render(data: PageData, tellEditor?: Context["tellEditor"]): void {
   ];
   main.replaceChildren(...parts.filter((part) => part !== undefined));
   graph.scrollToSelection();
-  document.title = visible(`${baseName(data.report.label)} - neutrond report`);
+  document.title = visible(`${titleOf(data.report)} - neutrond report`);
 }
 
 function serveEditor(tellEditor: (message: ToEditor) => void): void {

@@ -1,119 +1,97 @@
 // Plots the two pools over the program. A partition is as wide as it has operators.
+import { callout, columnsOf, drawColumns, highest, level, type Bar } from "./bars";
 import { needOf, type Need } from "./budgets";
-import { figure, heightAt, PLOT, rule, sizeGrid } from "./chart";
-import type { Context, Subject } from "./context";
-import { clickable, html, section, svg } from "./dom";
-import type { Report } from "./report";
+import { budgetLine, figure, heightAt, PLOT, rule, sizeGrid } from "./chart";
+import type { Context } from "./context";
+import { html, legend, section, svg } from "./dom";
+import type { Step } from "./report";
 import { sizeText } from "./text";
+import type { Moment } from "./timeline";
 
 /** A budget beyond this multiple of the need would flatten the plot, and goes above a break in the axis. */
 const MAX_BUDGET_RATIO = 4;
 
-interface Bar {
-  start: number;
-  width: number;
-  bytes: number;
-  kind: "npu" | "cpu";
-  title: string;
-  subject?: Subject;
+type Holder = Pick<Moment, "kind" | "name" | "target">;
+type PoolBar = Bar & Holder;
+
+function barOf({ kind, name, target }: Holder, bytes: string): PoolBar {
+  return { kind, name, target, value: Number(bytes), title: `${name}: ${sizeText(bytes)}` };
 }
 
-function timeline(report: Report): { method: Bar[]; temp: Bar[]; length: number } {
-  const nodes = new Map(report.nodes.map((node) => [JSON.stringify([node.method, node.name]), node]));
-  const [method, temp]: [Bar[], Bar[]] = [[], []];
-  let start = 0;
-  for (const { name, steps } of report.methods) {
-    const nodeCalled = (node?: string): Subject | undefined => nodes.get(JSON.stringify([name, node]));
-    for (const step of steps) {
-      const bytes = Number(step.liveBytes);
-      const partition = step.partition === undefined ? undefined : report.partitions[step.partition];
-      if (!partition) {
-        const subject = nodeCalled(step.node);
-        const bar: Bar = { start: start++, width: 1, bytes, kind: "cpu", title: step.node, subject };
-        method.push(bar);
-        if (Number(step.tempPoolBytes) > 0) temp.push({ ...bar, bytes: Number(step.tempPoolBytes) });
-        continue;
-      }
-      const title = `Partition ${step.partition ?? 0}`;
-      method.push({
-        start,
-        width: partition.operators.length,
-        bytes,
-        kind: "npu",
-        title,
-        subject: partition,
-      });
-      for (const operator of partition.operators) {
-        const node = operator.nodes.at(-1);
-        const subject = nodeCalled(node) ?? partition;
-        temp.push({
-          start: start++,
-          width: 1,
-          bytes: Number(operator.tempPoolBytes),
-          kind: "npu",
-          title: `${title}, ${node ?? ""}`,
-          subject,
-        });
-      }
-    }
-  }
-  return { method, temp, length: Math.max(1, start) };
+/** Gives all the operators of a call one bar, which stands for their partition. */
+function barsByStep(): (moment: Moment, bytes: string) => PoolBar {
+  const bars = new Map<Step, PoolBar>();
+  return (moment, bytes) => {
+    const { call, step } = moment;
+    const bar =
+      bars.get(step) ??
+      barOf(call ? { kind: "npu", name: call.name, target: call.partition } : moment, bytes);
+    bars.set(step, bar);
+    return bar;
+  };
 }
 
-function plot(context: Context, need: Need, bars: Bar[], length: number, caption: string): HTMLElement {
-  const { budget } = need;
-  const offScale = budget !== undefined && budget.bytes > MAX_BUDGET_RATIO * need.bytes;
-  const most = Math.max(16, offScale ? 1.25 * need.bytes : Math.max(need.bytes, budget?.bytes ?? 0));
-  const x = (position: number): number => PLOT.left + ((PLOT.right - PLOT.left) * position) / length;
-  const y = (bytes: number): number => heightAt(bytes / most);
+function methodPoolBars(timeline: Moment[]): PoolBar[] {
+  const whole = barsByStep();
+  return timeline.map((moment) => whole(moment, moment.step.liveBytes));
+}
 
-  const grid = sizeGrid(most, offScale ? need.bytes : most);
-  const shapes = bars.map(({ start, width, bytes, kind, title, subject }) => {
-    const area = {
-      x: x(start),
-      width: x(start + width) - x(start),
-      y: y(bytes),
-      height: PLOT.bottom - y(bytes),
-    };
-    const shape = svg("rect", { class: kind, ...area }, svg("title", "", `${title}: ${sizeText(bytes)}`));
-    return subject ? clickable(shape, () => context.show(subject)) : shape;
+/** NXP's converter gives one size for a whole partition. */
+function tempPoolBars(timeline: Moment[]): (PoolBar | undefined)[] {
+  const whole = barsByStep();
+  return timeline.map((moment) => {
+    const { call, step } = moment;
+    if (call) return (call.partition.converter ? whole : barOf)(moment, call.operator.tempPoolBytes);
+    return Number(step.tempPoolBytes) > 0 ? barOf(moment, step.tempPoolBytes) : undefined;
   });
-  const needed = svg("text", { x: PLOT.left + 4, y: y(need.bytes) - 5 }, `needs ${sizeText(need.bytes)}`);
-  const allowed =
-    budget &&
-    rule(
-      "budget",
-      y(budget.bytes),
-      svg(
-        "text",
-        { x: PLOT.right, y: y(budget.bytes) - 5 },
-        `${budget.name}: ${sizeText(budget.bytes)}${offScale ? " (off the scale)" : ""}`,
-      ),
-    );
-  const marks = [grid, shapes, rule("need", y(need.bytes), needed), allowed];
-  return figure({ ...need, ends: ["start", "end of the program"], caption }, ...marks);
 }
 
-export function memorySection(context: Context): HTMLElement {
-  const { method, temp, length } = timeline(context.report);
+function plot(context: Context, need: Need, bars: (PoolBar | undefined)[], caption: string): HTMLElement {
+  const { budget } = need;
+  const offScale = budget.bytes > MAX_BUDGET_RATIO * need.bytes;
+  const most = Math.max(16, offScale ? 1.25 * need.bytes : Math.max(need.bytes, budget.bytes));
+  const y = (bytes: number): number => heightAt(bytes / most);
+  const peak = highest(bars);
+  const lead = peak
+    ? callout(context, `Peak: ${sizeText(peak.value)} at `, peak.name, peak.target)
+    : html("p", "peak", "No step uses it.");
+  return figure({ ...need, ends: ["start", "end of the program"], caption, lead }, (right) => [
+    sizeGrid(most, offScale ? need.bytes : most),
+    drawColumns(context, columnsOf(bars, right), (column) =>
+      level(column, column.bar.kind, PLOT.bottom, y(column.bar.value)),
+    ),
+    rule(
+      "need",
+      y(need.bytes),
+      svg("text", { x: PLOT.left + 4, y: y(need.bytes) - 5 }, `needs ${sizeText(need.bytes)}`),
+    ),
+    budgetLine(
+      y(budget.bytes),
+      `${budget.name}: ${sizeText(budget.bytes)}${offScale ? " (off the scale)" : ""}`,
+    ),
+  ]);
+}
+
+export function memorySection(context: Context, timeline: Moment[]): HTMLElement {
   const plots = [
     plot(
       context,
       needOf(context, "methodPool"),
-      method,
-      length,
-      "The tensors that ExecuTorch holds during each CPU kernel and each call of the NPU.",
+      methodPoolBars(timeline),
+      "The tensors that ExecuTorch holds during each CPU kernel and each call of the NPU. A bar is the highest step in its width.",
     ),
     plot(
       context,
       needOf(context, "tempPool"),
-      temp,
-      length,
+      tempPoolBars(timeline),
       "Each partition's scratch, transposition buffers and pointer tables, and what CPU kernels take.",
     ),
   ];
   const { methodPool, tempPool } = context.budgets;
   const note = "The example budgets are those of ExecuTorch's example firmware.";
-  const tools = [(methodPool === undefined || tempPool === undefined) && html("span", "note", note)];
+  const tools = [
+    (methodPool === undefined || tempPool === undefined) && html("span", "note", note),
+    legend(timeline.map(({ kind }) => kind)),
+  ];
   return section("memory", "Memory over the program", tools, html("div", "pair", plots));
 }

@@ -5,12 +5,15 @@ type MayBeAbsent =
   | "converter"
   | "estimatedGain"
   | "estimatedMemory"
+  | "estimatedTime"
   | "fitting"
   | "good"
   | "lowestSnrDb"
+  | "owner"
   | "partition"
   | "quantization"
   | "ram"
+  | "rootCause"
   | "table"
   | "toolchain"
   | "top1Agreement"
@@ -28,6 +31,9 @@ type Filled<T> = T extends (infer Item)[]
 export type Report = Filled<ReportJson>;
 export type Node = Report["nodes"][number];
 export type Partition = Report["partitions"][number];
+export type Operator = Partition["operators"][number];
+export type Step = Report["methods"][number]["steps"][number];
+export type Fact = Report["overview"][number];
 export type Reason = Node["reasons"][number];
 export type SourceLine = Node["source"][number];
 export type Accuracy = Report["accuracy"][number];
@@ -36,8 +42,8 @@ export type Pool = Exclude<keyof Report["memory"], "ram">;
 
 export interface PageData {
   report: Report;
-  /** In bytes. */
-  budgets: Partial<Record<Pool | "ram", number>>;
+  /** In bytes, and the time in seconds. */
+  budgets: Partial<Record<Pool | "ram" | "time", number>>;
 }
 
 type Place = "npu" | "cpu" | "other" | "removed";
@@ -52,6 +58,16 @@ export function placeOf(node: Node): Place {
 export function rankedCpuNodes(report: Report): Node[] {
   const rank = (node: Node): number => node.estimatedGain?.rank ?? 0;
   return report.nodes.filter((node) => placeOf(node) === "cpu").sort((a, b) => rank(a) - rank(b));
+}
+
+/** The node that keeps this one on the CPU, if another does. */
+export function rootCauseOf(report: Report, node: Node): Node | undefined {
+  return node.rootCause === undefined ? undefined : report.nodes[node.rootCause];
+}
+
+export function nodeFinder(report: Report): (method: string, name: string) => Node | undefined {
+  const nodes = new Map(report.nodes.map((node) => [JSON.stringify([node.method, node.name]), node]));
+  return (method, name) => nodes.get(JSON.stringify([method, name]));
 }
 
 export function factOf(report: Report, name: string): string | undefined {

@@ -23,6 +23,8 @@ export interface Sheet {
   edges: { from: Box; to: Box; bytes?: number }[];
 }
 
+export type IsFolded = (partition: Partition) => boolean;
+
 export function partitionOf(report: Report, node: Node): Partition | undefined {
   return node.partition === undefined ? undefined : report.partitions[node.partition];
 }
@@ -62,13 +64,13 @@ function crossingBytes(producers: Set<Node>): number | undefined {
   return bytes;
 }
 
-function boxesOf(report: Report, folded: boolean): Box[] {
+function boxesOf(report: Report, isFolded: IsFolded): Box[] {
   const boxes = new Map<Subject, Box>();
   const boxOf = (node: Node): Box => {
     const partition = partitionOf(report, node);
-    const subject = (folded && partition) || node;
+    const subject = partition && isFolded(partition) ? partition : node;
     const box: Box = boxes.get(subject) ?? { id: boxes.size, subject, inputs: new Map() };
-    if (!folded) box.frame = partition;
+    if (subject === node) box.frame = partition;
     boxes.set(subject, box);
     return box;
   };
@@ -90,10 +92,10 @@ function boxesOf(report: Report, folded: boolean): Box[] {
   return [...boxes.values()];
 }
 
-export function sheetsOf(report: Report, folded: boolean): Sheet[] {
+export function sheetsOf(report: Report, isFolded: IsFolded): Sheet[] {
   const sheets: Sheet[] = [];
   let length = 0;
-  for (const box of boxesOf(report, folded)) {
+  for (const box of boxesOf(report, isFolded)) {
     let sheet = sheets.at(-1);
     const local = [...box.inputs].filter(([from]) => from.id >= (sheet?.boxes[0]?.id ?? 0));
     length += local.reduce((sum, [from]) => sum + box.id - from.id, 0);

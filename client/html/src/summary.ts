@@ -2,8 +2,8 @@
 import { needOf, type Need } from "./budgets";
 import type { Context } from "./context";
 import { clickable, html, type Child } from "./dom";
-import { factOf, type Report } from "./report";
-import { baseName, counted, decibelsText, magnitudeText, percentText, sizeText } from "./text";
+import { factOf, type Fact, type Report } from "./report";
+import { baseName, counted, magnitudeText, percentText, sizeText, timeText, titleOf } from "./text";
 
 /** About the most that one rounding to int8 leaves. It fills the meter. */
 const BEST_DECIBELS = 50;
@@ -14,14 +14,14 @@ function meter(fraction: number, kind: string): HTMLElement {
   return html("div", `meter ${kind}`, filled);
 }
 
-function tile(title: string, figure: Child[], gauge: Child, note: Child): HTMLElement {
+function tile(title: string, figure: Child[], gauge: Child, ...notes: Child[]): HTMLElement {
   return html(
     "div",
     "card tile",
     html("h3", "", title),
     html("p", "figure", figure),
     gauge,
-    html("p", "note", note),
+    notes.map((note) => note && html("p", "note", note)),
   );
 }
 
@@ -36,26 +36,54 @@ function shareTile(
   return tile(title, [percentText(npu, all)], meter(npu / all, "share"), `${text(npu)} of ${text(all)}`);
 }
 
-function memoryTile({ title, bytes, provenance, budget }: Need): HTMLElement {
-  const figure = [sizeText(bytes), " ", html("small", "", provenance)];
-  if (!budget) return tile(title, figure, meter(0, ""), "No budget set");
-  const excess = bytes - budget.bytes;
-  const note =
-    excess > 0
-      ? html("span", "over", `${sizeText(excess)} over the ${budget.name}`)
-      : `${sizeText(-excess)} under the ${budget.name}`;
-  return tile(title, figure, meter(bytes / Math.max(1, budget.bytes), excess > 0 ? "over" : "fits"), note);
+/** How full a figure's meter is, and what it has to spare or lacks. */
+interface Gauge {
+  meter: HTMLElement;
+  verdict?: Child;
 }
 
-function accuracyTile({ summary, run }: Report): Child {
-  if (summary.lowestSnrDb === undefined) return undefined;
-  const misses = run.violations.some(({ gate }) => gate === "min_snr_db");
-  return tile(
-    "Accuracy",
-    [decibelsText(summary.lowestSnrDb), " ", html("small", "", "measured")],
-    meter(Math.max(0, Number(summary.lowestSnrDb)) / BEST_DECIBELS, misses ? "over" : "snr"),
-    misses ? html("span", "over", "Fails its gate") : "The outputs' lowest SNR",
-  );
+function against(
+  need: number,
+  budget: number | undefined,
+  text: (amount: number) => string,
+  name = "budget",
+): Gauge {
+  if (budget === undefined) return { meter: meter(0, "") };
+  const excess = need - budget;
+  return {
+    meter: meter(need > 0 ? need / budget : 0, excess > 0 ? "over" : "fits"),
+    verdict:
+      excess > 0
+        ? html("span", "over", `${text(excess)} over the ${name}`)
+        : `${text(-excess)} under the ${name}`,
+  };
+}
+
+function poolTile({ title, bytes, provenance, budget }: Need): HTMLElement {
+  const gauge = against(bytes, budget.bytes, sizeText, budget.name);
+  return tile(title, [sizeText(bytes), " ", html("small", "", provenance)], gauge.meter, gauge.verdict);
+}
+
+function gaugeOf({ report, budgets }: Context, name: string): Gauge {
+  if (name === "RAM") return against(Number(report.memory.ram?.bytes ?? 0), budgets.ram, sizeText);
+  if (name === "flash") return against(Number(report.memory.program.bytes), budgets.program, sizeText);
+  if (name === "time")
+    return against(Number(report.estimatedTime?.total.seconds ?? 0), budgets.time, timeText);
+  const misses = report.run.violations.some(({ gate }) => gate === "min_snr_db");
+  return {
+    meter: meter(
+      Math.max(0, Number(report.summary.lowestSnrDb ?? 0)) / BEST_DECIBELS,
+      misses ? "over" : "snr",
+    ),
+    verdict: misses && html("span", "over", "Fails its gate"),
+  };
+}
+
+/** The daemon words these. */
+function headlineTile(context: Context, { name, figure, basis, note }: Fact): HTMLElement {
+  const gauge = gaugeOf(context, name);
+  const title = name.charAt(0).toUpperCase() + name.slice(1);
+  return tile(title, [figure, " ", html("small", "", basis)], gauge.meter, gauge.verdict, note);
 }
 
 function origin(report: Report): string {
@@ -89,7 +117,17 @@ export function summary(context: Context): HTMLElement {
       html("h1", { title: report.label }, baseName(report.label) || "Model"),
       tellEditor && clickable(html("button", "action", "Compile"), () => tellEditor({ kind: "compile" })),
     ),
-    html("p", "origin", html("b", "", placement.filter(Boolean).join(", ")), ` · ${origin(report)}`),
+    html(
+      "p",
+      "origin",
+      html("b", "", placement.filter(Boolean).join(", ")),
+      ` · ${origin(report)} · ${titleOf(report)}`,
+    ),
+    html(
+      "div",
+      "tiles headline",
+      report.overview.filter(({ figure }) => figure).map((fact) => headlineTile(context, fact)),
+    ),
     warnings.map((warning) => html("p", "warning", warning)),
     html(
       "div",
@@ -101,8 +139,7 @@ export function summary(context: Context): HTMLElement {
         Number(totals.cpuMultiplyAccumulates),
         magnitudeText,
       ),
-      accuracyTile(report),
-      (["program", "methodPool", "tempPool"] as const).map((pool) => memoryTile(needOf(context, pool))),
+      (["methodPool", "tempPool"] as const).map((pool) => poolTile(needOf(context, pool))),
     ),
   );
 }

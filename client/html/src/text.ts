@@ -1,5 +1,5 @@
 // Numbers and names as text. Figures are rounded as the daemon rounds them.
-import type { Node, SourceLine } from "./report";
+import type { Node, Report, SourceLine } from "./report";
 
 /** Spells out the characters with which a name could hide or reorder the text around it. */
 export function visible(text: string): string {
@@ -30,6 +30,13 @@ export function magnitudeText(count: number | string): string {
   return scaled(Number(count), 1000, ["", "k", "M", "G", "T"]);
 }
 
+export function timeText(seconds: number | string): string {
+  const size = Number(seconds);
+  const [unit, name] = size < 999.5e-6 ? [1e-6, "us"] : size < 999.5e-3 ? [1e-3, "ms"] : [1, "s"];
+  const decimals = size === 0 || size >= 99.95 * unit ? 0 : size >= 9.995 * unit ? 1 : 2;
+  return `${(size / unit).toFixed(decimals)} ${name}`;
+}
+
 /** Rounds down, so that only all is "100%". */
 export function percentText(part: number, whole: number): string {
   return `${Math.floor((1000 * part) / whole) / 10}%`;
@@ -55,6 +62,11 @@ export function shortOperator(node: Node): string {
 
 export function baseName(path: string): string {
   return path.split(/[\\/]/).at(-1) ?? path;
+}
+
+/** Many models are called model.pte, so this has the folder and the start of the digest too. */
+export function titleOf({ label, inputSha256 }: Report): string {
+  return `${label.split(/[\\/]/).slice(-2).join("/")} (${inputSha256.slice(0, 8)})`;
 }
 
 export function frameText(frame: SourceLine): string {

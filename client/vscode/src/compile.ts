@@ -60,7 +60,8 @@ async function replaceFile(path: string, bytes: Buffer): Promise<void> {
 
 function outcome(output: string, report: Report): string {
   const facts = ["nodes", "toolchain"].map((name) => `${name} ${factOf(report, name) ?? ""}`);
-  return `Wrote ${basename(output)} (${sizeText(report.summary.programBytes)}): ${facts.join("; ")}.`;
+  const time = report.estimatedTime ? [`estimated time ${report.estimatedTime.total.text}`] : [];
+  return `Wrote ${basename(output)} (${sizeText(report.summary.programBytes)}): ${[...time, ...facts].join("; ")}.`;
 }
 
 /** Returns nothing if the user cancels. */

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import * as vscode from "vscode";
 
 import { nameOf, rankedCpuNodes, type Node, type Report } from "../../html/src/report";
-import { visible } from "../../html/src/text";
+import { timeText, visible } from "../../html/src/text";
 import { Sources } from "./sources";
 
 const MAX_NAMES = 4;
@@ -26,7 +26,11 @@ function describe(report: Report, first: Node, nodes: Node[]): string {
   const subject = nodes.length > 1 ? `${nameOf(report, first)}: ` : "";
   const reasons = first.reasons.map(({ text }) => subject + text);
   const remedies = new Set(first.reasons.flatMap(({ remedy }) => (remedy ? `Remedy: ${remedy}` : [])));
-  return visible([`${first.op} stays on the CPU (${names.join(", ")}).`, ...reasons, ...remedies].join("\n"));
+  const seconds = nodes.reduce((sum, node) => sum + Number(node.estimatedGain?.seconds ?? 0), 0);
+  const cost =
+    seconds > 0 ? [`With its conversions, that takes an estimated ${timeText(seconds)} of each run.`] : [];
+  const lines = [`${first.op} stays on the CPU (${names.join(", ")}).`, ...reasons, ...remedies, ...cost];
+  return visible(lines.join("\n"));
 }
 
 /** A layer that is used many times gives one diagnostic. Nodes without a line are left to the report. */

@@ -63,10 +63,11 @@ export function optionsFor(model: vscode.Uri): Options {
 
 export function budgetsFor(model: vscode.Uri): PageData["budgets"] {
   const budgets = vscode.workspace.getConfiguration("neutrond", model).get<object | null>("budgets") ?? {};
-  for (const [pool, bytes] of Object.entries(budgets)) {
-    if (!["program", "methodPool", "tempPool"].includes(pool) || !Number.isInteger(bytes) || bytes < 0) {
+  for (const [name, amount] of Object.entries(budgets)) {
+    const isSize = ["program", "methodPool", "tempPool"].includes(name) && Number.isInteger(amount);
+    if (!(isSize || (name === "time" && Number.isFinite(amount))) || amount < 0) {
       throw new Error(
-        `The setting neutrond.budgets is wrong at "${pool}". It takes program, methodPool and tempPool, as numbers of bytes.`,
+        `The setting neutrond.budgets is wrong at "${name}". It takes program, methodPool and tempPool, as numbers of bytes, and time, in seconds.`,
       );
     }
   }
