@@ -3,6 +3,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS neutrond neutronc)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/proto/neutrond DESTINATION ${CMAKE_INSTALL_DATADIR}/neutrond/proto)
 install(FILES ${PROJECT_SOURCE_DIR}/examples/shapes.pte DESTINATION ${CMAKE_INSTALL_DATADIR}/neutrond/examples)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/client/board/profiles/ DESTINATION ${CMAKE_INSTALL_DATADIR}/neutrond/boards)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${doc_folder} FILES_MATCHING PATTERN *.md)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc_folder} RENAME copyright)
 

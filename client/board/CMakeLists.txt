@@ -1,3 +1,7 @@
+file(READ profiles/model-runner.toml MODEL_RUNNER)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS profiles/model-runner.toml)
+configure_file(shipped_profiles.h.in ${NEUTROND_GENERATED_DIR}/shipped_profiles.h @ONLY)
+
 neutrond_library(
   neutrond_board
   SOURCES check.cpp profile.cpp

@@ -21,7 +21,14 @@ struct Profile {
   /// Unset if the firmware links all the kernels of its ExecuTorch release.
   std::optional<std::vector<std::string>> kernels;
   bool weight_streaming = false;
+  /// Set if the firmware copies a method's inputs, or its outputs, through a buffer of its own.
+  std::optional<int64_t> input_bytes;
+  std::optional<int64_t> output_bytes;
 };
+
+/// The name of the one profile that comes with neutronc: that of NXP's model runner firmware.
+inline constexpr std::string_view kModelRunner = "model-runner";
+Result<Profile> model_runner_profile();
 
 /// Errors are `invalid_option`, and begin with `file_name`.
 Result<Profile> parse_profile(std::string_view text, std::string_view file_name);

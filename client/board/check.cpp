@@ -49,6 +49,17 @@ bool has_channels_last_argument(const inspect::Partition& partition) {
          std::ranges::any_of(partition.outputs, is_reordered);
 }
 
+/// A damaged file's sizes would overflow an integer.
+double bytes_of(const std::vector<inspect::Tensor>& tensors) {
+  double sum = 0;
+  for (const inspect::Tensor& tensor : tensors) {
+    auto bytes = static_cast<double>(tensor.element_bytes);
+    for (const int64_t size : tensor.shape) bytes *= static_cast<double>(size);
+    sum += bytes;
+  }
+  return sum;
+}
+
 class BoardCheck {
  public:
   BoardCheck(const Profile& profile, std::string_view compiled_with)
@@ -170,6 +181,8 @@ class BoardCheck {
   void check_methods(const std::vector<inspect::Method>& methods) {
     int64_t together = 0;
     for (const inspect::Method& method : methods) {
+      check_buffer(method, "inputs", bytes_of(method.inputs), profile_.input_bytes);
+      check_buffer(method, "outputs", bytes_of(method.outputs), profile_.output_bytes);
       if (method.kernel_temp_pool_bytes > profile_.temp_pool_bytes) {
         refuse(
             "a CPU kernel of the method {} needs {} bytes of the temp pool, which has {}. Enlarge the pool",
@@ -187,6 +200,15 @@ class BoardCheck {
     if (together > profile_.method_pool_bytes) {
       doubt("which methods are loaded at once: together they need {} bytes of the method pool", together);
     }
+  }
+
+  void check_buffer(const inspect::Method& method, std::string_view side, double bytes,
+                    std::optional<int64_t> room) {
+    if (!room || bytes <= static_cast<double>(*room)) return;
+    refuse(
+        "the {0} of the method {1} have {2:.0f} bytes, and the firmware's buffer for them has {3}. Enlarge "
+        "it, or try --int8-{0}",
+        side, method.name, bytes, *room);
   }
 
   bool has_kernel(const std::string& kernel) const {

@@ -12,16 +12,18 @@
 #include "common/base/text.h"
 #include "common/base/version.h"
 #include "common/host/toml.h"
+#include "shipped_profiles.h"
 
 namespace neutrond::board {
 namespace {
 
 constexpr int64_t kProfileFormat = 1;
 constexpr size_t kMaxProfileBytes = 32 << 10;
-constexpr std::array<std::string_view, 9> kProfileKeys{
+constexpr std::array<std::string_view, 11> kProfileKeys{
     "format",          "name",          "sdk",
     "executorch",      "program_bytes", "method_pool_bytes",
-    "temp_pool_bytes", "kernels",       "weight_streaming"};
+    "temp_pool_bytes", "kernels",       "weight_streaming",
+    "input_bytes",     "output_bytes"};
 
 /// Windows PowerShell writes UTF-16. Throws utf8::exception.
 std::string as_utf8(std::string_view text) {
@@ -51,6 +53,12 @@ class ProfileReader {
     ASSIGN_OR_RETURN(profile.method_pool_bytes, size("method_pool_bytes"));
     ASSIGN_OR_RETURN(profile.temp_pool_bytes, size("temp_pool_bytes"));
     ASSIGN_OR_RETURN(profile.weight_streaming, value_or("weight_streaming", false, "true or false"));
+    if (find_key(table_, "input_bytes") != nullptr) {
+      ASSIGN_OR_RETURN(profile.input_bytes, size("input_bytes"));
+    }
+    if (find_key(table_, "output_bytes") != nullptr) {
+      ASSIGN_OR_RETURN(profile.output_bytes, size("output_bytes"));
+    }
     if (const Toml* listed = find_key(table_, "kernels")) {
       ASSIGN_OR_RETURN(profile.kernels, kernels(*listed));
     }
@@ -148,5 +156,7 @@ Result<Profile> parse_profile(std::string_view text, std::string_view file_name)
 } catch (const utf8::exception&) {
   return fail(ErrorCode::invalid_option, "{}: the board profile is not valid UTF-16", file_name);
 }
+
+Result<Profile> model_runner_profile() { return parse_profile(kModelRunnerProfile, kModelRunner); }
 
 }  // namespace neutrond::board

@@ -18,7 +18,9 @@ CommandResult<> show_board(const Arguments& arguments) {
                      {"methodPoolBytes", board->method_pool_bytes},
                      {"tempPoolBytes", board->temp_pool_bytes},
                      {"kernels", board->kernels ? Json(*board->kernels) : Json()},
-                     {"weightStreaming", board->weight_streaming}};
+                     {"weightStreaming", board->weight_streaming},
+                     {"inputBytes", board->input_bytes ? Json(*board->input_bytes) : Json()},
+                     {"outputBytes", board->output_bytes ? Json(*board->output_bytes) : Json()}};
   return print(profile.dump(2, ' ', /*ensure_ascii=*/true) + '\n');
 }
 

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "common/host/files.h"
 
@@ -61,6 +62,8 @@ Result<Bytes> read_program(const std::string& path) {
 
 Result<std::optional<board::Profile>> read_board(const std::string& path) {
   if (path.empty()) return std::nullopt;
+  if (std::error_code error; path == board::kModelRunner && !std::filesystem::is_regular_file(path, error))
+    return board::model_runner_profile();
   ASSIGN_OR_RETURN(const Bytes text, read_file(path, 1 << 20));
   return board::parse_profile(text.view(), path);
 }

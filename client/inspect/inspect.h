@@ -19,6 +19,7 @@ struct Tensor {
   Shape shape;
   Axes dim_order;
   std::optional<Quantization> quantization;
+  int64_t element_bytes = 0;  // Known in a .pte.
 };
 
 /// An operand of the NPU, in the NPU's order.

@@ -97,6 +97,7 @@ class MethodInspector {
         return damaged("value {} has an impossible rank", index);
       }
       tensor.type = long_name_of(stored->dtype());
+      if (const auto dtype = dtype_from_code(stored->dtype())) tensor.element_bytes = size_of(*dtype);
       tensor.shape = numbers_in<Shape>(stored->sizes());
       tensor.dim_order = numbers_in<Axes>(stored->dim_order());
     }

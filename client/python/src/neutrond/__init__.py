@@ -35,10 +35,13 @@ if TYPE_CHECKING:
     from neutrond._runtime.program import Method, load, run
     from neutrond._runtime.verification import Check, Difference, PartitionCheck, Verification
     from neutrond._runtime.verify import verify
+    from neutrond._serial.board import Board
+    from neutrond._serial.timing import Timing
 
 __version__ = VERSION
 __all__ = [
     "AccuracyError",
+    "Board",
     "Check",
     "Client",
     "Difference",
@@ -56,6 +59,7 @@ __all__ = [
     "Result",
     "RunError",
     "ServerError",
+    "Timing",
     "ToolchainError",
     "Verification",
     "analyze",
@@ -78,6 +82,8 @@ _LAZY_MODULES = {
     "_runtime.program": ("Method", "load", "run"),
     "_runtime.verification": ("Check", "Difference", "PartitionCheck", "Verification"),
     "_runtime.verify": ("verify",),
+    "_serial.board": ("Board",),
+    "_serial.timing": ("Timing",),
 }
 
 if not TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +23,7 @@ def options_for(profile: PathLike, given: Mapping[str, Any]) -> Any:
             "`board` describes the firmware, so leave out `executorch` and `extra_kernels`, and set the "
             "profile's `executorch` and `kernels`."
         )
-    done = _neutronc.run("board", os.path.abspath(profile))
+    done = _neutronc.run("board", _argument(profile))
     if done.returncode != 0:
         raise OptionError(done.stderr.strip())
     settings = json.loads(done.stdout)
@@ -43,12 +44,29 @@ def options_for(profile: PathLike, given: Mapping[str, Any]) -> Any:
 
 
 def check(profile: PathLike, result: Result) -> None:
-    with tempfile.TemporaryDirectory(prefix="neutrond-") as folder:
-        result.save(Path(folder, "model.pte"))
-        done = _neutronc.run("inspect", "--board", os.path.abspath(profile), str(Path(folder, "model.pte")))
+    done = _inspect(profile, result.pte)
     if done.returncode == _GATE_FAILED:
         error = GateError(f"The program does not suit the board {profile}.\n{done.stdout}")
         error.report = result.report
         raise error
-    if done.returncode != 0:
+
+
+def mismatches(profile: PathLike, program: bytes) -> list[str]:
+    """Each is a reason not to run the program on that firmware."""
+    return list(json.loads(_inspect(profile, program, "--format=json").stdout)["board"]["mismatches"])
+
+
+def _inspect(profile: PathLike, program: bytes, *flags: str) -> subprocess.CompletedProcess[str]:
+    with tempfile.TemporaryDirectory(prefix="neutrond-") as folder:
+        path = Path(folder, "model.pte")
+        path.write_bytes(program)
+        done = _neutronc.run("inspect", *flags, "--board", _argument(profile), str(path))
+    if done.returncode not in (0, _GATE_FAILED):
         raise OptionError(done.stderr.strip())
+    return done
+
+
+def _argument(profile: PathLike) -> str:
+    """A name stays one, and no path looks like a flag or like no profile."""
+    text = os.fspath(profile)
+    return text if text[:1].isalnum() else os.path.abspath(text)

@@ -5,6 +5,8 @@ ExecuTorch's own reader goes through JSON and a child process, and takes seconds
 
 import math
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from flatbuffers.number_types import Int32Flags, Uint8Flags, Uint32Flags, Uint64Flags
@@ -17,6 +19,7 @@ NEUTRON_BACKEND = "NeutronBackend"
 
 # Members of the schema's unions.
 _TENSOR = 5
+_TENSOR_LISTS = (10, 11)
 _KERNEL_CALL, _DELEGATE_CALL = 1, 2
 
 
@@ -97,6 +100,7 @@ class MethodOutline:
     def __init__(self, program: _Table, plan: _Table) -> None:
         self._plan = plan
         self._values = plan.tables(2)
+        self._program = program
         self.name = plan.text(0)
         self.inputs = self._tensors(plan.numbers(3))
         self.outputs = self._tensors(plan.numbers(4))
@@ -116,6 +120,12 @@ class MethodOutline:
                     DelegateCall(position, delegate.text(0), payload, specs, arguments)
                 )
 
+    def named_data(self, key: str) -> bytes | None:
+        """Of the file that holds this method."""
+        with _reading():
+            entries = (entry for entry in self._program.tables(7) if entry.text(0) == key)
+            return next((bytes(_segment(self._program, entry.number(1))) for entry in entries), None)
+
     def _tensors(self, indices: tuple[int, ...]) -> list[Tensor | None]:
         return [self._tensor(index) for index in indices]
 
@@ -127,6 +137,38 @@ class MethodOutline:
         return Tensor(
             index, table.number(0, Uint8Flags), table.numbers(2), table.numbers(3, Uint8Flags), place
         )
+
+    @property
+    def keeps_state(self) -> bool:
+        """Whether a run may depend on earlier ones: it reads planned memory before it has written that."""
+        written = {None, *(tensor.place for tensor in self.inputs if tensor)}
+        kernels, calls = iter(self.kernels), iter(self.delegate_calls)
+        for instruction in self._instructions:
+            kind = instruction.number(0, Uint8Flags)
+            if kind not in (_KERNEL_CALL, _DELEGATE_CALL):
+                return True
+            arguments = instruction.table(1).numbers(1)
+            if kind == _DELEGATE_CALL:
+                count = next(calls).input_count
+                reads, writes = self._places(arguments[:count]), self._places(arguments[count:])
+            else:
+                # A kernel's results stand last, and once more before that unless it works in place or views.
+                reads, writes = self._places(arguments[:-1]), self._places(arguments[-1:])
+                if not next(kernels).endswith(("_", "et_view")):
+                    reads = reads[: len(reads) - len(writes)]
+            if not written.issuperset(reads):
+                return True
+            written.update(writes)
+        return False
+
+    def _places(self, indices: tuple[int, ...]) -> list[tuple[int, int] | None]:
+        places = []
+        for index in indices:
+            if self._values[index].number(0, Uint8Flags) in _TENSOR_LISTS:
+                places += self._places(tuple(i for i in self._values[index].table(1).numbers(0) if i >= 0))
+            elif tensor := self._tensor(index):
+                places.append(tensor.place)
+        return places
 
     def cut_after(self, call: DelegateCall) -> bytes:
         """A copy of the file in which this method ends with `call`, and returns that call's arguments."""
@@ -142,6 +184,10 @@ def _payload(program: _Table, reference: _Table) -> memoryview:
     index = reference.number(1)
     if not reference.number(0, Uint8Flags):
         return program.tables(3)[index].blob(0)
+    return _segment(program, index)
+
+
+def _segment(program: _Table, index: int) -> memoryview:
     segment = program.tables(4)[index]
     start = int.from_bytes(program.data[24:32], "little") + segment.number(0, Uint64Flags)
     return memoryview(program.data)[start : start + segment.number(1, Uint64Flags)]
@@ -150,9 +196,15 @@ def _payload(program: _Table, reference: _Table) -> memoryview:
 def outline(data: bytes) -> dict[str, MethodOutline]:
     if data[4:8] != b"ET12":
         raise ModelError("This is not a .pte file: it lacks the identifier ET12.")
-    try:
+    with _reading():
         program = _Table(data, 0)
         methods = [MethodOutline(program, plan) for plan in program.tables(1)]
+    return {method.name: method for method in methods}
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except (struct.error, IndexError, TypeError, ValueError):
         raise ModelError("The .pte file is damaged or cut short. Compile it again.") from None
-    return {method.name: method for method in methods}
