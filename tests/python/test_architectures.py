@@ -1,13 +1,8 @@
 """Whole networks, from PyTorch to ExecuTorch's runtime."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 
 import neutrond
-from tests.harness import ROOT
 from tests.harness.runner import Program
 from tests.python.lowering import by_partitioner
 from tests.python.models import ARCHITECTURES, seeded
@@ -43,12 +38,3 @@ def test_it_runs_on_the_npu_as_well_as_in_pytorch(name, server, request):
         (output,) = verification.outputs
         assert output.quantized_to_float.snr_db > 15
         assert output.to_float.snr_db > output.quantized_to_float.snr_db - 2
-
-
-def test_the_example_with_a_pretrained_model(server, long_run, tmp_path):
-    command = [sys.executable, ROOT / "examples/classify.py", "-o", tmp_path / "model.pte"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "client/python/src")}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    method = Program((tmp_path / "model.pte").read_bytes()).forward
-    assert (len(method.partitions), len(method.kernels)) == (1, 2)

@@ -208,3 +208,13 @@ def test_a_backend_of_the_same_name_is_detected(small):
 def test_bad_options(options, message):
     with pytest.raises(neutrond.OptionError, match=message):
         neutrond.Partitioner(**options)
+
+
+def test_a_linear_layer_on_a_transposed_tensor_is_on_the_npu_by_every_route(tmp_path):
+    def body(first, second, x):
+        return second(first(x).relu().transpose(1, 2))
+
+    case = quantized(lambda: Function(body, nn.Conv1d(8, 32, 3), nn.Linear(32, 8)), (2, 8, 20))
+    neutrond.save(case.program, tmp_path / "saved.pte")
+    for report in (by_partitioner(case.program)[1], neutrond.analyze(tmp_path / "saved.pte")):
+        assert len(report.partitions) == 1 and not report.cpu_nodes

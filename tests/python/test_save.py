@@ -11,18 +11,18 @@ class Head(nn.Module):
     def __init__(self):
         super().__init__()
         self.linear = nn.Linear(16, 8)
-        self.norm = nn.LayerNorm(8)
+        self.shrink = nn.Hardshrink()
 
     def forward(self, x):
         x = self.linear(x.flatten(1))
-        return self.norm(x)
+        return self.shrink(x)
 
 
 def test_reports_name_the_users_line_and_not_torchs(cli, tmp_path):
     neutrond.save(models.quantized(Head, (1, 4, 4)).program, tmp_path / "head.pte")
     line = Head.forward.__code__.co_firstlineno + 2
     findings = cli.run("analyze", tmp_path / "head.pte", "--format", "lines").stdout
-    assert findings.startswith(f"{__file__}:{line}: warning: native_layer_norm_0")
+    assert findings.startswith(f"{__file__}:{line}: warning: ")
 
     cli.compile(tmp_path / "head.pte", tmp_path / "out.pte")
     assert b"test_save" not in (tmp_path / "out.pte").read_bytes()

@@ -14,6 +14,8 @@ from tests.python.quantization.support import expanded, fidelity, function, node
 TOKENS, WIDTH = 8, 16
 FUTURE = torch.ones(TOKENS, TOKENS).triu(1)
 BIAS = torch.linspace(-2, 2, TOKENS * TOKENS).reshape(TOKENS, TOKENS)
+LOWEST = torch.finfo(torch.float32).min
+ROW = (torch.arange(TOKENS) == 1)[:, None].expand(-1, TOKENS) * LOWEST
 # What the CPU may do to a mask before the NPU starts.
 HEAVY = {"bmm", "addmm", "mm", "_softmax", "exp", "native_layer_norm", "gelu"}
 
@@ -67,7 +69,7 @@ SPELLINGS = {
         )
     ),
     "added": by_hand(lambda s, kept: s + kept.log()),
-    "the lowest float": by_hand(lambda s, kept: s + (1 - kept) * torch.finfo(torch.float32).min),
+    "the lowest float": by_hand(lambda s, kept: s + (1 - kept) * LOWEST),
     "subtracted, and scaled after": by_hand(lambda s, kept: (s - 1e4 * (1 - kept)) / 2),
     "filled twice": by_hand(
         lambda s, kept: s.masked_fill(kept == 0, -1e9).masked_fill(FUTURE.bool(), -math.inf)
@@ -75,6 +77,50 @@ SPELLINGS = {
     "where": by_hand(lambda s, kept: torch.where(kept > 0, s, -1e9)),
     "filled rows": by_hand(lambda s, kept: s.masked_fill(kept * kept.mT == 0, -1e9)),
     "rows with a mild mask": by_hand(lambda s, kept: s - 1e3 * (1 - kept * kept.mT)),
+    "left padding at the lowest float": heads(
+        lambda q, k, v, kept: F.scaled_dot_product_attention(q, k, v, (kept + FUTURE).clamp(max=1) * LOWEST)
+    ),
+    "a bias far below 0": heads(
+        lambda q, k, v, kept: F.scaled_dot_product_attention(q, k, v, BIAS * kept - 20)
+    ),
+    "rows at minus infinity beside rows at the lowest float": heads(
+        lambda q, k, v, kept: F.scaled_dot_product_attention(
+            q, k, v, (1 - (1 - kept.mT) * (ROW.roll(-2, 0) < 0)).log() + ROW
+        )
+    ),
+    "a mild fill": by_hand(lambda s, kept: s.masked_fill(kept == 0, -100)),
+    "filled, and scaled after": by_hand(lambda s, kept: (4 * s).masked_fill(kept == 0, -1e3) / 4),
+    "filled, with a computed bias after": heads(
+        lambda q, k, v, kept: ((q @ k.mT / 4).masked_fill(kept == 0, -1e9) + q).softmax(-1) @ v
+    ),
+    "less the largest": by_hand(
+        lambda s, kept: (t := s.masked_fill(kept == 0, -math.inf)) - t.amax(-1, keepdim=True).detach()
+    ),
+    "weights that are zeroed": heads(
+        lambda q, k, v, kept: (
+            ((q @ k.mT / 4).masked_fill(hidden := kept * kept.mT == 0, -math.inf).softmax(-1)).masked_fill(
+                hidden, 0
+            )
+            @ v
+        )
+    ),
+    "padding that is zeroed before a layer": function(
+        lambda a, b, x, kept: b(a(x).masked_fill(kept[..., None] == 0, 0)),
+        *[lambda: nn.Linear(WIDTH, WIDTH)] * 2,
+    ),
+    "scores that are an input": module(
+        lambda a, x, kept: a(x.masked_fill(kept[..., None] == 0, -1e9).softmax(1)),
+        lambda: nn.Linear(WIDTH, 4, False),
+    ),
+    "an activation that is no mask": function(
+        lambda a, n, x, kept: (a(y := n(x)) + y).softmax(-1),
+        lambda: nn.Linear(WIDTH, WIDTH),
+        lambda: nn.LayerNorm(WIDTH),
+    ),
+    "a whole transformer": module(
+        lambda a, x, kept: a(x, 2 * x, src_key_padding_mask=kept == 0, memory_key_padding_mask=kept == 0),
+        lambda: nn.Transformer(WIDTH, 2, 1, 1, 32, batch_first=True),
+    ),
     "the module": module(
         lambda a, x, kept: a(x, x, x, key_padding_mask=kept == 0, attn_mask=FUTURE.bool())[0]
     ),
@@ -171,3 +217,12 @@ def test_layers_share_their_mask():
         lambda: nn.TransformerEncoder(layer(), 3, enable_nested_tensor=False),
     )
     assert len(nodes(expanded(*with_padding(build, count=8)), "gt")) == 1
+
+
+def test_a_mask_that_the_model_builds_from_nothing_is_a_constant(server):
+    def windows(s, kept):
+        regions = s.new_zeros(TOKENS)
+        regions[5:] = 1
+        return s + (regions[None] != regions[:, None]) * -100.0
+
+    assert on_npu(*with_padding(by_hand(windows)))[0] <= {"quantize_per_tensor", "dequantize_per_tensor"}

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 import neutrond
 from neutrond._accuracy import attached
+from neutrond._units import labels_of
 from tests.python.models import seeded
 from tests.python.quantization.support import calls, conv, expanded, fidelity, function, nodes, on_npu
 
@@ -122,3 +123,20 @@ def test_a_channel_whose_gain_has_decayed_is_no_part_of_the_output():
         model[1].weight[3] = 5e-33
     program = neutrond.quantize(model, samples[0], samples, min_snr_db=30)
     assert not calls(program, "layer_norm")
+
+
+@pytest.mark.parametrize("after", [lambda y: y, lambda y: F.normalize(y.sum(1))], ids=["last", "pooled"])
+def test_a_norms_gains_part_no_channels_but_constants_after_them_do(after):
+    def norm():
+        layer = nn.LayerNorm(16).requires_grad_(False)
+        layer.weight[3], layer.bias[3] = 1e-9, 1e-7
+        return layer
+
+    def units(last):
+        build = function(lambda a, n, x: last(after(n(a(x)))), lambda: nn.Linear(16, 16), norm)
+        model, samples = seeded(build, (1, 8, 16), count=24)
+        program = neutrond.quantize(model, samples[0], samples)
+        return len(labels_of(program.graph.output_node().all_input_nodes[0]).channels.unique())
+
+    assert units(lambda y: y) == 1
+    assert units(lambda y: y * torch.linspace(1, 2, 16)) == 16

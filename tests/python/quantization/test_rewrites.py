@@ -95,8 +95,19 @@ def test_expansions_keep_the_float_result(name):
 def test_an_unrolled_layer_holds_its_weights_once():
     program, decibels = quantized(lambda: nn.GRU(3, 4), (3, 1, 3))
     assert float_operators(program) == {}
-    assert sum(t.dtype == torch.int8 and t.shape[:2] == (4, 4) for t in program.state_dict.values()) == 3
+    shapes = [t.shape[:2] for t in program.state_dict.values() if t.dtype == torch.int8 and t.dim() > 1]
+    assert sorted(shape for shape in shapes if min(shape) > 1) == [(4, 3), (4, 4), (8, 3), (8, 4)], shapes
     assert decibels > 25
+
+
+@pytest.mark.parametrize(("layer", "calls_per_step"), [(nn.GRU, 14), (nn.LSTM, 16), (nn.RNN, 4)])
+def test_more_steps_add_only_their_calls_and_no_constant(layer, calls_per_step):
+    build = function(lambda layer, x: layer(x)[0], lambda: layer(8, 8, batch_first=True))
+    (short, _), (long, decibels) = (quantized(build, (2, steps, 8)) for steps in (4, 9))
+    sizes = [sum(bool(operator_name(node)) for node in program.graph.nodes) for program in (short, long)]
+    assert sizes[1] - sizes[0] == 5 * calls_per_step
+    assert len(long.state_dict) == len(short.state_dict)
+    assert decibels > 27
 
 
 @pytest.mark.parametrize("as_input", [False, True])

@@ -62,3 +62,35 @@ def test_a_model_that_is_only_calibrated_gets_all_that_quantize_does():
     assert attached(neutrond.convert(prepared, samples[0])) == attached(
         neutrond.quantize(model, samples[0], samples)
     )
+
+
+def scales(prepared):
+    return [
+        module.calculate_qparams()[0].tolist() for module in prepared.modules() if hasattr(module, "scale")
+    ]
+
+
+@pytest.mark.parametrize("has_calibration", [False, True])
+def test_only_training_mode_moves_the_scales(has_calibration):
+    model, samples = seeded(convnet, (4, 3, 8, 8))
+    options = {"calibration": samples} if has_calibration else {}
+    prepared = neutrond.prepare(model, samples[0], quantizer=neutrond.Quantizer(is_qat=True), **options)
+    assert prepared.training
+    for module in (nn.Sequential(copy.deepcopy(prepared)), prepared):
+        assert fidelity(model, module.eval(), samples) > 20
+        before = scales(module)
+        module(100 * samples[0][0])
+        assert scales(module) == before
+        module.train()(100 * samples[0][0])
+        assert scales(module) != before
+
+
+def test_training_goes_on_after_a_conversion():
+    model, samples = seeded(convnet, (4, 3, 8, 8))
+    quantizer = neutrond.Quantizer(is_qat=True)
+    prepared = neutrond.prepare(model, samples[0], quantizer=quantizer, calibration=samples).eval()
+    before = prepared(*samples[0])
+    neutrond.convert(prepared, samples[0])
+    assert torch.equal(prepared(*samples[0]), before)
+    prepared.train()(*samples[0]).sum().backward()
+    assert all(parameter.grad is not None for parameter in prepared.parameters())

@@ -40,7 +40,8 @@ def test_calibration_changes_neither_the_model_nor_the_initial_state():
     before = copy.deepcopy(model.state_dict())
     program = neutrond.quantize(model, samples[0], samples)
     torch.testing.assert_close(model.state_dict(), before)
-    torch.testing.assert_close(program.state_dict["history"], before["history"])
+    # The first output depends on the initial state.
+    assert fidelity(copy.deepcopy(model), copy.deepcopy(program.module()), samples[:1]) > 30
     assert fidelity(model, program.module(), samples) > 30
 
 

@@ -19,15 +19,16 @@ if TYPE_CHECKING:
 
 _FORMAT_VERSION = 1
 _MEASUREMENT = "neutrond_accuracy"  # The message in base64, since meta is saved as JSON.
+INTERFACE = "neutrond_interface"  # Likewise, the names and the state.
 _LAYER = "neutrond_layer"  # The name of the layer that a node comes from.
 _REWRITE = "neutrond_rewrite"  # The id of the quantizer's rewrite that made a node.
 
 
 def attach(program: "ExportedProgram", accuracy: report_pb2.Accuracy) -> None:
     """Replaces any earlier measurement. Each layer's `node` names a node of `program`."""
-    stored = report_pb2.Accuracy(format_version=_FORMAT_VERSION)
-    stored.MergeFrom(accuracy)
-    _store(program, base64.b64encode(stored.SerializeToString(deterministic=True)).decode())
+    message = report_pb2.Accuracy(format_version=_FORMAT_VERSION)
+    message.MergeFrom(accuracy)
+    store(program, _MEASUREMENT, base64.b64encode(message.SerializeToString(deterministic=True)).decode())
     layers = {layer.node for layer in accuracy.layers}
     for node in program.graph.nodes:
         is_layer = node.op == "call_function" and node.name in layers
@@ -36,7 +37,7 @@ def attach(program: "ExportedProgram", accuracy: report_pb2.Accuracy) -> None:
 
 def attached(program: "ExportedProgram") -> report_pb2.Accuracy | None:
     """A copy of the measurement, if there is one."""
-    text = _stored(program)
+    text = stored(program, _MEASUREMENT)
     if text is None:
         return None
     try:
@@ -47,7 +48,8 @@ def attached(program: "ExportedProgram") -> report_pb2.Accuracy | None:
 
 def keep_through_to_edge(program: "ExportedProgram") -> None:
     """Needed by a program that torch.export.load gave."""
-    _store(program, _stored(program))
+    for key in (_MEASUREMENT, INTERFACE):
+        store(program, key, stored(program, key))
 
 
 def linked(
@@ -77,13 +79,13 @@ def _holders(program: "ExportedProgram") -> list[dict[str, Any]]:
     return [program.graph_module.meta, program.graph.output_node().meta]
 
 
-def _stored(program: "ExportedProgram") -> str | None:
-    return next(filter(None, (_custom(meta, _MEASUREMENT) for meta in _holders(program))), None)
+def stored(program: "ExportedProgram", key: str) -> str | None:
+    return next(filter(None, (_custom(meta, key) for meta in _holders(program))), None)
 
 
-def _store(program: "ExportedProgram", text: str | None) -> None:
+def store(program: "ExportedProgram", key: str, text: str | None) -> None:
     for meta in _holders(program):
-        _set_custom(meta, _MEASUREMENT, text)
+        _set_custom(meta, key, text)
 
 
 def _custom(meta: dict[str, Any], key: str) -> str | None:

@@ -10,6 +10,13 @@ from torch.fx import Graph, Node
 
 from neutrond._errors import ModelError
 
+NO_COMPLEX_TENSORS = (
+    "Neither the NPU nor a compiled program has complex tensors. Compute the spectrum in the firmware, and "
+    "make its magnitudes the model's input. Or replace torch.stft with a convolution, which the NPU runs: "
+    "basis = torch.fft.rfft(torch.diag(window)).T; weight = torch.cat([basis.real, basis.imag])[:, None], "
+    "once, and then real, imag = F.conv1d(audio[:, None], weight, stride=hop_length).chunk(2, 1)."
+)
+
 
 def named_arguments(node: Node) -> dict[str, Any]:
     """An operator's arguments by their names in its schema, with defaults filled in."""
@@ -33,6 +40,19 @@ def require_static_inputs(program: ExportedProgram) -> None:
                 "Export without `dynamic_shapes`.",
                 node=node.name,
             )
+
+
+def require_real_tensors(program: ExportedProgram) -> None:
+    """Constants may be complex, since the quantizer computes with them ahead of time."""
+    inputs = set(program.graph_signature.user_inputs)
+    varying: set[Node] = set()
+    for node in program.graph.nodes:
+        if node.name in inputs or not varying.isdisjoint(node.all_input_nodes):
+            varying.add(node)
+            example = node.meta.get("val")
+            is_complex = isinstance(example, torch.Tensor) and example.is_complex()
+            if is_complex or node.target is torch.ops.aten.stft.default:
+                raise ModelError(f"Node {node.name}: {NO_COMPLEX_TENSORS}", node=node.name)
 
 
 def require_inference(graph: Graph) -> None:

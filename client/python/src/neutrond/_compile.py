@@ -1,5 +1,6 @@
 """`compile` and `analyze`."""
 
+import importlib.util
 import os
 import sys
 import warnings
@@ -52,7 +53,7 @@ def compile(
     progress: Listener | bool | None = None,
     **options: Unpack[_Keywords],
 ) -> Result:
-    """Compiles a quantized model: an exported or edge program, a .pte file's bytes, or its path.
+    """Compiles a quantized model: an exported or edge program, a .pte file's bytes, or a .pte or .pt2 path.
 
     `board` is a board profile. `emit` is a folder for each partition's LiteRT model and payload.
     `reproduction` is where to write a tar file for NXP if its converter fails.
@@ -122,7 +123,7 @@ def submit(
     model: Model, job: service_pb2.Job, client: Client, label: str | None, progress: Listener | bool | None
 ) -> _Sent:
     if isinstance(model, str | os.PathLike):
-        label, model = label or Path(model).name, client._read_model(model)
+        label, model = label or Path(model).name, _read(model, client)
     job.label = (label or "").encode(errors="replace")[:_MAX_LABEL_BYTES].decode(errors="ignore")
     with listener_for(progress) as listener:
         if isinstance(model, bytes | bytearray | memoryview):
@@ -138,6 +139,16 @@ def submit(
             if isinstance(model, graph_pb2.EdgeGraph)
             else _send_live(model, send, listener)
         )
+
+
+def _read(path: PathLike, client: Client) -> "bytes | ExportedProgram":
+    if Path(path).suffix.lower() != ".pt2":
+        return client._read_model(path)
+    if importlib.util.find_spec("torch") is None:
+        raise ModelError(f"Only PyTorch can read {path}. Install this package with its `torch` extra.")
+    from neutrond._programs import read_program
+
+    return read_program(path)
 
 
 def _send_live(model: object, send: Callable[[graph_pb2.EdgeGraph], Reply], listener: Listener) -> _Sent:

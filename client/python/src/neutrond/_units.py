@@ -68,14 +68,15 @@ def labels_of(result: Node) -> Labels:
     return Labels(*(own.unique(return_inverse=True)[1].expand(shape_of(result)) for own in known[result]))
 
 
-def keep_units(node: Node) -> None:
-    """Marks a map that only gives an output its model's units back, and so parts no channels."""
-    node.meta["custom"] = node.meta.get("custom", {}) | {_RESTORES_KEY: True}
+def keep_units(node: Node, keeps: bool = True) -> Node:
+    """Marks a map that parts no channels: it gives an output its units back, or is a part of a norm."""
+    node.meta["custom"] = node.meta.get("custom", {}) | {_RESTORES_KEY: keeps}
+    return node
 
 
 def _restores(node: Node) -> bool:
     is_map = _name(node) == "mul" or _name(node).startswith("conv")
-    return is_map and _RESTORES_KEY in (node.meta.get("custom") or {})
+    return is_map and bool((node.meta.get("custom") or {}).get(_RESTORES_KEY))
 
 
 def moves_data(node: Node) -> bool:

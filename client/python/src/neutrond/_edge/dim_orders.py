@@ -12,6 +12,7 @@ from neutrond._tensors import dim_order_of
 
 # The daemon decomposes these into kernels that pass a dim order on as PyTorch does.
 _KEEPING = ("conv2d", "max_pool2d", "relu6", "hardswish", "hardsigmoid", "silu", "add", "sub", "mul", "div")
+_INTEGER_STEPS = ("bitwise_xor", "clamp", "add", "floor_divide", "to")
 
 
 def reordered_ports(program: ExportedProgram) -> dict[str, list[int]]:
@@ -27,9 +28,8 @@ def reordered_ports(program: ExportedProgram) -> dict[str, list[int]]:
     results = program.graph.output_node().all_input_nodes
     images = [node for node in results if _rank(node) > 3]
     # The NPU reads either order, but a CPU kernel would need a copy.
-    readers = (str(user.target) for node in sources if node.name in inputs for user in node.users)
     is_plain = (
-        all(".quantize_per_tensor" in reader for reader in readers)
+        all(_makes_int8(user) for node in sources if node.name in inputs for user in node.users)
         and all(map(_is_channels_last, sources))
         and _pass_on_dim_orders(images)
     )
@@ -40,6 +40,14 @@ def reordered_ports(program: ExportedProgram) -> dict[str, list[int]]:
         )
     ports = [node for node in (*sources, *images) if node.name in inputs or node.op != "placeholder"]
     return {node.name: dim_order_of(node.meta["val"]) for node in ports if _is_reordered(node)}
+
+
+def _makes_int8(node: Node) -> bool:
+    """Whether it quantizes, or is one of the integer steps that do so for a uint8 or int16 input."""
+    if getattr(node.target, "_opname", "") not in _INTEGER_STEPS:
+        return ".quantize_per_tensor" in str(node.target)
+    dtype = node.meta["val"].dtype
+    return dtype == torch.int8 or (not dtype.is_floating_point and all(map(_makes_int8, node.users)))
 
 
 def _mutates(program: ExportedProgram) -> bool:

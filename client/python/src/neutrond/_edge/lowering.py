@@ -1,5 +1,6 @@
 """Turns whatever `compile` was given into an EdgeGraph, and refuses what cannot work."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from neutrond._checks import require_inference, require_static_inputs
 from neutrond._edge import kernels
 from neutrond._edge.serialize import GraphWriter, stored_tensors
 from neutrond._errors import ModelError
+from neutrond._interface import KEY_PREFIX, interface_of
 from neutrond.v1.graph_pb2 import EdgeGraph
 
 
@@ -23,6 +25,10 @@ class LiveModel:
         for program in self.programs.values():
             require_static_inputs(program)
             require_inference(program.graph)
+        self.interfaces = {
+            name: interface_of(program).SerializeToString(deterministic=True)
+            for name, program in self.programs.items()
+        }
         self._refused: set[Any] = set()
         _require_quantized(*self.programs.values())
 
@@ -46,16 +52,38 @@ class LiveModel:
         config = EdgeCompileConfig(_check_ir_validity=False)
         for name, program in self.programs.items():
             if program.dialect != "EDGE":
-                self.programs[name] = to_edge(program, compile_config=config).exported_program()
+                dense = with_dense_linear_inputs(program)
+                self.programs[name] = to_edge(dense, compile_config=config).exported_program()
 
     def to_edge_graph(self) -> EdgeGraph:
         """Before `lower`, a ModelError may only mean that it is needed."""
         writer = GraphWriter(refused=self._refused)
         for name, program in self.programs.items():
             writer.add_program(name, program, stored_tensors(program))
+            writer.graph.named_data.add(key=KEY_PREFIX + name, buffer=writer.buffer(self.interfaces[name]))
         for name, result in sorted(self._constant_methods.items()):
             writer.add_constant_method(name, result)
         return writer.graph
+
+
+def with_dense_linear_inputs(program: ExportedProgram) -> ExportedProgram:
+    """to_edge makes `linear` of a transposed tensor a bmm and a sum, which miss the NPU."""
+
+    def strided_layers(graph: torch.fx.Graph) -> list[torch.fx.Node]:
+        layers = graph.find_nodes(op="call_function", target=torch.ops.aten.linear.default)
+        inputs = ((layer, layer.all_input_nodes[0].meta["val"]) for layer in layers)
+        return [layer for layer, x in inputs if x.dim() > 2 and not x.is_contiguous()]
+
+    if not strided_layers(program.graph):
+        return program
+    program = copy.deepcopy(program)
+    for layer in strided_layers(program.graph):
+        with program.graph.inserting_before(layer):
+            dense = program.graph.call_function(torch.ops.aten.contiguous.default, layer.args[:1])
+        dense.meta = layer.meta | {"val": layer.all_input_nodes[0].meta["val"].contiguous()}
+        layer.update_arg(0, dense)
+    program.graph_module.recompile()
+    return program
 
 
 def _require_quantized(*programs: ExportedProgram) -> None:

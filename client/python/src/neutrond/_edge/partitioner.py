@@ -18,6 +18,7 @@ from neutrond._checks import require_inference, require_static_inputs
 from neutrond._client import Client, client_for
 from neutrond._compile import compile, report_of, submit
 from neutrond._edge import backend, cpu_calls, upstream_options
+from neutrond._edge.lowering import with_dense_linear_inputs
 from neutrond._edge.regions import Region, find_regions
 from neutrond._edge.serialize import GraphWriter
 from neutrond._edge.weights import real_tensors
@@ -80,6 +81,9 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
         self._checks_kernels = check_kernels
         self.reports: list[Report] = []
         self.results: list[Result] = []
+
+    def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
+        return with_dense_linear_inputs(exported_program)
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
         require_static_inputs(exported_program)

@@ -10,18 +10,21 @@ from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExecutorchBac
 from executorch.exir.passes import MemoryPlanningPass
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
+from torch.utils._pytree import tree_structure
 
 from neutrond import _accuracy
 from neutrond._edge.lowering import LiveModel
 from neutrond._executorch import bindings
 from neutrond._files import PathLike, write_atomically
+from neutrond._interface import KEY_PREFIX, plain_nesting
+from neutrond._programs import loaded
 from neutrond.v1 import report_pb2
 
 _ACCURACY_KEY_PREFIX = "neutrond.accuracy/"
 
 
 def save(
-    program: ExportedProgram | Mapping[str, ExportedProgram] | EdgeProgramManager,
+    program: ExportedProgram | Mapping[str, ExportedProgram] | EdgeProgramManager | PathLike,
     path: PathLike,
     *,
     source_lines: bool = True,
@@ -32,6 +35,7 @@ def save(
     their paths, which reports then show. A compiled program holds neither.
     """
     bindings()
+    program = loaded(program)
     live = LiveModel(program)
     for method in live.programs.values():
         _accuracy.keep_through_to_edge(method)
@@ -41,9 +45,15 @@ def save(
     methods = {name: copy.deepcopy(method) for name, method in methods.items()}
     for method in methods.values():
         _keep_initial_state(method)
+        if call := method.module_call_graph[0].signature:
+            call.in_spec, call.out_spec = (
+                tree_structure(plain_nesting(s)) for s in (call.in_spec, call.out_spec)
+            )
     manager = EdgeProgramManager(
         methods, getattr(program, "_config_methods", None), EdgeCompileConfig(_check_ir_validity=False)
     )
+    for name, interface in live.interfaces.items():
+        manager._named_data_store.add_named_data(KEY_PREFIX + name, interface)
     # ExecuTorch wants one trace for each instruction, and writes none for a delegate call or a view.
     config = ExecutorchBackendConfig(
         emit_stacktrace=source_lines and not any(map(_has_delegate, methods.values())),

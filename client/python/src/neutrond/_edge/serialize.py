@@ -11,9 +11,11 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
 from neutrond import _accuracy
+from neutrond._checks import NO_COMPLEX_TENSORS
 from neutrond._edge import arguments, dim_orders, kernels, mutation
 from neutrond._edge.decompose import CONSTANT, KERNEL, Decomposer
 from neutrond._errors import ModelError
+from neutrond._interface import plain_nesting
 from neutrond._source import frames_of
 from neutrond._tensors import SCALAR_TYPES, dim_order_of, to_bytes
 from neutrond.v1.graph_pb2 import EdgeGraph
@@ -167,6 +169,8 @@ class _MethodWriter:
                 f"The size {size} is not fixed, and the NPU needs static shapes. Export without "
                 "`dynamic_shapes`, and avoid operators whose result's shape depends on the data."
             )
+        if like.is_complex():
+            raise ModelError(NO_COMPLEX_TENSORS)
         if like.dtype not in SCALAR_TYPES:
             raise ModelError(f"Tensors of {like.dtype} are not supported.")
         dim_order = list(range(like.dim())) if self._is_aten else dim_order_of(like)
@@ -339,5 +343,5 @@ class _MethodWriter:
 def _nesting(spec: Any) -> str:
     if spec is None:
         return ""
-    _, nesting = executorch_pytree.tree_flatten(spec.unflatten([0] * spec.num_leaves))
+    _, nesting = executorch_pytree.tree_flatten(plain_nesting(spec))
     return str(nesting.to_str())

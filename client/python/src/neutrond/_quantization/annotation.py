@@ -85,7 +85,7 @@ class Annotator:
             node.meta[Q_ANNOTATION_KEY] = annotation
         for group in scheme.groups:
             members = [tensor for tensor in group.tensors if scheme.rounds(tensor) or adds_values(tensor)]
-            members = members or [tensor for tensor, _ in group.edges]
+            members = members or [tensor for tensor, _ in group.edges] or group.tensors
             lows, highs = zip(*(windows.get(tensor, UNBOUNDED) for tensor in members), strict=True)
             self._windows[group] = (min(lows), max(highs))
 

@@ -2,7 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +13,10 @@ from neutrond._tensors import from_bytes, to_bytes
 
 _MOST_BYTES_IN_MEMORY = 64 << 20
 _FEW_SAMPLES = 8
+# Twice the steps take a steady sum twice as far, and noise about 1.4 times.
+_STEADY_GROWTH = 1.7
+# State that grows is checked on a sequence that is played so many times without a new start.
+LONGER_RUN = 10
 
 NO_CALIBRATION = (
     "There is no calibration data, so the tensors' ranges are unknown. Pass some real inputs as "
@@ -29,6 +33,7 @@ class Samples:
         self._first: list[Tensor] = []
         self._count = 0
         self.varies: list[bool] = []  # For each column.
+        self.sequences: list[range] = []  # Which rows are steps in a row, if state is fed back.
         for row in rows:
             self.append(row)
 
@@ -51,6 +56,12 @@ class Samples:
                 "Set TMPDIR to a folder with more room, or pass fewer samples."
             ) from error
         self._count += 1
+
+    def append_sequence(self, rows: Iterable[Sequence[Tensor]]) -> None:
+        start = self._count
+        for row in rows:
+            self.append(row)
+        self.sequences.append(range(start, self._count))
 
     def __getitem__(self, index: int) -> list[Tensor]:
         if index >= self._count:
@@ -89,3 +100,21 @@ def warnings_about(samples: Samples, names: Sequence[str]) -> list[str]:
             "the tensors' ranges or the accuracy. Pass a hundred or more."
         )
     return found
+
+
+def warnings_about_state(samples: Samples, names: Mapping[int, str]) -> list[str]:
+    """`names` are those of the columns that are int8 state."""
+    half = max(map(len, samples.sequences), default=0) // 2
+    early, overall = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
+    for sequence in samples.sequences:
+        for step, row in enumerate(map(samples.__getitem__, sequence)):
+            for column in names:
+                overall[column] = max(overall[column], peak := float(row[column].abs().max()))
+                early[column] = max(early[column], peak if step <= half else 0)
+    return [
+        f"The state {name} is still growing when the calibration sequences end, at {overall[column]:.3g}, so "
+        f"the accuracy is that of a run {LONGER_RUN} times as long. Calibrate with sequences as long as the "
+        "device runs, or make that state an integer. If it starts anew as often, pass min_snr_db=None."
+        for column, name in names.items()
+        if overall[column] > _STEADY_GROWTH * early[column]
+    ]

@@ -1,25 +1,28 @@
 """Compares the quantized program with the float model, and says where the loss comes from."""
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
-from torch.utils import _pytree as pytree
 
 from neutrond._errors import AccuracyError
 from neutrond._fidelity import Fidelity
+from neutrond._interface import feedback_of, output_name
 from neutrond._quantization.choose import Plan
 from neutrond._quantization.editing import operator_name
 from neutrond._quantization.job import Job
 from neutrond._quantization.operators import PICKING, Kind, kind_of
 from neutrond._quantization.rounding import Rounded
+from neutrond._quantization.streaming import Arguments, Caller, play
 from neutrond._source import frames_of, own_line
 from neutrond._text import Page, Table
 from neutrond.v1 import report_pb2
+from neutrond.v1.graph_pb2 import Interface
 
 _MOST_DECIBELS = 200
 _WORST_SHOWN = 5
@@ -32,12 +35,13 @@ _ADVICE = (
 
 
 def compare(
-    model: Callable[..., Any],
-    quantized: Callable[..., Any],
+    model: Caller,
+    quantized: Caller,
     results: Sequence[Any],
-    samples: Iterable[Sequence[Any]],
+    sequences: Iterable[Iterable[Arguments]],
+    interface: Interface,
 ) -> report_pb2.Accuracy:
-    """`results` are the quantized graph's, flattened."""
+    """`results` are the quantized graph's, flattened. Each model gets its own state back, as in use."""
     tallies = {
         position: Fidelity(result)
         for position, result in enumerate(results)
@@ -45,30 +49,31 @@ def compare(
         if example.numel()
     }
     accuracy = report_pb2.Accuracy()
-    with torch.no_grad():
-        for sample in samples:
+    for steps in sequences:
+        exact, rough = (
+            play(call, own, feedback_of(interface))
+            for call, own in zip((model, quantized), itertools.tee(steps), strict=True)
+        )
+        while True:
             # Both draw the same random numbers, if they draw any.
             with torch.random.fork_rng([]):
-                expected = _outputs(model, sample)
-            actual = _outputs(quantized, sample)
+                _, expected = next(exact, (None, None))
+            if expected is None:
+                break
+            _, actual = next(rough)
             for position, tally in tallies.items():
                 tally.add(expected[position], actual[position])
             accuracy.samples += 1
     for position, tally in tallies.items():
         worst, part = tally.worst_part()
         accuracy.outputs.add(
-            name=f"output {position}",
+            name=output_name(interface, position),
             snr_db=_capped(tally.snr_db),
             worst_part_snr_db=_capped(worst),
             worst_part=part,
             top1_agreement=tally.top1_agreement,
         )
     return accuracy
-
-
-def _outputs(model: Callable[..., Any], sample: Sequence[Any]) -> list[Any]:
-    # A model may write to its inputs.
-    return pytree.tree_leaves(model(*pytree.tree_map_only(torch.Tensor, torch.clone, sample)))
 
 
 def describe_layers(job: Job, plan: Plan, rounded: Rounded) -> dict[Node, report_pb2.LayerAccuracy]:

@@ -19,6 +19,7 @@ from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, layers_of
 from neutrond._quantization.operators import PICKING, Kind, adds_values
 from neutrond._quantization.ranges import Parameters, Ranges, rounded_members
+from neutrond._quantization.recurrent import role_of
 from neutrond._quantization.scheme import Group, Scheme
 from neutrond._quantization.weights import fits_filter, may_have_channel_scales, weight_loss, weight_scales
 
@@ -76,21 +77,29 @@ def _worth_keeping_apart(job: Job, ranges: Ranges) -> set[Edge]:
     parameters = ranges.choose(scheme)
     loss = sum(min(entry.loss, entry.signal) for entry in tensor_losses(job, scheme, parameters))
     budget = Budget(loss, cycles_of(job.edit, scheme.kinds))
-    pools = {
-        group: _Pool(own.low, own.high, sum(gain for _, _, gain in rounded_members(job, scheme, group)))
-        for group, own in parameters.items()
-    }
+    # The steps of a recurrent layer decide together: none alone would outweigh the others.
+    by_role: dict[object, _Pool] = {}
+    pools: dict[Group, _Pool] = {}
+    for group, own in parameters.items():
+        role = role_of(group.tensors[0]) if group.tensors else group
+        pools[group] = by_role.setdefault(role, _Pool(own.low, own.high, 0))
+        pools[group].gain += sum(gain for _, _, gain in rounded_members(job, scheme, group))
+    alike: dict[tuple[str, str], list[Edge]] = {}
+    for source, node in costs:
+        alike.setdefault((role_of(source), role_of(node)), []).append((source, node))
     apart = set()
-    for (source, node), cycles in costs.items():
-        first, second = (pools.get(scheme.group_of(tensor)) for tensor in (source, node))
+    for edges in alike.values():
+        first, second = (pools.get(scheme.group_of(tensor)) for tensor in edges[0])
         if first is None or second is None or (first := first.root) is (second := second.root):
             continue
-        saved = 0.0 if scheme.kinds[node] is Kind.AVERAGE else job.statistics[source].gain_through(node)
+        saved = sum(
+            job.statistics[s].gain_through(n) for s, n in edges if scheme.kinds[n] is not Kind.AVERAGE
+        )
         both = _Pool(
             min(first.low, second.low), max(first.high, second.high), first.gain + second.gain - saved
         )
-        if budget.is_worth(both.loss - first.loss - second.loss, cycles):
-            apart.add((source, node))
+        if budget.is_worth(both.loss - first.loss - second.loss, sum(map(costs.__getitem__, edges))):
+            apart.update(edges)
         else:
             first.parent = second.parent = both
     return apart

@@ -8,7 +8,10 @@ from typing import Any
 
 import torch
 from torch._guards import detect_fake_mode
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import GraphModule, Node, map_arg
+
+from neutrond._quantization.examples import Examples
 
 # In the meta of each part of an expanded node: that node's name.
 ORIGIN_KEY = "neutrond_expansion"
@@ -17,7 +20,12 @@ _INHERITED_META = ("stack_trace", "nn_module_stack", "source_fn_stack", "torch_f
 
 def operator_name(node: Node) -> str:
     """Such as "conv2d", whatever the overload. Empty for anything but an ATen call."""
-    name: str = getattr(getattr(node.target, "_schema", None), "name", "")
+    return _name_of(node.target)
+
+
+@functools.lru_cache(maxsize=1024)
+def _name_of(target: Any) -> str:
+    name: str = getattr(getattr(target, "_schema", None), "name", "")
     return name.removeprefix("aten::") if name.startswith("aten::") else ""
 
 
@@ -42,15 +50,24 @@ def written_argument(node: Node) -> Node | None:
 
 class Editor:
     def __init__(self, module: GraphModule) -> None:
-        self.module = module
+        self._module, self._is_stale = module, False
         self.graph = module.graph
-        self._fake_mode = detect_fake_mode([node.meta.get("val") for node in self.graph.nodes])
+        mode = detect_fake_mode([node.meta.get("val") for node in self.graph.nodes])
+        self._examples = Examples(mode or FakeTensorMode())
         self._origin: Node | None = None
         self._state = {written.target for node in self.graph.nodes if (written := written_argument(node))}
         self._constants: set[Node] = set()
         self._attribute_count = 0
         for node in self.graph.nodes:
-            self._classify(node)
+            self.classify(node)
+
+    @property
+    def module(self) -> GraphModule:
+        """With the code of the graph as `finish` left it."""
+        if self._is_stale:
+            self._module.recompile()
+            self._is_stale = False
+        return self._module
 
     def is_constant(self, value: object) -> bool:
         """Whether it depends on no input and no state."""
@@ -68,7 +85,7 @@ class Editor:
 
     def evaluate(self, constant: Node) -> Any:
         if constant.op == "get_attr":
-            stored = operator.attrgetter(str(constant.target))(self.module)
+            stored = operator.attrgetter(str(constant.target))(self._module)
             return stored.detach() if isinstance(stored, torch.Tensor) else stored
         assert callable(constant.target)
         arguments: Any = map_arg((constant.args, constant.kwargs), self.evaluate)
@@ -92,10 +109,7 @@ class Editor:
     def __call__(self, target: Any, *arguments: Any) -> Node:
         """Adds a call."""
         node = self.graph.call_function(target, arguments)
-        assert self._fake_mode is not None
-        with self._fake_mode:
-            examples: Any = map_arg(arguments, lambda source: source.meta["val"])
-            return self._describe(node, target(*examples))
+        return self._describe(node, self._examples.of_call(node))
 
     def added_since(self, previous: Node, node: Node) -> list[Node]:
         """What stands before `node`, which `previous` once did."""
@@ -111,17 +125,14 @@ class Editor:
         return node if order == sorted(order) else self(torch.ops.aten.permute.default, node, order)
 
     def constant(self, tensor: torch.Tensor, *, trainable: bool = False) -> Node:
-        while hasattr(self.module, name := f"derived_{self._attribute_count}"):
+        while hasattr(self._module, name := f"derived_{self._attribute_count}"):
             self._attribute_count += 1
         tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
         if trainable:
-            self.module.register_parameter(name, torch.nn.Parameter(tensor))
+            self._module.register_parameter(name, torch.nn.Parameter(tensor))
         else:
-            self.module.register_buffer(name, tensor)
-        assert self._fake_mode is not None
-        return self._describe(
-            self.graph.get_attr(name), self._fake_mode.from_tensor(tensor, static_shapes=True)
-        )
+            self._module.register_buffer(name, tensor)
+        return self._describe(self.graph.get_attr(name), self._examples.like(tensor))
 
     def replace(self, node: Node, replacement: Node | list[Node]) -> None:
         """A list replaces a node that has several results."""
@@ -136,16 +147,17 @@ class Editor:
 
     def finish(self) -> None:
         self.graph.eliminate_dead_code()
-        self.module.recompile()
+        self._is_stale = True
 
     def _describe(self, node: Node, example: Any) -> Node:
         assert self._origin is not None
         node.meta.update({key: self._origin.meta[key] for key in _INHERITED_META if key in self._origin.meta})
         node.meta["val"] = example
-        self._classify(node)
+        self.classify(node)
         return node
 
-    def _classify(self, node: Node) -> None:
+    def classify(self, node: Node) -> None:
+        """Call it again for a node whose operands may have become constants."""
         if node.op == "get_attr":
             constant = node.target not in self._state
         else:

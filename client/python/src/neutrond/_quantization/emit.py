@@ -6,9 +6,11 @@ import torch
 import torch.ao.quantization.fx._decomposed  # Defines the quantize operators.
 from torch import Tensor
 from torch.fx import Node
+from torch.utils import _pytree as pytree
 
 from neutrond._quantization.choose import Plan
 from neutrond._quantization.editing import Editor, shape_of
+from neutrond._quantization.integers import as_int8
 from neutrond._quantization.layers import Layer, is_affine, layers_of
 from neutrond._quantization.operators import PICKING
 from neutrond._quantization.ranges import Parameters, constant_parameters
@@ -37,13 +39,16 @@ class _Emitter:
         # Decided before the graph changes under the scheme.
         fused = set(filter(scheme.is_fused, scheme.kinds))
         reads = {node: {s: plan.read_as(s, node) for s in scheme.operands(node)} for node in scheme.kinds}
+        written = scheme.kinds.keys() | scheme.given
         current: dict[Node, Node] = {}
         for node in list(edit.graph.nodes):
             result = node
             if node in scheme.kinds:
                 with edit.before(node):
                     for source, wanted in reads[node].items():
-                        if source not in scheme.kinds or (
+                        if source in scheme.entrances:
+                            node.replace_input_with(source, self._entered(source, wanted))
+                        elif source not in written or (
                             source not in fused and wanted != plan.written_as(source)
                         ):
                             given = current.get(source, source)
@@ -65,17 +70,54 @@ class _Emitter:
             elif not edit.is_constant(node):
                 self._fold_constants(node)
             readers = list(node.users)
-            if node in scheme.kinds and node not in fused:
+            if node in written and node not in fused:
                 with edit.after(node):
                     result = self._rounded_to(result, plan.written_as(node))
             current[node] = result
             for reader in readers if result is not node else ():
                 reader.replace_input_with(node, result)
+        for buffer, update in scheme.buffers.items():
+            self._store_in_int8(buffer, current[buffer], update)
+        self._return_state()
         _copy_dequantize_nodes(edit)
         edit.finish()
         return self._successors
 
+    def _entered(self, cast: Node, wanted: Parameters) -> Node:
+        edit, own = self._edit, self._plan.written_as(cast)
+        if (cast, own) not in self._made:
+            with edit.after(cast):
+                stored = as_int8(edit, self._plan.scheme.entrances[cast], own)
+                self._made[cast, own] = edit(ops.dequantize_per_tensor.default, stored, *_arguments(own))
+        return self._rounded_to(self._made[cast, own], wanted)
+
+    def _return_state(self) -> None:
+        edit, ports = self._edit, self._plan.scheme.ports
+        output, inputs = edit.graph.output_node(), edit.graph.find_nodes(op="placeholder")
+        results, nesting = pytree.tree_flatten(output.args)
+        # By position, since the model may return the same tensor as a plain output too.
+        for fed, feeding in ports.feedback.items() if ports else ():
+            if inputs[fed] in self._plan.scheme.carried:
+                with edit.before(output, like=results[feeding]):
+                    results[feeding] = self._rounded_to(results[feeding], self._plan.written_as(inputs[fed]))
+        output.args = pytree.tree_unflatten(results, nesting)
+
+    def _store_in_int8(self, buffer: Node, dequantized: Node, update: Node) -> None:
+        edit, own = self._edit, self._plan.written_as(buffer)
+        with edit.before(update):
+            following = self._rounded_to(update.all_input_nodes[-1], own)
+        update.replace_all_uses_with(following)
+        stored = following.all_input_nodes[0]
+        path, _, name = str(buffer.target).rpartition(".")
+        setattr(edit.module.get_submodule(path), name, own.quantize(edit.evaluate(buffer)))
+        quantized = dequantized.all_input_nodes[0]
+        buffer.meta["val"] = update.meta["val"] = quantized.meta["val"]
+        update.args = (buffer, stored)
+        edit.replace(quantized, buffer)
+
     def _rounded_to(self, tensor: Node, own: Parameters) -> Node:
+        if tensor.target is ops.dequantize_per_tensor.default and tensor.args[1:] == _arguments(own):
+            return tensor
         if (tensor, own) not in self._made:
             stored = self._edit(ops.quantize_per_tensor.default, tensor, *_arguments(own))
             self._made[tensor, own] = self._edit(ops.dequantize_per_tensor.default, stored, *_arguments(own))
@@ -114,9 +156,12 @@ class _Emitter:
         (source,) = reads.values()
         bias_scales = (own.scales.double() * source.scale).float()
         if bias_scales.min() >= SMALLEST_SCALE:
-            bias = self._dequantized(
-                edit.constant(own.biases), bias_scales, 0 if per_channel else None, _INT32
-            )
+            if id(own) not in self._made:
+                stored = edit.constant(own.biases)
+                self._made[id(own)] = self._dequantized(
+                    stored, bias_scales, 0 if per_channel else None, _INT32
+                )
+            bias = self._made[id(own)]
         else:
             # Too fine for a dequantize node. The daemon rounds it to the same integers.
             bias = edit.constant((own.biases * own.scales.double() * source.scale).float())
@@ -124,7 +169,7 @@ class _Emitter:
             layer.set_terms(weight, bias)
             return layer.node
         result = layer.as_convolution(weight, bias)
-        self._successors[layer.node] = list(bias.users)
+        self._successors[layer.node] = list(bias.users)[-1:]
         return result
 
     def _weights(self, layer: Layer, own: RoundedLayer, shape: list[int], per_channel: bool) -> Node:

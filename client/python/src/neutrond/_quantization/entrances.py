@@ -8,6 +8,7 @@ from neutrond._quantization.extremes import by_channel, extremes
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import affine, layers_of
 from neutrond._quantization.operators import kind_of
+from neutrond._quantization.ports import pinned_inputs, state_pairs
 from neutrond._quantization.statistics import ROUNDING_NOISE
 from neutrond._quantization.weights import SMALLEST_SCALE
 
@@ -22,8 +23,13 @@ def open_entrances(job: Job) -> bool:
     Returns whether it changed the graph.
     """
     edit, is_changed = job.edit, False
+    ports = job.settings.ports
+    # These are rounded before anything could even them out.
+    given = pinned_inputs(edit, ports).keys() | state_pairs(edit, ports).keys() if ports else set()
     for source in sources_of(edit):
-        if not is_float(source) or edit.is_state(source) or (axis := _stream_axis(job, source)) is None:
+        if not is_float(source) or edit.is_state(source) or source in given:
+            continue
+        if (axis := _stream_axis(job, source)) is None:
             continue
         statistics = job.statistics[source]
         low, high = statistics.extremes

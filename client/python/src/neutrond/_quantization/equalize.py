@@ -121,7 +121,7 @@ class _Equalizer:
         terms = []
         for family in self.families:
             terms += [
-                *map(self._tensor_term, self._rounded(family)),
+                *(self._tensor_term(n) for n in self._rounded(family) if self._takes_factors(n)),
                 *filter(None, map(self._weight_term, family.takers)),
             ]
             for node in family.tensors:
@@ -131,6 +131,9 @@ class _Equalizer:
                     least[numbers] = 1
                     most.scatter_reduce_(0, numbers, (ceiling / reach).clamp(min=1), "amin")
         return best_factors(terms, least, most)
+
+    def _takes_factors(self, node: Node) -> bool:
+        return not self._pinned[self._numbers[node]].all()
 
     def _rounded(self, family: _Family) -> list[Node]:
         # A concatenation counts too, since its operands share its range.

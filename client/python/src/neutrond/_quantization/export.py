@@ -1,7 +1,8 @@
 """Turns the user's model into a functional ATen graph that the quantizer owns."""
 
 import copy
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,23 +10,63 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 from torch.utils import _pytree as pytree
 
-from neutrond._checks import require_inference, require_static_inputs
+from neutrond._checks import require_inference, require_real_tensors, require_static_inputs
 from neutrond._errors import ModelError, OptionError
+from neutrond._interface import argument_names, traced_arguments
 from neutrond._quantization.mutation import make_functional, read_before_updating
 from neutrond._quantization.settings import Settings
+from neutrond._quantization.tracing import trace
+from neutrond._samples import as_arguments, checked_example, in_order
 
 
 def export(
-    model: Any, example_inputs: Sequence[Any], settings: Settings, *, for_training: bool = False
+    model: Any,
+    example_inputs: Sequence[Any],
+    settings: Settings,
+    *,
+    keywords: Sequence[str] = (),
+    for_training: bool = False,
 ) -> ExportedProgram:
+    """The last of `example_inputs` go by `keywords`."""
     if isinstance(model, ExportedProgram):
         require_static_inputs(model)
         program = model
     else:
-        program = _trace(model, example_inputs, settings, for_training)
+        program = _trace(model, example_inputs, keywords, settings, for_training)
     if not for_training:
         require_inference(program.graph)
+    require_real_tensors(program)
     return program
+
+
+def example_for(model: Any, given: Any) -> tuple[tuple[Any, ...], list[str]]:
+    """The user's `example_inputs` as one tuple, and the keywords by which its last items go."""
+    if isinstance(model, ExportedProgram):
+        require_static_inputs(model)
+        traced = traced_arguments(model)
+        if isinstance(given, Mapping):
+            given = in_order(given, traced, argument_names(model), {}, "The example")
+        return traced if given is None else checked_example(as_arguments(given), traced), []
+    if given is None:
+        raise OptionError(
+            "`example_inputs` is None. A module needs them to be traced; only a program has its own."
+        )
+    if not isinstance(given, Mapping) or not isinstance(model, torch.nn.Module):
+        return as_arguments(given), []
+    signature = inspect.signature(model.forward)
+    try:
+        bound = signature.bind(**given)
+    except TypeError as error:
+        try:
+            signature.bind(given)
+        except TypeError:
+            raise OptionError(
+                f"`example_inputs` has the keys {list(given)}, which do not fit forward{signature}: {error}."
+            ) from None
+        return as_arguments(dict(given)), []
+    # In the signature's order, so that positions mean the same however the dictionary was written.
+    names = list(dict.fromkeys([name for name in bound.arguments if name in given] + list(given)))
+    return as_arguments([given[name] for name in names]), names
 
 
 def own_module(program: ExportedProgram) -> GraphModule:
@@ -52,10 +93,12 @@ def copy_as_module(program: ExportedProgram) -> GraphModule:
 
 
 def _trace(
-    model: Any, example_inputs: Sequence[Any], settings: Settings, for_training: bool
+    model: Any, example_inputs: Sequence[Any], keywords: Sequence[str], settings: Settings, for_training: bool
 ) -> ExportedProgram:
     if not isinstance(model, torch.nn.Module):
-        raise ModelError(f"Cannot quantize a {type(model).__name__}. Pass a module or an exported program.")
+        raise ModelError(
+            f"Cannot quantize a {type(model).__name__}. Pass a module, an exported program or a .pt2 path."
+        )
     unknown = settings.excluded_modules - {path for path, _ in model.named_modules(remove_duplicate=False)}
     if unknown:
         raise OptionError(
@@ -69,4 +112,5 @@ def _trace(
             raise ModelError("The model is in training mode. Call model.eval() first.")
     # Export takes one tensor, given twice, for a single input.
     distinct = pytree.tree_map_only(torch.Tensor, torch.clone, tuple(example_inputs))
-    return torch.export.export(model, distinct)
+    count = len(distinct) - len(keywords)
+    return trace(model, distinct[:count], dict(zip(keywords, distinct[count:], strict=True)))

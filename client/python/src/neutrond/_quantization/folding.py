@@ -7,6 +7,7 @@ from torch.fx import Node
 from neutrond._checks import named_arguments
 from neutrond._quantization.editing import Editor, is_float, operator_name, shape_of
 from neutrond._quantization.layers import Layer, affine, is_affine, tied_layers
+from neutrond._units import keep_units
 
 aten = torch.ops.aten
 
@@ -87,6 +88,8 @@ def _sole_layer(edit: Editor, source: Node) -> Layer | None:
 def _fold(layer: Layer | None, axis: int | None, factors: Tensor, offsets: Tensor) -> Node | None:
     if layer is None or axis not in (None, layer.axis):
         return None
+    if axis is not None and is_affine(layer.node):
+        keep_units(layer.node, False)  # These constants may give each channel units of its own.
     if (factors != 1).any():
         layer.rescale(outputs=factors.expand(layer.channels))
     if offsets.any():

@@ -4,6 +4,7 @@ It does ask the observers for their parameters, and the first to be asked runs t
 """
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from neutrond._errors import AccuracyError
 from neutrond._fidelity import DEFAULT_MIN_SNR_DB
 from neutrond._quantization import check, observers
 from neutrond._quantization.layers import along
+from neutrond.v1.graph_pb2 import Interface
 
 _MOST_SAMPLES = 16
 
@@ -53,7 +55,7 @@ class Guard(torch.nn.Module):
         traced = [node.meta["val"] for node in exact.graph.find_nodes(op="placeholder")]
         shapes = [getattr(example, "shape", None) for example in traced]
         alike = [sample for sample in samples if [getattr(x, "shape", None) for x in sample] == shapes]
-        accuracy = check.compare(exact, rounded, results, alike)
+        accuracy = check.compare(exact, rounded, results, [alike], Interface(outputs=[{}] * len(results)))
         if shortfall := check.shortfall(accuracy, DEFAULT_MIN_SNR_DB):
             raise AccuracyError(
                 f"{shortfall} torchao's functions let the quantizer measure nothing. Use neutrond.quantize.",
@@ -66,8 +68,11 @@ class _Simulation(Interpreter):
         super().__init__(model)
         self._observer_at = observer_at
 
-    def __call__(self, *inputs: Any) -> Any:
-        return self.run(*inputs, enable_io_processing=False)
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        # A model may write to its inputs.
+        copies = pytree.tree_map_only(Tensor, torch.clone, inputs)
+        with torch.no_grad():
+            return pytree.tree_leaves(self.run(*copies, enable_io_processing=False))
 
     def run_node(self, n: Node) -> Any:
         given = {source: self.env[source] for source in n.all_input_nodes}

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch.fx import Node
@@ -107,10 +108,12 @@ def find_regions(job: Job, scheme: Scheme, losses: list[Loss]) -> list[Region]:
         _SMALL_LAYER, _SMALL_SHARE * sum(layer.multiply_accumulates for layer in layers.values())
     )
     kept = set(layers)
-    regions = []
+    regions: list[Region] = []
     for entry in sorted(losses, key=lambda entry: -entry.loss):
         if entry.loss <= _AT_AN_END.least_loss:
             break
+        if _follows_its_source(job, layers.get(entry.tensor), entry, regions):
+            continue
         nodes = _nodes_around(job, scheme, entry)
         inside = [layers[node] for node in nodes if node in layers]
         # Many tensors may be ruinous together, as along a stream with outliers, and none alone.
@@ -132,15 +135,24 @@ def find_regions(job: Job, scheme: Scheme, losses: list[Loss]) -> list[Region]:
     return regions
 
 
+def _follows_its_source(job: Job, layer: Layer | None, entry: Loss, regions: list[Region]) -> bool:
+    """LiteRT ties a layer's least step to that of its operand, so the operand's remedy is the layer's too."""
+    is_mended = layer is not None and any(region.cause.tensor is layer.source for region in regions)
+    return is_mended and _is_narrow(job, entry.tensor, entry.step)
+
+
+def _is_narrow(job: Job, tensor: Node, step: float) -> bool:
+    low, high = job.statistics[tensor].extremes
+    return high - low < 255 * step / 4
+
+
 def _nodes_around(job: Job, scheme: Scheme, entry: Loss) -> list[Node]:
     tensor, statistics = entry.tensor, job.statistics[entry.tensor]
     if entry.reader is not None:
         return [entry.reader]
-
-    def is_narrow(node: Node) -> bool:
-        low, high = job.statistics[node].extremes
-        return high - low < 255 * entry.step / 4
-
+    if tensor in scheme.demanded:
+        return []
+    is_narrow = partial(_is_narrow, job, step=entry.step)
     if is_narrow(tensor):
         # Its own range would do. It is what it is joined with that int8 cannot hold.
         joints = [n for n in entry.group.tensors if scheme.kinds.get(n) in PICKING and adds_values(n)]

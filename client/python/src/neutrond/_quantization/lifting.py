@@ -8,8 +8,11 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export import ExportedProgram, ExportGraphSignature, ModuleCallEntry, ModuleCallSignature
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind, OutputSpec, TensorArgument
-from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+from neutrond._interface import split_arguments
+from neutrond._quantization.examples import Examples
 
 _DATA_DEPENDENT = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 _ORIGIN_KEY = "neutrond_origin"
@@ -19,7 +22,7 @@ def to_program(module: GraphModule, example_inputs: Sequence[Any]) -> tuple[Expo
     """Also returns the names that the module's calls have in the program."""
     if not _is_plain(module, example_inputs):
         return _traced(module, example_inputs)
-    mode = FakeTensorMode(shape_env=ShapeEnv())
+    examples = Examples(FakeTensorMode(shape_env=ShapeEnv()))
     graph = Graph()
     copies: dict[Node, Node] = {}
     state: dict[str, Any] = {}
@@ -28,7 +31,7 @@ def to_program(module: GraphModule, example_inputs: Sequence[Any]) -> tuple[Expo
     def add_input(name: str, tensor: torch.Tensor) -> Node:
         placeholder = graph.placeholder(name)
         placeholder.target = placeholder.name
-        placeholder.meta["val"] = mode.from_tensor(tensor, static_shapes=True)
+        placeholder.meta["val"] = examples.like(tensor)
         return placeholder
 
     placeholders: dict[str, Node] = {}
@@ -49,9 +52,7 @@ def to_program(module: GraphModule, example_inputs: Sequence[Any]) -> tuple[Expo
         if node.op == "call_function":
             copy = copies[node] = graph.node_copy(node, copies.__getitem__)
             copy.meta.pop("quantization_annotation", None)
-            examples: Any = map_arg((copy.args, copy.kwargs), lambda source: source.meta["val"])
-            with mode:
-                copy.meta["val"] = node.target(*examples[0], **examples[1])
+            copy.meta["val"] = examples.of_call(copy)
     results = [copies[result] for result in _results(module)]
     graph.output(tuple(results))
 
@@ -65,7 +66,7 @@ def to_program(module: GraphModule, example_inputs: Sequence[Any]) -> tuple[Expo
         state_dict=state,
         range_constraints={},
         module_call_graph=[ModuleCallEntry("", call)],
-        example_inputs=(tuple(example_inputs), {}),
+        example_inputs=split_arguments(input_nesting, example_inputs),
         verifiers=[torch._export.verifier.TrainingIRVerifier],
     )
     return program, {node: copy.name for node, copy in copies.items()}
@@ -78,7 +79,7 @@ def _traced(module: GraphModule, example_inputs: Sequence[Any]) -> tuple[Exporte
     # Export takes one tensor, given twice, for a single input.
     distinct = torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, tuple(example_inputs))
     # A new module holds only the tensors that the graph reads, and so not the float weights.
-    program = torch.export.export(GraphModule(module, module.graph), distinct)
+    program = torch.export.export(GraphModule(module, module.graph), *_as_call(module, distinct))
     marks = ((node.meta.get("custom", {}).get(_ORIGIN_KEY), node.name) for node in program.graph.nodes)
     return program, {originals[mark]: name for mark, name in marks if mark in originals}
 
@@ -89,7 +90,8 @@ def _is_plain(module: GraphModule, example_inputs: Sequence[Any]) -> bool:
     results = _results(module)
     return (
         _calling_convention(module) is not None
-        and _calling_convention(module)[1] == torch.utils._pytree.tree_structure((tuple(example_inputs), {}))
+        and _calling_convention(module)[1]
+        == torch.utils._pytree.tree_structure(_as_call(module, example_inputs))
         and all(_looks_like(given, example) for given, example in zip(example_inputs, traced, strict=False))
         and all(isinstance(result, Node) and result.op == "call_function" for result in results)
         and len(set(results)) == len(results)
@@ -119,6 +121,11 @@ def _looks_like(given: Any, example: Any) -> bool:
         example.stride(),
         example.dtype,
     )
+
+
+def _as_call(module: GraphModule, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    convention = _calling_convention(module)
+    return split_arguments(convention[1], values) if convention else (tuple(values), {})
 
 
 def _results(module: GraphModule) -> list[Any]:

@@ -1,174 +1,91 @@
-"""Takes the masks out of a softmax's scores, so that both fit int8 and a masked position gets no weight."""
+"""Masks in int8: a masked position gets exactly no weight."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
+from functools import partial
 
 import torch
-from torch.fx import Node, map_arg
+from torch import Tensor
+from torch.fx import Node
 
 from neutrond._checks import named_arguments
-from neutrond._quantization.attention import SOFTMAXES
-from neutrond._quantization.editing import (
-    Editor,
-    downstream_of,
-    is_float,
-    is_repeatable,
-    operator_name,
-    shape_of,
-    size_of,
-)
+from neutrond._quantization.editing import Editor, downstream_of, is_float, operator_name, shape_of
 from neutrond._quantization.expansion import may_expand
 from neutrond._quantization.extremes import View, extremes, whole
-from neutrond._quantization.folding import as_affine
 from neutrond._quantization.job import Job
-from neutrond._quantization.layers import along, is_affine, layers_of
+from neutrond._quantization.layers import layers_of
 from neutrond._quantization.operators import kind_of
 
 aten = torch.ops.aten
 
-# A score is never as low as this, so filling it in is masking.
-_HIGHEST_FILL = -1e3
-# Finite, so that masks can be added and compared. Beside a mask below `_ABSORBING`, float32 loses the score.
-_MASKED, _ABSORBING = -1e30, -1e7
+# What any finite fill counts as. Beside a mask below `_ABSORBING`, float32 loses the score.
+MASKED, _ABSORBING = -1e30, -1e7
 # This far below its row's largest, a score has no weight in int8.
-_MARGIN = 8
+MARGIN = 8
+_MOST_HIDDEN = 4
 _REASON = "it computes an attention mask, whose values int8 cannot hold"
 
 
-def gather_masks(job: Job) -> None:
-    """Makes each softmax's operand `scores + mask`, with any factor on the operand of the scores' product."""
+@dataclass(frozen=True)
+class Fill:
+    """`tensor`, but for `value` wherever the condition is `when`."""
+
+    tensor: Node
+    value: float
+    condition: Node
+    when: bool
+
+    def positions(self, edit: Editor, *, filled: bool) -> Node:
+        return self.condition if filled == self.when else edit(aten.logical_not.default, self.condition)
+
+
+def fill_of(edit: Editor, node: Node) -> Fill | None:
+    """Of a masked_fill or a where with one number."""
+    name = operator_name(node)
+    if name not in ("masked_fill", "where") or not is_float(node):
+        return None
+    if name == "where":
+        condition, value, tensor = named_arguments(node).values()
+    else:
+        tensor, condition, value = named_arguments(node).values()
+    when = is_float(tensor) and not edit.is_constant(tensor)
+    tensor, value = (tensor, value) if when else (value, tensor)
+    if edit.is_constant(value) and len(values := edit.evaluate(value).unique()) == 1:
+        value = values.item()
+    is_fill = is_float(tensor) and not edit.is_constant(tensor) and isinstance(value, int | float)
+    return Fill(tensor, value, condition, when) if is_fill else None
+
+
+def multiply_for_zeros(job: Job) -> None:
+    """Zeros that a mask fills into an activation become a product with 0 or 1, which the NPU runs."""
     edit = job.edit
-    products = [
-        node for node in edit.graph.nodes if operator_name(node) == "bmm" and not edit.is_constant(node)
-    ]
-    computed = downstream_of(edit, [*(node for node in layers_of(edit) if not is_affine(node)), *products])
-    for node in [node for node in edit.graph.nodes if operator_name(node) in SOFTMAXES]:
-        if may_expand(job, node):
+    computed = downstream_of(edit, layers_of(edit))
+    fills = {node: fill for node in computed if may_expand(job, node) and (fill := fill_of(edit, node))}
+    fills = {node: fill for node, fill in fills.items() if fill.value == 0 and fill.condition not in computed}
+
+    def sizes(values: Tensor) -> Tensor:
+        return whole(values.abs().nan_to_num(math.inf, math.inf))
+
+    found = extremes(job, [(tensor, sizes) for node, fill in fills.items() for tensor in (fill.tensor, node)])
+    largest = {node: (found[2 * i][1], found[2 * i + 1][1]) for i, node in enumerate(fills)}
+    for node in [node for node in edit.graph.nodes if node in fills]:
+        # Where the zeros hide NaN or huge values, these would set the range.
+        if largest[node][0] <= _MOST_HIDDEN * largest[node][1] < math.inf and (fill := fill_of(edit, node)):
             with edit.before(node):
-                _Gatherer(job, node, computed).run()
-    if job.masked:
-        _merge_equal_masks(job)
+                kept = edit(aten.to.dtype, fill.positions(edit, filled=False), torch.float32)
+                edit.replace(node, edit(aten.mul.Tensor, fill.tensor, kept))
     edit.finish()
 
 
-def _merge_equal_masks(job: Job) -> None:
-    """Each layer of a model derives the same mask again, and the CPU would have to."""
-    edit = job.edit
-    parts = _ancestors(edit, [softmax.all_input_nodes[0].all_input_nodes[1] for softmax in job.masked])
-
-    def name_of(source: Node) -> object:
-        if not edit.is_constant(source):
-            return source.name
-        return (
-            edit.evaluate(source).item()
-            if size_of(source) == 1 and is_float(source)
-            else edit.identity(source)
-        )
-
-    first: dict[str, Node] = {}
-    for node in list(edit.graph.nodes):
-        if node in parts and is_repeatable(node.target):
-            key = repr((node.target, map_arg((node.args, node.kwargs), name_of), node.meta.get("val")))  # type: ignore[arg-type]
-            if first.setdefault(key, node) is not node:
-                edit.replace(node, first[key])
-
-
-def _ancestors(edit: Editor, nodes: list[Node]) -> set[Node]:
+def ancestors(edit: Editor, nodes: list[Node], *, only_float: bool = False) -> set[Node]:
     """With the nodes themselves, and without constants."""
     found: set[Node] = set()
     while nodes:
         node = nodes.pop()
-        if node not in found and not edit.is_constant(node):
+        if node not in found and not edit.is_constant(node) and (is_float(node) or not only_float):
             found.add(node)
             nodes += node.all_input_nodes
     return found
-
-
-@dataclass
-class _Gatherer:
-    job: Job
-    softmax: Node
-    computed: set[Node]  # What comes from a layer or a product. A mask does not.
-    factor: float = 1
-    masks: list[Node] = field(default_factory=list)
-
-    def run(self) -> None:
-        edit, scores = self.job.edit, self.softmax.all_input_nodes[0]
-        while (
-            len(scores.users) == 1 and not self.job.stays_in_float(scores) and (inner := self._step(scores))
-        ):
-            scores = inner
-        is_product = operator_name(scores) == "bmm" and len(scores.users) == 1
-        if not self.masks and (self.factor == 1 or not is_product):
-            return
-        if self.factor != 1 and is_product:
-            with edit.before(scores):
-                scores.update_arg(0, _times(edit, scores.all_input_nodes[0], self.factor))
-        elif self.factor != 1:
-            scores = _times(edit, scores, self.factor)
-        scores = edit.reshape(scores, shape_of(self.softmax))
-        if self.masks:
-            mask = self.masks[0]
-            for other in self.masks[1:]:
-                mask = edit(aten.add.Tensor, mask, other)
-            scores = edit(aten.add.Tensor, scores, mask)
-            self.job.masked.add(self.softmax)
-        self.softmax.update_arg(0, scores)
-
-    def _step(self, node: Node) -> Node | None:
-        """The scores before this node, if it only reshapes, scales or masks them."""
-        edit, name, arguments = self.job.edit, operator_name(node), named_arguments(node)
-        sources = [
-            source for source in node.all_input_nodes if is_float(source) and not edit.is_constant(source)
-        ]
-        sources = [source for source in sources if source in self.computed]
-        if len(sources) != 1 or size_of(source := sources[0]) != size_of(node):
-            return None
-        if name in ("reshape", "clone", "contiguous"):
-            return source
-        if terms := as_affine(edit, node):
-            _, axis, factors, offsets = terms
-            if not (factors == factors[0]).all() or factors[0] <= 0:
-                return None
-            if axis is not None and offsets.any():
-                self._add(node, edit.constant(along(offsets, axis, len(shape_of(node)))), self.factor)
-            self.factor *= float(factors[0])
-        elif (
-            name in ("add", "sub")
-            and len(node.all_input_nodes) == 2
-            and (name == "add" or node.args[0] is source)
-        ):
-            (mask,) = set(node.all_input_nodes) - {source}
-            if not is_float(mask):
-                return None
-            self._add(node, mask, self.factor if name == "add" else -self.factor)
-        elif name == "masked_fill" and self._is_fill(arguments["value"]):
-            self._fill(node, arguments["mask"])
-        elif name == "where" and self._is_fill(arguments["self"]):
-            self._fill(node, arguments["condition"])
-        elif name == "where" and self._is_fill(arguments["other"]):
-            self._fill(node, edit(aten.logical_not.default, arguments["condition"]))
-        elif not (name == "maximum" and any(map(self._is_fill, node.args))):
-            return None
-        return source
-
-    def _is_fill(self, value: object) -> bool:
-        if isinstance(value, Node) and self.job.edit.is_constant(value):
-            value = self.job.edit.evaluate(value).max().item()
-        return isinstance(value, int | float) and value * self.factor <= _HIGHEST_FILL
-
-    def _fill(self, node: Node, where: Node) -> None:
-        self._add(node, self.job.edit(aten.to.dtype, where, torch.float32), _MASKED)
-
-    def _add(self, node: Node, mask: Node, factor: float) -> None:
-        edit = self.job.edit
-        mask = mask if factor == 1 else _times(edit, mask, factor)
-        if shape_of(node) != shape_of(self.softmax):
-            mask = edit.reshape(edit(aten.expand.default, mask, shape_of(node)), shape_of(self.softmax))
-        self.masks.append(mask)
-
-
-def _times(edit: Editor, tensor: Node, factor: float) -> Node:
-    return edit(aten.mul.Tensor, tensor, edit.constant(torch.tensor([factor])))
 
 
 class Masks:
@@ -181,12 +98,12 @@ class Masks:
         for softmax in softmaxes:
             total, axis = softmax.all_input_nodes[0], named_arguments(softmax)["dim"]
             axis = axis % len(shape_of(softmax)) + 1
-            views += [(total.all_input_nodes[0], whole), (total, lambda x, axis=axis: whole(x.amax(axis)))]  # type: ignore[misc]
+            views += [(total.all_input_nodes[0], whole), (total, partial(_largest_of_rows, axis))]
         found = [(float(low), float(high)) for low, high in extremes(job, views)]
         # One for all, so that the layers of a model share their mask.
-        self._depth = _MARGIN + 1.5 * max((high - low for low, high in found[::2]), default=0)
+        self._depth = MARGIN + 1.5 * max((high - low for low, high in found[::2]), default=0)
         self._hides_rows = {
-            softmax: not best[0] > scores[0] - _MARGIN
+            softmax: not best[0] > scores[0] - MARGIN
             for softmax, scores, best in zip(softmaxes, found[::2], found[1::2], strict=True)
         }
         self._made: dict[Node, tuple[Node, Node]] = {}
@@ -202,19 +119,19 @@ class Masks:
         """Adds the masked scores, and the factor for their powers."""
         edit = self._job.edit
         scores, mask = softmax.all_input_nodes[0].all_input_nodes
-        if self._hides_rows[softmax] and operator_name(softmax) != "_safe_softmax":
+        if self._hides_rows[softmax]:
             # A row that is masked whole is as one that is not, but for the scores that float32 has lost.
             axis = named_arguments(softmax)["dim"] % len(shape_of(softmax)) - len(shape_of(softmax))
             ranked = edit.reshape(mask, [1] * (-axis - len(shape_of(mask))) + shape_of(mask))
-            finite = edit(aten.clamp.default, ranked, _MASKED)
+            finite = edit(aten.clamp.default, ranked, MASKED)
             best = edit(aten.amax.default, finite, [axis], True)
             scores = edit(aten.mul.Tensor, scores, self._above(best, _ABSORBING))
-            mask = edit(aten.sub.Tensor, finite, best)
+            is_infinite = edit(aten.eq.Scalar, ranked, -math.inf)
+            mask = edit(aten.masked_fill.Scalar, edit(aten.sub.Tensor, finite, best), is_infinite, MASKED)
         if mask not in self._made:
             self._made[mask] = edit(aten.clamp.default, mask, -self._depth), self._above(mask, -self._depth)
-            for node in filter(is_float, _ancestors(edit, [self._made[mask][0]])):
-                if kind_of(node):
-                    self._job.in_float.setdefault(node, _REASON)
+            for node in filter(kind_of, ancestors(edit, [self._made[mask][0]], only_float=True)):
+                self._job.in_float.setdefault(node, _REASON)
             self._job.mask_bounds[self._made[mask][0]] = (-self._depth, 0)
         term, factor = self._made[mask]
         return edit(aten.add.Tensor, scores, term), factor
@@ -222,3 +139,8 @@ class Masks:
     def _above(self, tensor: Node, bound: float) -> Node:
         edit = self._job.edit
         return edit(aten.to.dtype, edit(aten.gt.Scalar, tensor, bound), torch.float32)
+
+
+def _largest_of_rows(axis: int, scores: Tensor) -> Tensor:
+    """A row of nothing but minus infinity gives zeros as it is, so it does not count."""
+    return whole(scores.amax(axis).nan_to_num(neginf=math.inf))

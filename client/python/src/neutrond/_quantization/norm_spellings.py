@@ -11,6 +11,7 @@ from neutrond._quantization.editing import Editor, is_float, operator_name, shap
 from neutrond._quantization.folding import as_affine
 from neutrond._quantization.layers import affine
 from neutrond._quantization.operators import clamp_bounds
+from neutrond._units import keep_units
 
 aten = torch.ops.aten
 
@@ -44,7 +45,7 @@ def library_norm(edit: Editor, node: Node) -> Node | None:
     gains, offsets = (term and edit.evaluate(term) for term in terms)
     if gains is None and offsets is None:
         return result
-    return affine(edit, result, 1, torch.ones(shape[1]) if gains is None else gains, offsets)
+    return keep_units(affine(edit, result, 1, torch.ones(shape[1]) if gains is None else gains, offsets))
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _normalized(edit: Editor, x: Node, centres: bool, spread: _Spread) -> Node:
     rows = edit.reshape(moved, [*(shape[axis] for axis in others), math.prod(shape[a] for a in spread.axes)])
     result = _bare(edit, rows, centres, spread.eps / spread.factor)
     if spread.factor != 1:
-        result = affine(edit, result, len(others), torch.tensor(spread.factor**-0.5))
+        result = keep_units(affine(edit, result, len(others), torch.tensor(spread.factor**-0.5)))
     result = edit.reshape(result, shape_of(moved))
     return edit.permute(result, list(map(order.index, sorted(order))))
 

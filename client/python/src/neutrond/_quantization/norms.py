@@ -16,6 +16,7 @@ from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer, affine, is_affine, tied_layers
 from neutrond._quantization.moves import dense_readers, mix_inputs, only_moves
 from neutrond._quantization.operators import Bounds
+from neutrond._units import keep_units
 
 aten = torch.ops.aten
 
@@ -139,7 +140,7 @@ def _part_gains(edit: Editor, norm: Node) -> None:
         readers = list(norm.users)
         with edit.after(norm):
             gains = terms.get("weight", torch.ones(1)).expand(shape_of(norm)[-1])
-            scaled = affine(edit, norm, len(shape_of(norm)) - 1, gains, terms.get("bias"))
+            scaled = keep_units(affine(edit, norm, len(shape_of(norm)) - 1, gains, terms.get("bias")))
         for reader in readers:
             reader.replace_input_with(norm, scaled)
         norm.args, norm.kwargs = tuple((arguments | dict.fromkeys(terms)).values()), {}

@@ -53,11 +53,20 @@ class WindowedMinMax(Guarded, pt2e.MinMaxObserver):  # type: ignore[misc]
 
 
 class WindowedMovingAverage(pt2e.MovingAverageMinMaxObserver):  # type: ignore[misc]
+    """Moves only in training mode. Until it has seen a batch it gives the range `planned`, if any."""
+
     window = UNBOUNDED
+    planned: Bounds | None = None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        super().forward(_windowed(x, self.window))
+        if self.training:
+            super().forward(_windowed(x, self.window))
         return x
+
+    def calculate_qparams(self) -> Parameters:
+        is_planned = self.planned and has_seen_nothing(self)
+        ends = self.min_val.new_tensor(self.planned) if is_planned else (self.min_val, self.max_val)
+        return self._calculate_qparams(*ends)  # type: ignore[no-any-return]
 
 
 class BiasRoom:

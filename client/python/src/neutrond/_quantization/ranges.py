@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
-from neutrond._quantization.editing import operator_name, shape_of
+from neutrond._quantization.editing import operator_name, shape_of, size_of
 from neutrond._quantization.job import Job
 from neutrond._quantization.layers import Layer
-from neutrond._quantization.operators import Bounds, clamp_bounds
+from neutrond._quantization.operators import Bounds, Kind, clamp_bounds
+from neutrond._quantization.ports import LARGEST_WHOLE_SCALE
 from neutrond._quantization.scheme import Group, Scheme
 from neutrond._quantization.statistics import ROUNDING_NOISE, Statistics
 from neutrond._quantization.weights import LARGEST_SCALE, SMALLEST_SCALE
@@ -92,31 +93,25 @@ class Ranges:
     def choose(self, scheme: Scheme) -> dict[Group, Parameters]:
         ends = {group: self._ends(scheme, group) for group in scheme.groups if not group.fixed}
         chosen = {group: Parameters(*group.fixed) for group in scheme.groups if group.fixed}
-        chosen |= {
-            group: Parameters.covering(*pair, symmetric=group.symmetric) for group, pair in ends.items()
-        }
+        chosen |= {group: _parameters_for(group, pair) for group, pair in ends.items()}
         for node in scheme.kinds:
             for group, scale in (
                 *_step_for_bound(scheme, node, chosen),
                 *_floors(self._job, scheme, node, chosen),
             ):
                 if group in ends and scale > chosen[group].scale:
-                    chosen[group] = Parameters.covering(
-                        *ends[group], symmetric=group.symmetric, least_scale=scale
-                    )
+                    chosen[group] = _parameters_for(group, ends[group], scale)
         return chosen
 
     def _ends(self, scheme: Scheme, group: Group) -> tuple[float, float]:
         gain = sum(gain for _, _, gain in rounded_members(self._job, scheme, group))
         tensors = group.tensors or [tensor for tensor, _ in group.edges]
-        key = (frozenset(tensors), gain, group.symmetric)
+        members = dict.fromkeys(self._job.statistics[tensor] for tensor in tensors)
+        key = (frozenset(members), gain, group.symmetric)
         if key not in self._found:
-            members = [self._job.statistics[tensor] for tensor in tensors]
-            low, high = _search(members, gain, group.symmetric, self._job.settings.clips)
-            for least, most in map(self._possible, tensors):
-                low, high = min(low, least), max(high, most)
-            self._found[key] = low, high
-        return self._found[key]
+            self._found[key] = _search(list(members), gain, group.symmetric, self._job.settings.clips)
+        lows, highs = zip(self._found[key], *map(self._possible, tensors), strict=True)
+        return min(lows), max(highs)
 
     def _possible(self, tensor: Node) -> Bounds:
         """What calibration need not show: any row of a table, and a mask that masks."""
@@ -125,6 +120,15 @@ class Ranges:
             least, most = edit.evaluate(tensor.all_input_nodes[0]).aminmax()
             return float(least), float(most)
         return self._job.mask_bounds.get(tensor, (0, 0))
+
+
+def _parameters_for(group: Group, ends: tuple[float, float], least_scale: float = 0) -> Parameters:
+    if group.whole:
+        ends = max(ends[0], -(2**15)), min(ends[1], 2**15)
+    own = Parameters.covering(*ends, symmetric=group.symmetric, least_scale=least_scale)
+    if group.whole and own.scale > LARGEST_WHOLE_SCALE:
+        return Parameters(float(LARGEST_WHOLE_SCALE), 0)
+    return Parameters(float(math.ceil(own.scale)), own.zero_point) if group.whole else own
 
 
 def _step_for_bound(scheme: Scheme, node: Node, chosen: dict[Group, Parameters]) -> list[tuple[Group, float]]:
@@ -167,6 +171,11 @@ def _floors(
         return [(result, float(peak.max()) * 2**-27)]
     if name in ("softmax", "_softmax"):
         return [(scheme.operand_group(node.all_input_nodes[0], node), 2**-20)]
+    if scheme.kinds[node] is Kind.AVERAGE or name == "sum":
+        # With a range of its own it is a layer, and the mean of centred rows has next to no range.
+        operand = node.all_input_nodes[0]
+        terms = size_of(operand) // size_of(node) if name == "sum" else 1
+        return [(result, 255 * chosen[scheme.operand_group(operand, node)].scale * terms * 2**-27)]
     if (bounds := clamp_bounds(node)) and math.isfinite(bounds[1]):
         return [(result, 2**-24)] if bounds in ((0, 6), (0, 1), (-1, 1)) else []
     if name not in ("abs", "add", "bmm", "hardswish", "leaky_relu", "mul", "neg", "prelu", "rsqrt", "sub"):

@@ -1,4 +1,8 @@
-"""Unrolls recurrent layers and cells, so that each gate has parameters of its own."""
+"""Unrolls recurrent layers and cells into as few operators for each step as int8 allows.
+
+The input's share of the gates is one layer over the whole sequence. The gates that pass a sigmoid have
+one layer and one range. The candidate state has its own, since tanh needs half that range.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,103 +15,134 @@ from neutrond._quantization.editing import Editor, operator_name, shape_of
 
 aten = torch.ops.aten
 
+# In the meta of a step's node: a name that it shares with its like in the other steps.
+_ROLE_KEY = "neutrond_role"
+
 State = list[Node]  # The hidden state, and then an LSTM's cell state.
 
 
 @dataclass(frozen=True)
-class _Gate:
-    input_weight: Node
-    hidden_weight: Node
-    input_bias: Node | None
-    hidden_bias: Node | None
+class _Terms:
+    """What the input and the hidden state give to some gates."""
 
-    def from_input(self, edit: Editor, x: Node) -> Node:
-        return edit(aten.linear.default, x, self.input_weight, self.input_bias)
+    from_input: Node
+    from_hidden: Node
 
-    def from_hidden(self, edit: Editor, hidden: Node) -> Node:
-        return edit(aten.linear.default, hidden, self.hidden_weight, self.hidden_bias)
-
-    def __call__(self, edit: Editor, activation: object, x: Node, hidden: Node) -> Node:
-        return edit(
-            activation, edit(aten.add.Tensor, self.from_input(edit, x), self.from_hidden(edit, hidden))
-        )
+    def activated(self, edit: Editor, activation: object) -> Node:
+        return edit(activation, edit(aten.add.Tensor, self.from_input, self.from_hidden))
 
 
-def _gru(edit: Editor, gates: Sequence[_Gate], x: Node, state: State) -> State:
-    (hidden,) = state
-    reset, update = (gate(edit, aten.sigmoid.default, x, hidden) for gate in gates[:2])
-    recalled = edit(aten.mul.Tensor, reset, gates[2].from_hidden(edit, hidden))
-    fresh = edit(aten.tanh.default, edit(aten.add.Tensor, gates[2].from_input(edit, x), recalled))
+def _gru(edit: Editor, terms: Sequence[_Terms], state: State) -> State:
+    (hidden,), (gates, candidate) = state, terms
+    reset, update = _parts(edit, gates.activated(edit, aten.sigmoid.default), 2, axis=-1)
+    recalled = edit(aten.mul.Tensor, reset, candidate.from_hidden)
+    fresh = _Terms(candidate.from_input, recalled).activated(edit, aten.tanh.default)
     kept = edit(aten.mul.Tensor, update, edit(aten.sub.Tensor, hidden, fresh))
     return [edit(aten.add.Tensor, fresh, kept)]
 
 
-def _lstm(edit: Editor, gates: Sequence[_Gate], x: Node, state: State) -> State:
-    hidden, cell = state
-    activations = (aten.sigmoid.default, aten.sigmoid.default, aten.tanh.default, aten.sigmoid.default)
-    admit, keep, fresh, emit = (gate(edit, f, x, hidden) for gate, f in zip(gates, activations, strict=True))
+def _lstm(edit: Editor, terms: Sequence[_Terms], state: State) -> State:
+    (_, cell), (gates, candidate) = state, terms
+    admit, keep, emit = _parts(edit, gates.activated(edit, aten.sigmoid.default), 3, axis=-1)
+    fresh = candidate.activated(edit, aten.tanh.default)
     cell = edit(aten.add.Tensor, edit(aten.mul.Tensor, keep, cell), edit(aten.mul.Tensor, admit, fresh))
     return [edit(aten.mul.Tensor, emit, edit(aten.tanh.default, cell)), cell]
 
 
-_Step = Callable[[Editor, Sequence[_Gate], Node, State], State]
-_KINDS: dict[str, tuple[int, _Step]] = {
-    "gru": (3, _gru),
-    "lstm": (4, _lstm),
-    "rnn_tanh": (1, lambda edit, gates, x, state: [gates[0](edit, aten.tanh.default, x, state[0])]),
-    "rnn_relu": (1, lambda edit, gates, x, state: [gates[0](edit, aten.relu.default, x, state[0])]),
+@dataclass(frozen=True)
+class _Kind:
+    layers: list[list[int]]  # Each one's gates, by their places in PyTorch's weights.
+    step: Callable[[Editor, Sequence[_Terms], State], State]
+
+
+_KINDS = {
+    "gru": _Kind([[0, 1], [2]], _gru),
+    "lstm": _Kind([[0, 1, 3], [2]], _lstm),
+    "rnn_tanh": _Kind([[0]], lambda edit, terms, _: [terms[0].activated(edit, aten.tanh.default)]),
+    "rnn_relu": _Kind([[0]], lambda edit, terms, _: [terms[0].activated(edit, aten.relu.default)]),
 }
 LAYER_NAMES = tuple(_KINDS)
 CELL_NAMES = tuple(f"{kind}_cell" for kind in _KINDS)
 
 
-def _split_gates(edit: Editor, parameters: Sequence[Node | None], count: int) -> list[_Gate]:
-    def part(whole: Node | None, gate: int) -> Node | None:
-        if whole is None or count == 1:
-            return whole
-        rows = shape_of(whole)[0] // count
-        return edit(aten.slice.Tensor, whole, 0, gate * rows, (gate + 1) * rows)
+def role_of(node: Node) -> str:
+    """Nodes with one role are measured together, and so get one range. Most have their own."""
+    return str(node.meta.get(_ROLE_KEY, node.name))
 
-    gates = []
-    for gate in range(count):
-        input_weight, hidden_weight, *biases = (part(whole, gate) for whole in parameters)
-        assert input_weight is not None and hidden_weight is not None
-        gates.append(_Gate(input_weight, hidden_weight, *(biases or [None, None])))
-    return gates
+
+def _parts(edit: Editor, whole: Node, count: int, *, axis: int = 0) -> list[Node]:
+    size = shape_of(whole)[axis] // count
+    if count == 1:
+        return [whole]
+    return [edit(aten.slice.Tensor, whole, axis, i * size, (i + 1) * size) for i in range(count)]
+
+
+def _joined(edit: Editor, parts: Sequence[Node], *, axis: int = 0) -> Node:
+    return edit(aten.cat.default, list(parts), axis) if len(parts) > 1 else parts[0]
+
+
+def _run(
+    edit: Editor, kind: _Kind, parameters: Sequence[Node | None], rows: Node, times: range, state: State
+) -> list[State]:
+    """The state after each of `times`. `rows` has the input's batches one after another."""
+
+    def by_layer(whole: Node | None) -> Sequence[Node | None]:
+        if whole is None:
+            return [None] * len(kind.layers)
+        gates = _parts(edit, whole, sum(map(len, kind.layers)))
+        return [_joined(edit, [gates[i] for i in layer]) for layer in kind.layers]
+
+    input_weights, hidden_weights, input_biases, hidden_biases = map(by_layer, [*parameters, None, None][:4])
+    projected = [edit(aten.linear.default, rows, *t) for t in zip(input_weights, input_biases, strict=True)]
+    batch = shape_of(rows)[0] // len(times)
+    states: list[State] = []
+    for time in times:
+        terms = [
+            _Terms(
+                edit(aten.slice.Tensor, whole, 0, time * batch, (time + 1) * batch),
+                edit(aten.linear.default, state[0], weight, bias),
+            )
+            for whole, weight, bias in zip(projected, hidden_weights, hidden_biases, strict=True)
+        ]
+        state = kind.step(edit, terms, state)
+        # The first step reads the caller's state, which may be constant or of another size.
+        # Each step adds its hidden state last.
+        added = edit.added_since(states[-1][0], state[0].next) if states else []
+        for place, node in enumerate(added):
+            node.meta[_ROLE_KEY] = f"{projected[0].name}.{place}"
+        states.append(state)
+    return states
 
 
 def rewrite_cell(edit: Editor, node: Node) -> Node | list[Node]:
-    count, step = _KINDS[operator_name(node).removesuffix("_cell")]
     x, state, *parameters = named_arguments(node).values()
-    state = step(
-        edit, _split_gates(edit, parameters, count), x, [state] if isinstance(state, Node) else state
-    )
+    kind = _KINDS[operator_name(node).removesuffix("_cell")]
+    (state,) = _run(edit, kind, parameters, x, range(1), [state] if isinstance(state, Node) else state)
     return state if len(state) > 1 else state[0]
 
 
 def rewrite_layer(edit: Editor, node: Node) -> list[Node] | None:
-    count, step = _KINDS[operator_name(node)]
-    arguments = named_arguments(node)
+    kind, arguments = _KINDS[operator_name(node)], named_arguments(node)
     directions, per_pass = 1 + arguments["bidirectional"], 4 if arguments["has_biases"] else 2
     parameters = arguments["params"]
     # Packed sequences have no `input`, and an LSTM with projections has more parameters.
     if "input" not in arguments or len(parameters) != arguments["num_layers"] * directions * per_pass:
         return None
     initial = [arguments["hx"]] if isinstance(arguments["hx"], Node) else arguments["hx"]
-    time_axis = int(arguments["batch_first"])
-    times = range(shape_of(arguments["input"])[time_axis])
-    sequence = [edit(aten.select.int, arguments["input"], time_axis, time) for time in times]
+    order = [1, 0, 2] if arguments["batch_first"] else [0, 1, 2]
+    sequence = edit.permute(arguments["input"], order)
+    steps, batch, features = shape_of(sequence)
+    rows = edit.reshape(sequence, [steps * batch, features])
 
     finals: list[State] = []
     for _ in range(arguments["num_layers"]):
-        outputs: list[list[Node]] = [[] for _ in times]
-        for direction in range(directions):
-            gates = _split_gates(edit, parameters[len(finals) * per_pass :][:per_pass], count)
-            state = [edit(aten.select.int, whole, 0, len(finals)) for whole in initial]
-            for time in reversed(times) if direction else times:
-                state = step(edit, gates, sequence[time], state)
-                outputs[time].append(state[0])
-            finals.append(state)
-        sequence = [edit(aten.cat.default, parts, 1) if directions > 1 else parts[0] for parts in outputs]
+        outputs = []
+        for stride in (1, -1)[:directions]:
+            first = [edit(aten.select.int, whole, 0, len(finals)) for whole in initial]
+            own = parameters[len(finals) * per_pass :][:per_pass]
+            states = _run(edit, kind, own, rows, range(steps)[::stride], first)
+            outputs.append(_joined(edit, [state[0] for state in states[::stride]]))
+            finals.append(states[-1])
+        rows = _joined(edit, outputs, axis=1)
     stacked = (edit(aten.stack.default, list(parts), 0) for parts in zip(*finals, strict=True))
-    return [edit(aten.stack.default, sequence, time_axis), *stacked]
+    return [edit.permute(edit.reshape(rows, [steps, batch, shape_of(rows)[1]]), order), *stacked]

@@ -72,6 +72,7 @@ def _apply(edit: Editor, settings: Settings, rewrites: dict[str, Rewrite]) -> No
             continue
         name = operator_name(node)
         chosen = rewrites.get(name)
+        edit.classify(node)
         if edit.is_constant(node):
             chosen = None if node.all_input_nodes else _materialize
         elif not node.all_input_nodes or not is_float(node.all_input_nodes[0]):
@@ -92,12 +93,9 @@ def _materialize(edit: Editor, node: Node) -> Node | None:
     return edit.constant(edit.evaluate(node)) if is_float(node) else None
 
 
-def _filled_like(edit: Editor, node: Node) -> Node | None:
-    if not is_float(node):
-        return None
-    arguments = named_arguments(node)
-    value = arguments.get("fill_value", float("ones" in operator_name(node)))
-    return edit.constant(torch.full(shape_of(node), float(value), device=node.meta["val"].device))
+def _filled_like(edit: Editor, node: Node) -> Node:
+    like, value = node.meta["val"], named_arguments(node).get("fill_value", "ones" in operator_name(node))
+    return edit.constant(torch.full(like.shape, value, dtype=like.dtype, device=like.device))
 
 
 def _identity(edit: Editor, node: Node) -> Node | None:

@@ -20,6 +20,7 @@ from neutrond._quantization.layers import Layer, is_affine, layers_of
 from neutrond._quantization.moves import only_moves
 from neutrond._quantization.operators import PICKING, UNBOUNDED
 from neutrond._quantization.ranges import constant_parameters
+from neutrond._quantization.recurrent import role_of
 from neutrond._quantization.weights import LARGEST_BIAS, weight_scales
 
 # All samples pass a layer before any goes on, so this bounds their number.
@@ -74,6 +75,7 @@ class _Walk:
             node for node in self._runner.steps if operator_name(node) == "bmm" and shape_of(node)[-1] > 1
         ]
         self._after_attention = downstream_of(job.edit, products)
+        self._by_role: dict[tuple[str, float], tuple[RoundedLayer, Tensor, Tensor]] = {}
         self._result = Rounded()
 
     def run(self) -> Rounded:
@@ -131,14 +133,21 @@ class _Walk:
 
     def _rounded_constants(self, node: Node) -> dict[Node, Tensor]:
         if layer := self._layers.get(node):
-            return self._round_layer(layer)
+            # The steps of a recurrent layer share their biases too.
+            key = role_of(node), self._plan.read_as(layer.source, node).scale
+            if key not in self._by_role:
+                self._by_role[key] = self._round_layer(layer)
+            self._result.layers[node], weights, biases = self._by_role[key]
+            assert layer.bias is not None
+            return {layer.weight: weights, layer.bias: biases.reshape(shape_of(layer.bias))}
         if self._plan.scheme.kinds.get(node, PICKING[0]) in PICKING:
             return {}
         values = {s: self._runner.constant(s) for s in node.all_input_nodes if self._job.edit.is_constant(s)}
         parameters = {source: constant_parameters(value, node) for source, value in values.items()}
         return {source: own.dequantize(own.quantize(values[source])) for source, own in parameters.items()}
 
-    def _round_layer(self, layer: Layer) -> dict[Node, Tensor]:
+    def _round_layer(self, layer: Layer) -> tuple[RoundedLayer, Tensor, Tensor]:
+        """With the real numbers that its weights and biases stand for."""
         node, uses = layer.node, self._uses[self._job.edit.identity(layer.weight)]
         weights = layer.weights()
         # Tied weights must come out the same for every use.
@@ -175,13 +184,12 @@ class _Walk:
             biases = biases + ((exact - rough) * shares).movedim(1 + layer.axis, 0).flatten(1).sum(1)
         unit = scales.double() * self._plan.read_as(layer.source, node).scale
         stored = (biases / unit).round().clamp(-1.5 * LARGEST_BIAS, 1.5 * LARGEST_BIAS)
-        self._result.layers[node] = RoundedLayer(
+        rounded = RoundedLayer(
             layer.restore(steps.reshape(weights.shape)).to(torch.int8).contiguous(),
             scales,
             stored.to(torch.int32),
         )
-        assert layer.bias is not None
-        return {layer.weight: real, layer.bias: (stored * unit).float().reshape(layer.bias.meta["val"].shape)}
+        return rounded, real, (stored * unit).float()
 
     def _shares(self, layer: Layer) -> Tensor:
         """How much each position of the result counts, in a shape that broadcasts to it. They sum to 1."""

@@ -1,8 +1,9 @@
 """Which nodes are quantized, and which of their tensors share a scale and a zero point."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
+import torch
 from torch.fx import Node
 
 from neutrond._quantization import operators
@@ -10,6 +11,7 @@ from neutrond._quantization.channels import Edge
 from neutrond._quantization.editing import Editor, is_float, operator_name
 from neutrond._quantization.layers import Layer
 from neutrond._quantization.operators import PICKING, SHARING, Kind
+from neutrond._quantization.ports import buffer_updates, integer_entrances, pinned_inputs, state_pairs
 from neutrond._quantization.settings import Settings
 
 
@@ -22,6 +24,8 @@ class Group:
     edges: list[Edge] = field(default_factory=list)
     fixed: tuple[float, int] | None = None
     symmetric: bool = False
+    # It holds only an int16 input, which integer operators quantize, so its scale is a whole number.
+    whole: bool = False
 
 
 class Scheme:
@@ -40,11 +44,37 @@ class Scheme:
             for node in edit.graph.nodes
             if (kind := self._kind_of(node)) and not stays_in_float(node)
         }
+        self.ports = ports = settings.ports
+        pins, state = pinned_inputs(edit, ports), state_pairs(edit, ports) if ports else {}
+        # torchao's observers cannot keep a scale whole, as an int16 input needs.
+        casts = {cast: source for cast, source in integer_entrances(edit).items() if ports or cast in pins}
+        updates = buffer_updates(edit) if ports else {}
+
+        all_kinds = self.kinds
+        self.kinds = self._without_idle_movement(all_kinds, state.values())
+        updates = {buffer: copy for buffer, copy in updates.items() if self._is_read_as_int8(buffer)}
+        sources = {buffer: copy.all_input_nodes[-1] for buffer, copy in updates.items()}
+        self.kinds = self._without_idle_movement(all_kinds, [*state.values(), *sources.values()])
+        # The buffers that are stored in int8, each with its update. All their readers round them anyway.
+        self.buffers = {
+            b: copy for b, copy in updates.items() if self.kinds.keys() >= b.users.keys() - {copy}
+        }
+        # Each input that is state, and each of those buffers, with its next value.
+        self.carried = state | {buffer: sources[buffer] for buffer in self.buffers}
+        # The casts of integer inputs that integer operators stand in for, each with its input.
+        self.entrances = {cast: source for cast, source in casts.items() if self._is_read_as_int8(cast)}
+        # What is int8 when the program starts, and so for all its readers.
+        self.given = {*self.carried, *(pins.keys() - casts.keys())}
+        # What is rounded whatever that loses, since the user has asked for it.
+        self.demanded = {*pins, *state, *state.values()}
+
         self._groups: dict[Node, Group] = {}
         self._requantized: dict[Edge, Node | Group] = {}
-        for node, kind in self.kinds.items():
-            self._constrain(node, kind)
-        self._drop_idle_movement()
+        # State whose next value has fixed parameters must have them before its readers are looked at.
+        while inherited := self._constrain_all(all_kinds, pins):
+            pins |= inherited
+        self._share_with_next_values()
+        self._forget_float_tensors()
         for edge in self._requantized:
             if edge[1] in self.kinds:
                 self.operand_group(*edge).edges.append(edge)
@@ -53,6 +83,9 @@ class Scheme:
     def groups(self) -> list[Group]:
         """In the order of the graph."""
         found: dict[Group, None] = {}
+        for node in self._edit.graph.nodes:
+            if node in self.given or node in self.entrances:
+                found[self.group_of(node)] = None
         for node in self.kinds:
             for source in self.operands(node):
                 found |= dict.fromkeys([self.group_of(source)] if source in self.kinds else [])
@@ -81,7 +114,32 @@ class Scheme:
 
     def rounds(self, tensor: Node) -> bool:
         """Whether quantizing it adds an error, as picking among int8 values does not."""
-        return self.kinds.get(tensor) not in PICKING
+        is_bytes = tensor in self.entrances and self.entrances[tensor].meta["val"].dtype == torch.uint8
+        return self.kinds.get(tensor) not in PICKING and not is_bytes
+
+    def _is_read_as_int8(self, tensor: Node) -> bool:
+        return not self.kinds.keys().isdisjoint(tensor.users)
+
+    def _constrain_all(
+        self, kinds: dict[Node, Kind], pins: dict[Node, tuple[float, int]]
+    ) -> dict[Node, tuple[float, int]]:
+        """Starts afresh. Returns the fixed parameters that state has yet to take from its next value."""
+        self._groups, self._requantized = {}, {}
+        for tensor, pin in pins.items():
+            self.group_of(tensor).fixed = pin
+        for cast in self.entrances.keys() - pins.keys():
+            self.group_of(cast).whole = True
+        for node, kind in kinds.items():
+            self._constrain(node, kind)
+        fixed = {tensor: self.group_of(following).fixed for tensor, following in self.carried.items()}
+        return {tensor: pin for tensor, pin in fixed.items() if pin and tensor not in pins}
+
+    def _share_with_next_values(self) -> None:
+        """Where they cannot share, the next value is requantized."""
+        for tensor, following in self.carried.items():
+            first, second = self.group_of(tensor), self.group_of(following)
+            if first.fixed == second.fixed and not second.whole:
+                self._merge(first, second)
 
     def _kind_of(self, node: Node) -> Kind | None:
         kind = operators.kind_of(node)
@@ -115,13 +173,14 @@ class Scheme:
     def _share(self, node: Node, kind: Kind) -> None:
         sources = self.operands(node)
         # A fixed range suits the result only if all of the result's values come from within it.
-        fixed = {self.group_of(source).fixed for source in sources}
+        groups = [self.group_of(source) for source in sources]
+        fixed = {group if group.whole else group.fixed for group in groups}
         has_only_these = not operators.adds_values(node) or len(node.all_input_nodes) == len(sources) > 1
         keeps_range = len(fixed) == 1 and has_only_these and operator_name(node) != "sum"
-        for source in sources:
+        for source, group in zip(sources, groups, strict=True):
             if (source, node) in self._apart and kind is Kind.AVERAGE:
                 continue
-            if (source, node) in self._apart or (self.group_of(source).fixed and not keeps_range):
+            if (source, node) in self._apart or ((group.fixed or group.whole) and not keeps_range):
                 self._requantized[source, node] = node
             else:
                 self._merge(self.group_of(source), self.group_of(node))
@@ -132,19 +191,24 @@ class Scheme:
             large.tensors += small.tensors
             large.fixed = large.fixed or small.fixed
             large.symmetric |= small.symmetric
+            large.whole |= small.whole
             self._groups.update(dict.fromkeys(small.tensors, large))
 
-    def _drop_idle_movement(self) -> None:
+    @staticmethod
+    def _without_idle_movement(kinds: dict[Node, Kind], stored: Iterable[Node]) -> dict[Node, Kind]:
         """Movement from a float operator to another would gain nothing but rounding errors."""
-        kept = {node for node, kind in self.kinds.items() if kind is not Kind.MOVEMENT}
-        for node in reversed(self.kinds):
+        kept = {node for node, kind in kinds.items() if kind is not Kind.MOVEMENT} | (kinds.keys() & stored)
+        for node in reversed(kinds):
             if not kept.isdisjoint(node.users):
                 kept.add(node)
-        for node in self.kinds:
+        for node in kinds:
             if not kept.isdisjoint(node.all_input_nodes):
                 kept.add(node)
-        self.kinds = {node: kind for node, kind in self.kinds.items() if node in kept}
+        return {node: kind for node, kind in kinds.items() if node in kept}
+
+    def _forget_float_tensors(self) -> None:
+        at_ports = {*self.given, *self.carried.values(), *self.entrances}
         for node, group in self._groups.items():
             is_read = any(user in self.kinds and (node, user) not in self._requantized for user in node.users)
-            if node not in self.kinds and not is_read and node in group.tensors:
+            if node not in self.kinds and not is_read and node not in at_ports and node in group.tensors:
                 group.tensors.remove(node)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from torch.fx import Node
@@ -15,12 +16,22 @@ _OLDEST_SDK = min(LIMITS)
 
 
 @dataclass(frozen=True)
+class Ports:
+    """By position among the flattened inputs and outputs."""
+
+    feedback: Mapping[int, int]  # For each input that is state, the output that feeds it.
+    pins: Mapping[int, tuple[float, int]]  # Scale and zero point.
+
+
+@dataclass(frozen=True)
 class Settings:
     clips: bool = True
     excluded_operators: frozenset[str] = frozenset()
     excluded_modules: frozenset[str] = frozenset()
     has_newer_operators: bool = True
     no_rewrites: bool = False
+    # Without these, as in training, float and int16 inputs and buffers are tensors like any other.
+    ports: Ports | None = None
 
     def excludes(self, node: Node) -> bool:
         paths = (path.split(".") for path, _ in node.meta.get("nn_module_stack", {}).values())

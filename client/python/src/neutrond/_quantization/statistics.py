@@ -1,6 +1,7 @@
 """What is known of one tensor: its channels' extremes and tails, and how much its errors matter."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -36,13 +37,16 @@ class Tail:
 
 
 class Statistics:
-    def __init__(self, node: Node, channel_shape: torch.Size) -> None:
+    """Several nodes are measured as one, side by side on their first axis. They share the gains."""
+
+    def __init__(self, nodes: Sequence[Node], channel_shape: torch.Size) -> None:
+        node, self._count = nodes[0], len(nodes)
         self._fixed = FIXED_PARAMETERS.get(operator_name(node))
-        self._feeds_layer = any(kind_of(reader) is Kind.WEIGHTED for reader in node.users)
+        self._feeds_layer = any(kind_of(user) is Kind.WEIGHTED for own in nodes for user in own.users)
         self._shape = channel_shape
         self._axes = [1 + axis for axis, size in enumerate(channel_shape) if size == 1]
         channels = channel_shape.numel()
-        self.positions = size_of(node) // channels
+        self.positions = size_of(node) // channels * self._count
         self.samples = self._averaged = 0
         self._largest = torch.empty(0, 2, channels)  # Of the values, and of their negatives.
         self._extremes: list[tuple[Tensor, Tensor]] = []  # Those that `_largest` does not have yet.
@@ -51,6 +55,7 @@ class Statistics:
         self.extremes = UNBOUNDED
         self.window = Window.of(UNBOUNDED)
         self.tails: list[Tail] = []
+        self._reaches: list[Tensor] = []
 
         # Sums over the probes, which `finish` makes means.
         self.gains = torch.zeros(channels)  # The loss from a noise power of 1 in a channel.
@@ -90,6 +95,7 @@ class Statistics:
             limit = end.expand(self._shape).flatten().clamp(min=0)
             largest = self._largest[:, side].clamp(min=0).minimum(limit)
             self.tails.append(Tail(largest[0], _spread(largest), limit))
+        self._reaches = [self._reach(tail) for tail in self.tails]
         self.is_finite = all(bool((tail.top < 127 * LARGEST_SCALE).all()) for tail in self.tails)
         self.extremes = (-float(self.tails[1].top.max()), float(self.tails[0].top.max()))
 
@@ -139,9 +145,10 @@ class Statistics:
 
     def finish(self, probes: int) -> None:
         self._total = 0.0
-        for total in (self.gains, self.variances, self._signals, self.histogram):
-            total.div_(probes).nan_to_num_(0.0)
-        self.fixed_loss /= probes
+        self.variances.div_(probes).nan_to_num_(0.0)
+        for total in (self.gains, self._signals, self.histogram):
+            total.div_(probes * self._count).nan_to_num_(0.0)
+        self.fixed_loss /= probes * self._count
         self.reader_gains = {reader: gain / probes for reader, gain in self.reader_gains.items()}
 
     @property
@@ -158,7 +165,9 @@ class Statistics:
 
     def reach(self, side: int) -> Tensor:
         """For each channel alone, the end of its range at which clipping and rounding cost least."""
-        tail = self.tails[side]
+        return self._reaches[side]
+
+    def _reach(self, tail: Tail) -> Tensor:
         values = self.samples * self.positions / self._clipped_together
         odds = tail.spread / (4 * ROUNDING_NOISE * values)
         return (tail.top * (1 + tail.spread * odds.clamp(min=1).log())).minimum(tail.limit)

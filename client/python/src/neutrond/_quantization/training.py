@@ -1,8 +1,8 @@
 """Quantization-aware training: torchao's fake quantizers, on the plan that `quantize` would round."""
 
+import copy
 from typing import Any
 
-import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torchao.quantization import pt2e
@@ -15,6 +15,7 @@ from neutrond._quantization.annotation import Annotator, spell_out_layers, windo
 from neutrond._quantization.calibration import NO_CALIBRATION
 from neutrond._quantization.choose import Plan
 from neutrond._quantization.editing import Editor
+from neutrond._quantization.integers import take_bytes_as_they_are
 from neutrond._quantization.job import Job
 from neutrond._quantization.lifting import to_program
 from neutrond._quantization.scheme import Scheme
@@ -23,10 +24,14 @@ from neutrond._quantization.scheme import Scheme
 def with_fake_quantizers(job: Job, plan: Plan, *, keeps_ranges: bool) -> GraphModule:
     """With `keeps_ranges`, the moving averages start from the plan's ranges, not the first batch's."""
     prepared: GraphModule = prepare_qat_pt2e(job.edit.module, _Planned(job, plan, keeps_ranges))
-    return prepared
+    # torchao forbids these, since they cannot switch a graph's dropout. Here they only switch the observers.
+    del prepared.train, prepared.eval
+    return prepared.train()
 
 
 def trained_program(prepared: GraphModule, example: tuple[Any, ...]) -> ExportedProgram:
+    # Converting takes the module apart, and training may go on.
+    prepared = copy.deepcopy(prepared)
     _observe_constants(prepared)
     for observer in prepared.modules():
         if isinstance(observer, pt2e.MinMaxObserver):
@@ -37,7 +42,9 @@ def trained_program(prepared: GraphModule, example: tuple[Any, ...]) -> Exported
                     "The model has computed NaN or infinity in training, and int8 holds neither. Check "
                     "the data, or keep that part in float with Quantizer(excluded_modules=...)."
                 )
-    return to_program(convert_pt2e(prepared), example)[0]
+    edit = Editor(convert_pt2e(prepared))
+    take_bytes_as_they_are(edit)
+    return to_program(edit.module, example)[0]
 
 
 def _observe_constants(prepared: GraphModule) -> None:
@@ -61,7 +68,8 @@ class _Planned(TorchaoQuantizer):  # type: ignore[misc]
             results[node] = parts[-1]
             in_float.update(parts if node in in_float else ())
         apart = {(results.get(source, source), reader) for source, reader in plan.apart}
-        self._ranges = {results.get(node, node): own for node, own in ranges.items()} if keeps_ranges else {}
+        self._ranges = {results.get(node, node): own for node, own in ranges.items()}
+        self._keeps_ranges = keeps_ranges
         scheme = Scheme(edit, job.settings, in_float.__contains__, apart)
         self._windows = windows_of(edit, scheme) | windows
         self._annotator = Annotator(edit, scheme, observers.Specs(is_qat=True, histogram=False))
@@ -79,5 +87,8 @@ class _Planned(TorchaoQuantizer):  # type: ignore[misc]
         for group, fake_quantizer in self._annotator.configure(edge_or_node_to_obs_or_fq).items():
             own = next(filter(None, map(self._ranges.get, group.tensors)), None)
             if own and not group.fixed:
-                observers.inner(fake_quantizer).min_val.copy_(torch.tensor(own.low))
-                observers.inner(fake_quantizer).max_val.copy_(torch.tensor(own.high))
+                observer = observers.inner(fake_quantizer)
+                observer.planned = own.low, own.high
+                if self._keeps_ranges:
+                    observer.min_val.fill_(own.low)
+                    observer.max_val.fill_(own.high)

@@ -1,6 +1,6 @@
 """`run` and `load`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,48 +11,92 @@ from neutrond import _pte
 from neutrond._errors import OptionError, RunError
 from neutrond._files import MAX_PROGRAM_BYTES, PathLike, read_bounded
 from neutrond._result import Result
-from neutrond._runtime import delegate
+from neutrond._runtime import delegate, names
+from neutrond._runtime.int8 import to_int8
+from neutrond._serial.board import Board, BoardMethod
+from neutrond._serial.timing import Timing
 from neutrond._tensors import DTYPES
+from neutrond.v1.graph_pb2 import Interface
 
 Program = Result | bytes | PathLike
 
 
-def run(program: Program, inputs: Any, *, method: str = "forward") -> list[Any]:
-    """Runs a reference program once in ExecuTorch's runtime, and returns its flattened outputs.
+class Outputs(list[Any]):
+    """A run's flattened outputs. Those that the model names are found by name too."""
 
-    `inputs` is a tensor or an array, or a tuple of the model's arguments.
+    timing: Timing | None = None  # Set by a board.
+
+    def __init__(self, values: Iterable[Any], interface: Interface) -> None:
+        super().__init__(values)
+        self._positions = {port.name: i for i, port in enumerate(interface.outputs) if port.name}
+
+    def keys(self) -> list[str]:
+        return list(self._positions)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self._positions:
+            raise KeyError(f"There is no output {key!r}. Those with names are {self.keys()}.")
+        return super().__getitem__(self._positions[key] if isinstance(key, str) else key)
+
+
+def run(program: Program, inputs: Any, *, method: str = "forward", runner: Board | None = None) -> Outputs:
+    """Runs a reference program once in ExecuTorch's runtime, or a neutron program on the board `runner`.
+
+    `inputs` is a tensor or an array, a tuple of the model's arguments, or a dict of them by name.
     """
-    return load(program, method=method)(*(inputs if isinstance(inputs, tuple | list) else [inputs]))
+    outline = method_outline(bytes_of(program), method)
+    interface = names.interface_in(program, outline)
+    # Before loading, since an upload to a board is too slow to find a wrong input only after it.
+    arguments = conform(names.in_order(*names.as_call(inputs, interface), interface), outline, interface)
+    return load(program, method=method, runner=runner)._execute(arguments, None)
 
 
-def load(program: Program, *, method: str = "forward") -> "Method":
+def load(program: Program, *, method: str = "forward", runner: Board | None = None) -> "Method":
     """Loads a method for many runs. Its mutable buffers last from one run to the next."""
-    return Method(program, method)
+    return Method(program, method, runner)
 
 
 class Method:
     """Call it with the model's arguments. One thread at a time may."""
 
-    def __init__(self, program: Program, name: str = "forward") -> None:
+    def __init__(self, program: Program, name: str = "forward", runner: Board | None = None) -> None:
         data = bytes_of(program)
         self._outline = method_outline(data, name)
+        self._interface = names.interface_in(program, self._outline)
+        self._on_board: BoardMethod | None = None
+        if runner is not None:
+            if not isinstance(runner, Board):
+                raise OptionError(f"`runner` is {runner!r}. Give a neutrond.Board(port).")
+            report = program.report.message if isinstance(program, Result) else None
+            self._on_board = BoardMethod(runner, data, name, report)
+            return
         if any(call.backend == _pte.NEUTRON_BACKEND for call in self._outline.delegate_calls):
             raise RunError(
                 "This program holds NPU microcode, which runs only on a board or in NXP's simulator. "
-                'Compile with toolchain="reference", or give `verify` the simulator as its `runner`.'
+                'Compile with toolchain="reference", or give a neutrond.Board as the `runner`, or give '
+                "`verify` the simulator."
             )
         runtime = delegate.runtime()
         with delegate.calling(f"load {name}"):
             self._program = runtime.load_program(data)
             self._method = self._program.load_method(name)
 
-    def __call__(self, *inputs: Any) -> list[Any]:
-        return self._execute(inputs, None)
+    @property
+    def timing(self) -> Timing | None:
+        """Of all its runs on a board."""
+        return self._on_board.timing if self._on_board else None
 
-    def _execute(self, inputs: Sequence[Any], observer: delegate.Observer | None) -> list[Any]:
-        arguments = conform(inputs, self._outline)
+    def __call__(self, /, *inputs: Any, **keywords: Any) -> Outputs:
+        return self._execute(names.in_order(inputs, keywords, self._interface), None)
+
+    def _execute(self, inputs: Sequence[Any], observer: delegate.Observer | None) -> Outputs:
+        arguments = conform(inputs, self._outline, self._interface)
+        if self._on_board:
+            outputs = Outputs(self._on_board.execute(arguments), self._interface)
+            outputs.timing = self._on_board.last_timing
+            return outputs
         with delegate.calling(f"run {self._outline.name}", observer):
-            return list(self._method.execute(arguments))
+            return Outputs(self._method.execute(arguments), self._interface)
 
 
 def bytes_of(program: Program) -> bytes:
@@ -75,7 +119,7 @@ def flatten(inputs: Any) -> list[Any]:
     return [torch.from_numpy(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
 
 
-def conform(inputs: Any, method: _pte.MethodOutline) -> list[Any]:
+def conform(inputs: Any, method: _pte.MethodOutline, interface: Interface) -> list[Any]:
     """Checks the inputs, and copies them in the dim order of the method, which may overwrite them."""
     leaves = flatten(inputs)
     if len(leaves) != len(method.inputs):
@@ -85,6 +129,10 @@ def conform(inputs: Any, method: _pte.MethodOutline) -> list[Any]:
             continue
         dtype = DTYPES[wanted.scalar_type]
         is_tensor = isinstance(leaf, torch.Tensor)
+        port = interface.inputs[position] if interface.inputs else Interface.Port()
+        # A loop starts from the model's own state, which is float.
+        if is_tensor and leaf.is_floating_point() and dtype == torch.int8 and port.HasField("quantization"):
+            leaf = to_int8(leaf, port.quantization)
         if not is_tensor or leaf.dtype != dtype or leaf.shape != wanted.shape:
             given = f"{leaf.dtype} {list(leaf.shape)}" if is_tensor else f"a {type(leaf).__name__}"
             raise OptionError(f"Input {position} must be {dtype} {list(wanted.shape)}, but is {given}.")

@@ -36,18 +36,6 @@ def value_node(node: Node) -> Node | None:
     return used[0] if len(used) == 1 else None
 
 
-def example_inputs(program: ExportedProgram) -> list[Any]:
-    """Flattened, and of the right types, shapes and strides. Their contents mean nothing."""
-    placeholders = zip(
-        program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True
-    )
-    examples = [node.meta["val"] for node, spec in placeholders if spec.kind == InputKind.USER_INPUT]
-    return [
-        torch.empty_strided(e.shape, e.stride(), dtype=e.dtype) if isinstance(e, torch.Tensor) else e
-        for e in examples
-    ]
-
-
 def has_state(program: ExportedProgram) -> bool:
     copies = (node for node in program.graph.nodes if _kernel(node) == "aten::copy_")
     return bool(program.graph_signature.buffers_to_mutate) or any(

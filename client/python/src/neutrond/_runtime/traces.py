@@ -1,6 +1,6 @@
 """Runs a compiled program on samples, and records what each of its partitions wrote."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,11 @@ import torch
 
 from neutrond import _pte
 from neutrond._errors import OptionError
+from neutrond._interface import fed_back
 from neutrond._runtime.program import Method, conform, method_outline
 from neutrond._runtime.simulator import Runner, simulate
 from neutrond._tensors import from_bytes
+from neutrond.v1.graph_pb2 import Interface
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,28 @@ class Trace:
     partitions: list[list[torch.Tensor]] | None  # The int8 outputs of each, if they could be seen.
 
 
-def in_executorch(program: bytes, name: str, samples: Iterable[Sequence[Any]]) -> Iterator[Trace]:
-    method = Method(program, name)
+Tracer = Callable[[Iterable[Sequence[Any]]], Iterator[Trace]]
+
+
+def in_a_loop(tracer: Tracer, steps: Iterable[Sequence[Any]], feedback: Mapping[int, int]) -> Iterator[Trace]:
+    """As firmware runs a streaming model: each step gets the state of the one before, as it is stored."""
+    trace = None
+    for step in steps:
+        (trace,) = tracer([fed_back(step, trace.outputs, feedback) if trace else step])
+        yield trace
+
+
+def on_board(method: Method, samples: Iterable[Sequence[Any]]) -> Iterator[Trace]:
+    return (Trace(method._execute(sample, None), None) for sample in samples)
+
+
+def in_executorch(method: Method, samples: Iterable[Sequence[Any]]) -> Iterator[Trace]:
     calls = [call for call in method._outline.delegate_calls if call.is_neutron]
     for sample in samples:
         seen: list[list[bytes]] = []
         outputs = method._execute(sample, seen.append)
-        yield Trace(outputs, [_results(call, arguments) for call, arguments in zip(calls, seen, strict=True)])
+        partitions = [_results(call, arguments) for call, arguments in zip(calls, seen, strict=True)]
+        yield Trace(outputs, partitions)
 
 
 def _results(call: _pte.DelegateCall, arguments: list[bytes]) -> list[torch.Tensor]:
@@ -36,7 +53,7 @@ def _results(call: _pte.DelegateCall, arguments: list[bytes]) -> list[torch.Tens
 
 
 def in_simulator(
-    runner: Runner, program: bytes, name: str, samples: Iterable[Sequence[Any]], traced: int
+    runner: Runner, program: bytes, name: str, traced: int, samples: Iterable[Sequence[Any]]
 ) -> Iterator[Trace]:
     """The runner shows only a program's outputs, so each partition takes a run of a program that ends there.
 
@@ -45,7 +62,7 @@ def in_simulator(
     method = method_outline(program, name)
     if name != next(iter(_pte.outline(program))):
         raise OptionError(f"nxp_executor_runner runs only a program's first method, which {name} is not.")
-    inputs = [conform(sample, method) for sample in samples]
+    inputs = [conform(sample, method, Interface()) for sample in samples]
     by_partition = [
         [
             arguments[call.input_count :]
@@ -55,4 +72,5 @@ def in_simulator(
         if call.is_neutron and traced
     ]
     for number, outputs in enumerate(simulate(runner, program, inputs)):
-        yield Trace(outputs, [results[number] for results in by_partition] if number < traced else None)
+        partitions = [results[number] for results in by_partition] if number < traced else None
+        yield Trace(outputs, partitions)

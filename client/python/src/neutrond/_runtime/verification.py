@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from neutrond._fidelity import decibels, error_between
+from neutrond._serial.timing import Timing
 from neutrond._text import Page, Table, counted
 
 
@@ -85,6 +86,7 @@ class Verification:
     notes: Sequence[str]
     metric: float | None = None  # What the user's `metric` returned.
     misses_metric: bool = False
+    timing: Timing | None = None  # Set by a board.
 
     @property
     def first_drift(self) -> PartitionCheck | None:
@@ -132,6 +134,7 @@ class Verification:
             verdict,
             [
                 f"{counted(self.samples, 'sample')}, in {self.ran_on}.",
+                *([f"Time: {self.timing}"] if self.timing else []),
                 *metric,
                 *self.notes,
                 Table(heading, rows),
