@@ -105,6 +105,12 @@ class Partitioner(ExecuTorchPartitioner):  # type: ignore[misc]
                 node.meta["delegation_tag"] = tag
             self.results.append(result)
         tag_constant_data(exported_program)
+        # ExecuTorch 1.4 takes an int8 buffer that only a partition reads for a constant, though it changes.
+        signature = exported_program.graph_signature
+        for node in exported_program.graph.find_nodes(op="placeholder"):
+            is_state = signature.inputs_to_buffers.get(node.name) in signature.buffers_to_mutate.values()
+            if is_state and node.meta.get("delegation_tag") in tags:
+                del node.meta["delegation_tag"]
         return PartitionResult(tagged_exported_program=exported_program, partition_tags=tags)
 
     def _settle(self, program: ExportedProgram) -> tuple[Report, list[tuple[Region, Result]]]:
