@@ -169,12 +169,10 @@ Result<Launch> plan_launch() {
 Result<bool> stop_daemon_at(const std::string& socket_path) {
   const Descriptor connection = connect_to_socket(socket_path);
   if (!connection) return false;
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known = getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0;
-  if (!known || kill(peer.pid, SIGTERM) != 0)
+  const std::optional<ucred> peer = peer_of(connection.get());
+  if (!peer || peer->pid <= 0 || kill(peer->pid, SIGTERM) != 0)
     return fail(ErrorCode::internal, "cannot signal the daemon at unix:{}", socket_path);
-  kill(peer.pid, SIGCONT);  // A suspended daemon would never end.
+  kill(peer->pid, SIGCONT);  // A suspended daemon would never end.
   while (connect_to_socket(socket_path)) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   return true;
 }

@@ -88,6 +88,13 @@ std::string Address::text() const {
   return is_socket() ? "unix:" + socket_path : fmt::format("{}:{}", host, port);
 }
 
+std::optional<ucred> peer_of(int connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
 Descriptor connect_to_socket(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, kMaxSocketPath);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/socket.h>
+
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -28,5 +31,8 @@ struct Address {
 
 /// Unset if nothing listens at `path`.
 Descriptor connect_to_socket(const std::string& path);
+
+/// The process and the user at the other end of a Unix socket.
+std::optional<ucred> peer_of(int connection);
 
 }  // namespace neutrond

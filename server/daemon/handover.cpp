@@ -27,10 +27,8 @@ HandoverOffer::HandoverOffer(const Address& address) : socket_(handover_socket(a
 
 bool HandoverOffer::was_taken() {
   while (const Descriptor asker{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    if (getsockopt(asker.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) continue;
-    if (peer.uid != geteuid() && peer.uid != 0) continue;
+    const std::optional<ucred> peer = peer_of(asker.get());
+    if (!peer || (peer->uid != geteuid() && peer->uid != 0)) continue;
     socket_ = Descriptor();  // The successor will need the name for its own offer.
     return true;
   }

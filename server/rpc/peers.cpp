@@ -16,11 +16,8 @@ namespace {
 
 std::optional<uid_t> user_of_socket(std::string_view number) {
   const auto descriptor = parse_count(number, 0, INT_MAX);
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (!descriptor || getsockopt(static_cast<int>(*descriptor), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
-    return std::nullopt;
-  return peer.uid;
+  const auto peer = descriptor ? peer_of(static_cast<int>(*descriptor)) : std::nullopt;
+  return peer ? std::optional(peer->uid) : std::nullopt;
 }
 
 /// As /proc/net/tcp6 writes an address, with IPv4 mapped into IPv6. Empty for a name.
