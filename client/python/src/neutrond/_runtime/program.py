@@ -44,11 +44,13 @@ def run(program: Program, inputs: Any, *, method: str = "forward", runner: Board
 
     `inputs` is a tensor or an array, a tuple of the model's arguments, or a dict of them by name.
     """
-    outline = method_outline(bytes_of(program), method)
-    interface = names.interface_in(program, outline)
-    # Before loading, since an upload to a board is too slow to find a wrong input only after it.
-    arguments = conform(names.in_order(*names.as_call(inputs, interface), interface), outline, interface)
-    return load(program, method=method, runner=runner)._execute(arguments, None)
+    if runner is not None:
+        # An upload is too slow to find a wrong input only after it.
+        outline = method_outline(bytes_of(program), method)
+        interface = names.interface_in(program, outline)
+        conform(names.in_order(*names.as_call(inputs, interface), interface), outline, interface)
+    loaded = load(program, method=method, runner=runner)
+    return loaded._execute(names.in_order(*names.as_call(inputs, loaded._interface), loaded._interface), None)
 
 
 def load(program: Program, *, method: str = "forward", runner: Board | None = None) -> "Method":
